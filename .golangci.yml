@@ -1,0 +1,10 @@
+version: "2"
+run:
+  build-tags: [datasets]
+linters:
+  default: standard
+  enable: [errorlint, misspell, nilerr, unconvert, unparam]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,58 @@
+// Brink tells how close a reinforcement-learning agent is to failing, which
+// features push it there, and what to change, from logged transitions alone.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The groups under which `brink --help` lists commands.
+const (
+	groupLogs   = "logs"
+	groupServer = "server"
+	groupPolicy = "policy"
+)
+
+// commands holds a constructor for each subcommand. A command's file adds its own.
+var commands []func() *cobra.Command
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a clean stop; a second one ends the process.
+	context.AfterFunc(ctx, stop)
+	if err := newRoot().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "brink:", err)
+		os.Exit(1)
+	}
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "brink",
+		Short: "How close an agent is to failing, which features push it there, and what to change",
+		Long: `Brink reads the logged transitions of a reinforcement-learning agent and tells how
+close a state is to failure, which features push it there, and what to change.
+
+Start with: brink demo`,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w. See: %s --help", err, cmd.CommandPath())
+	})
+	root.AddGroup(
+		&cobra.Group{ID: groupLogs, Title: "On log files, with no server:"},
+		&cobra.Group{ID: groupServer, Title: "With a server:"},
+		&cobra.Group{ID: groupPolicy, Title: "Improving a policy:"},
+	)
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
+	return root
+}
