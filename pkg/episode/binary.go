@@ -1,0 +1,130 @@
+package episode
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/brink-rl/brink/internal/wire"
+)
+
+// ContentType is the media type of the binary encoding, which docs/batches.md lays out.
+const ContentType = "application/vnd.brink.batch"
+
+const (
+	magic         = "BRNK"
+	binaryVersion = 1
+)
+
+// AppendBinary appends the binary encoding of a batch that has passed Check.
+// The error is always nil.
+func (b *Batch) AppendBinary(to []byte) ([]byte, error) {
+	w := wire.Writer(append(slices.Grow(to, b.Size()), magic...))
+	w.U8(binaryVersion)
+	w.U8(uint8(b.Mode))
+	w.U8(b.Part)
+	w.Bool(b.More)
+	w.U64(b.Sequence)
+	w.Text(b.Producer)
+	w.Text(b.Agent)
+	w.U32(uint32(len(b.Segments)))
+	for i := range b.Segments {
+		b.Segments[i].write(&w)
+	}
+	return w, nil
+}
+
+func (s *Segment) write(w *wire.Writer) {
+	w.Text(s.Episode)
+	w.U64(uint64(s.FirstStep))
+	w.U8(uint8(s.End))
+	w.U32(uint32(s.Steps()))
+	for _, rows := range s.matrices() {
+		if len(rows.Values) == 0 {
+			rows.Width = 0
+		}
+		w.U16(uint16(rows.Width))
+		w.F32s(rows.Values)
+	}
+	w.U16(uint16(len(s.Columns)))
+	for _, column := range s.Columns {
+		w.Text(column.Name)
+		w.F32s(column.Values)
+	}
+}
+
+func (s *Segment) matrices() [4]Rows {
+	return [4]Rows{s.States, s.Actions, s.Probabilities, {1, s.Rewards}}
+}
+
+// Size returns the length of the binary encoding.
+func (b *Batch) Size() int {
+	size := b.headerSize()
+	for i := range b.Segments {
+		size += b.Segments[i].size()
+	}
+	return size
+}
+
+func (b *Batch) headerSize() int { return 24 + len(b.Producer) + len(b.Agent) }
+
+func (s *Segment) size() int {
+	size := 25 + len(s.Episode)
+	for _, rows := range s.matrices() {
+		size += 4 * len(rows.Values)
+	}
+	for _, column := range s.Columns {
+		size += 2 + len(column.Name) + 4*len(column.Values)
+	}
+	return size
+}
+
+// UnmarshalBinary decodes a batch, which shares no memory with data and still needs Check.
+func (b *Batch) UnmarshalBinary(data []byte) error {
+	r := wire.NewReader(data)
+	if string(r.Take(len(magic))) != magic {
+		return errors.New(`not a binary batch: it does not start with "BRNK"`)
+	}
+	if version := r.U8(); r.Err() == nil && version != binaryVersion {
+		return fmt.Errorf("the batch has format version %d, and this Brink reads version %d", version, binaryVersion)
+	}
+	*b = Batch{Mode: Mode(r.U8()), Part: r.U8(), More: r.Bool(), Sequence: r.U64(), Producer: r.Text(), Agent: r.Text()}
+	count := r.U32()
+	if count > MaxSegments {
+		return errTooManySegments
+	}
+	for i := range count {
+		b.Segments = append(b.Segments, readSegment(r))
+		if r.Err() != nil {
+			return fmt.Errorf("segments[%d]: %w", i, r.Err())
+		}
+	}
+	return r.Finish()
+}
+
+func readSegment(r *wire.Reader) Segment {
+	s := Segment{Episode: r.Text(), FirstStep: int64(r.U64()), End: End(r.U8())}
+	steps := int(r.U32())
+	s.States = readRows(r, steps+1)
+	s.Actions = readRows(r, steps)
+	s.Probabilities = readRows(r, steps)
+	rewards := readRows(r, steps)
+	if rewards.Width > 1 {
+		r.Failf("rewards has rows of %d values, not 1", rewards.Width)
+	}
+	s.Rewards = rewards.Values
+	columns := r.U16()
+	if columns > MaxColumns {
+		r.Failf("%w", errTooManyColumns)
+		return s
+	}
+	for range columns {
+		s.Columns = append(s.Columns, Column{r.Text(), r.F32s(steps)})
+	}
+	return s
+}
+
+func readRows(r *wire.Reader, count int) Rows {
+	width := int(r.U16())
+	return Rows{width, r.F32s(count * width)}.Slice(0, count)
+}
