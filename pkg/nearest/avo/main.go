@@ -1,0 +1,68 @@
+// Command avo writes the AVX2 kernels of package nearest. Each has a portable
+// twin in ../kernels.go, which states its contract. Run it with `make generate`.
+//
+// It is a module of its own so that building Brink does not download avo.
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+const rowBytes = 64
+
+func main() {
+	table := packingTable()
+	siftLanes("siftBoxesAVX2", table, 2*rowBytes, boxOffsets)
+	siftLanes("siftPointsAVX2", table, rowBytes, pointOffsets)
+	siftLeaves()
+	countBeyond()
+	keepWithin(table)
+	rotate()
+	measure()
+	Generate()
+}
+
+
+// argument loads a pointer or an int.
+func argument(name string) reg.Register { return Load(Param(name), GP64()) }
+
+// broadcast loads a 32-bit argument into every lane.
+func broadcast(name string) reg.VecVirtual {
+	address, err := Param(name).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	lanes := YMM()
+	VBROADCASTSS(address.Addr, lanes)
+	return lanes
+}
+
+func zeroed() reg.VecVirtual {
+	v := YMM()
+	VPXOR(v, v, v)
+	return v
+}
+
+func counter() reg.GPVirtual {
+	r := GP64()
+	XORL(r.As32(), r.As32())
+	return r
+}
+
+// repeat runs body for i = 0, step, ... while i < end, and at least once.
+func repeat(label string, end Op, step int, body func(i reg.GPVirtual)) {
+	i := counter()
+	Label(label)
+	body(i)
+	ADDQ(U8(step), i)
+	CMPQ(i, end)
+	JLT(LabelRef(label))
+}
+
+func finish(result reg.Register) {
+	Store(result, ReturnIndex(0))
+	VZEROUPPER()
+	RET()
+}

@@ -1,0 +1,203 @@
+package nearest
+
+import (
+	"math/bits"
+	"slices"
+)
+
+// A tree holds points of one frame in leaves of 16, under levels of boxes that
+// branch 16 ways. All leaves are at one depth, as in a B-tree.
+type tree struct {
+	*frame
+	leaves   blocks // members are point ids
+	branches blocks // members are branches, or leaves on the lowest level
+	root     int32
+	height   int // levels of branches, at least 1
+
+	// crowds counts the points in each small cell of the frame, by a hash.
+	crowds []uint8
+
+	// Scratch for insert.
+	placed  []int16
+	nearby  candidates
+	pending batch
+}
+
+const (
+	cellBits = 5  // a cell is 32 steps wide
+	maxCrowd = 64 // points in a cell, past which rounding would hide too much
+)
+
+// newTree returns a tree and the points that it refused, or nil if it would refuse over a quarter.
+func newTree(points table, ids []int32) (t *tree, refused []int32) {
+	f := fitFrame(points, ids)
+	if f == nil {
+		return nil, nil
+	}
+	t = &tree{
+		frame:    f,
+		leaves:   blocks{stride: f.components() / 2},
+		branches: blocks{stride: f.leading},
+		crowds:   make([]uint8, 1<<bits.Len(uint(len(ids)))),
+		placed:   make([]int16, f.room()),
+		pending:  batch{width: f.components(), leading: f.leading},
+	}
+	all := t.pending
+	all.components = make([]int16, 0, len(ids)*all.width)
+	for _, id := range ids {
+		if t.admit(points.at(id)) {
+			all.add(id, t.placed)
+		} else if refused = append(refused, id); len(refused) > len(ids)/4 {
+			return nil, nil
+		}
+	}
+	t.load(&all)
+	return t, refused
+}
+
+// admit places a point in t.placed, and reports whether the tree can resolve
+// it: it must lie in the ball, and not in a crowd.
+func (t *tree) admit(point []float32) bool {
+	if t.place(point, t.placed) > 0 {
+		return false
+	}
+	var hash uint64
+	for _, v := range t.placed[:t.leading] {
+		cell := (v + 1<<(cellBits-1)) >> cellBits // the centre is in the middle of a cell
+		hash = (hash + uint64(cell)) * 0x9e3779b97f4a7c15
+	}
+	crowd := &t.crowds[hash>>32&uint64(len(t.crowds)-1)]
+	if *crowd == maxCrowd {
+		return false
+	}
+	*crowd++
+	return true
+}
+
+// A subtree is a block and the box around all beneath it.
+type subtree struct {
+	block  int32
+	bounds box
+}
+
+var leafFill, branchFill = 14, 14
+
+// load builds the tree from the top down, by median cuts.
+func (t *tree) load(all *batch) {
+	childSize := leafFill
+	for t.height = 1; childSize*lanes < len(all.ids); t.height++ {
+		childSize *= branchFill
+	}
+	t.root = t.loadBranch(all, all.entries(), childSize).block
+}
+
+func (t *tree) loadBranch(all *batch, entries []entry, childSize int) subtree {
+	children := make([]subtree, 0, lanes)
+	all.divide(entries, roundUp(len(entries), childSize)/childSize, func(share []entry) {
+		if childSize == leafFill {
+			children = append(children, t.fillLeaf(t.leaves.add(), all, share))
+		} else {
+			children = append(children, t.loadBranch(all, share, childSize/branchFill))
+		}
+	})
+	return t.fillBranch(t.branches.add(), children)
+}
+
+func (t *tree) fillLeaf(leaf int32, from *batch, entries []entry) subtree {
+	filled := subtree{leaf, emptyBox()}
+	t.leaves.vacate(leaf)
+	for lane, e := range entries {
+		t.leaves.setPoint(leaf, lane, from.ids[e.position()], from.at(e))
+		filled.bounds.include(from.at(e)[:t.leading])
+	}
+	return filled
+}
+
+func (t *tree) fillBranch(branch int32, children []subtree) subtree {
+	filled := subtree{branch, emptyBox()}
+	t.branches.vacate(branch)
+	for lane := range children {
+		t.branches.setBox(branch, lane, children[lane].block, &children[lane].bounds)
+		filled.bounds.merge(&children[lane].bounds)
+	}
+	return filled
+}
+
+// insert adds a point, unless the tree cannot resolve it.
+func (t *tree) insert(id int32, point []float32) bool {
+	if !t.admit(point) {
+		return false
+	}
+	if halves := t.insertBelow(t.root, t.height, id); halves != nil {
+		t.root = t.fillBranch(t.branches.add(), halves).block
+		t.height++
+	}
+	return true
+}
+
+// insertBelow puts t.placed under the nearest box of a branch. If the branch
+// overflows, it returns the two that replace it.
+func (t *tree) insertBelow(branch int32, height int, id int32) []subtree {
+	t.nearby.clear()
+	t.branches.siftBoxes(t.placed, []int32{branch}, everything, &t.nearby)
+	lane := slices.Index(t.nearby.squares, slices.Min(t.nearby.squares))
+	child := t.nearby.ids[lane]
+
+	var halves []subtree
+	if height == 1 {
+		halves = t.insertInLeaf(child, id)
+	} else {
+		halves = t.insertBelow(child, height-1, id)
+	}
+	if halves == nil {
+		bounds := t.branches.box(branch, lane)
+		bounds.include(t.placed[:t.leading])
+		t.branches.setBox(branch, lane, child, &bounds)
+		return nil
+	}
+	t.branches.setBox(branch, lane, halves[0].block, &halves[0].bounds)
+	if used := len(t.branches.members[branch].present()); used < lanes {
+		t.branches.setBox(branch, used, halves[1].block, &halves[1].bounds)
+		return nil
+	}
+	return t.splitBranch(branch, halves[1])
+}
+
+func (t *tree) insertInLeaf(leaf, id int32) []subtree {
+	present := t.leaves.members[leaf].present()
+	if len(present) < lanes {
+		t.leaves.setPoint(leaf, len(present), id, t.placed)
+		return nil
+	}
+	t.pending.clear()
+	t.pending.add(id, t.placed)
+	for lane, member := range present {
+		t.leaves.point(leaf, lane, t.pending.add(member, nil))
+	}
+	low, high := t.pending.cut(t.pending.entries(), lanes/2)
+	return []subtree{t.fillLeaf(leaf, &t.pending, low), t.fillLeaf(t.leaves.add(), &t.pending, high)}
+}
+
+// splitBranch halves a full branch and one more child, by the middles of their boxes.
+func (t *tree) splitBranch(branch int32, extra subtree) []subtree {
+	children := []subtree{extra}
+	for lane, member := range t.branches.members[branch] {
+		children = append(children, subtree{member, t.branches.box(branch, lane)})
+	}
+	t.pending.clear()
+	for _, child := range children {
+		middle := t.pending.add(child.block, nil)
+		for c := range t.leading {
+			middle[c] = (child.bounds.low[c] + child.bounds.high[c]) / 2
+		}
+	}
+	fill := func(block int32, entries []entry) subtree {
+		var share []subtree
+		for _, e := range entries {
+			share = append(share, children[e.position()])
+		}
+		return t.fillBranch(block, share)
+	}
+	low, high := t.pending.cut(t.pending.entries(), lanes/2)
+	return []subtree{fill(branch, low), fill(t.branches.add(), high)}
+}
