@@ -1,0 +1,31 @@
+// Package parallel spreads independent pieces of work over the cores.
+package parallel
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// For calls do once for each index below n, and returns when all are done.
+// Each goroutine takes grain indices at a time, so a small n starts none.
+func For(n, grain int, do func(i int)) {
+	var next atomic.Int64
+	work := func() {
+		for {
+			end := int(next.Add(int64(grain)))
+			for i := end - grain; i < min(end, n); i++ {
+				do(i)
+			}
+			if end >= n {
+				return
+			}
+		}
+	}
+	var others sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), (n+grain-1)/grain) - 1 {
+		others.Go(work)
+	}
+	work()
+	others.Wait()
+}
