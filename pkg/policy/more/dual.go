@@ -10,6 +10,7 @@ import (
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
 	"github.com/brink-rl/brink/pkg/policy/internal/check"
 	"github.com/brink-rl/brink/pkg/policy/internal/root"
+	"github.com/brink-rl/brink/pkg/policy/internal/white"
 	"github.com/brink-rl/brink/pkg/policy/quadratic"
 )
 
@@ -126,16 +127,8 @@ func (s spectrum) solution(old gaussian.Covariance, excess, entropyStep float64)
 	if err != nil {
 		return Solution{}, err
 	}
-	cov, err := Compose(old, relative)
+	cov, err := white.RestoreCov(old, relative)
 	return Solution{Eta: eta * s.scale, Omega: (temperature - eta) * s.scale, Gain: &gain, Cov: cov}, err
-}
-
-// Compose maps a covariance back from the coordinates that old whitens. It
-// multiplies the two factors, which stays accurate however ill conditioned old is.
-func Compose(old, whitened gaussian.Covariance) (gaussian.Covariance, error) {
-	var factor mat.Dense
-	factor.Mul(old.Factor(), whitened.Factor())
-	return gaussian.FromFactor(&factor)
 }
 
 // Maximise returns the Gaussian that has the highest expected value of model

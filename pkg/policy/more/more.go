@@ -16,6 +16,7 @@ import (
 
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
 	"github.com/brink-rl/brink/pkg/policy/internal/check"
+	"github.com/brink-rl/brink/pkg/policy/internal/white"
 	"github.com/brink-rl/brink/pkg/policy/quadratic"
 )
 
@@ -47,11 +48,7 @@ func (o *Optimizer) Distribution() gaussian.Normal { return o.Search }
 
 // Ask draws Population samples, and leaves the optimiser as it is.
 func (o *Optimizer) Ask(rng *rand.Rand) [][]float64 {
-	samples := make([][]float64, o.Population)
-	for i := range samples {
-		samples[i] = o.Search.Sample(nil, rng)
-	}
-	return samples
+	return white.Draw(o.Search, o.Population, rng)
 }
 
 // Tell updates the search distribution, and keeps copies of the samples. After
@@ -84,30 +81,15 @@ func Update(old gaussian.Normal, samples [][]float64, returns []float64, limits 
 	if err := check.Scored(samples, returns, d); err != nil {
 		return gaussian.Normal{}, err
 	}
-	whitened := make([][]float64, len(samples))
-	for i, sample := range samples {
-		whitened[i] = floats.SubTo(make([]float64, d), sample, old.Mean)
-		old.Cov.Whiten(whitened[i])
-	}
-	model, err := quadratic.Fit(whitened, normalise(returns), nil)
+	model, err := quadratic.Fit(white.Samples(old, samples), normalise(returns), nil)
 	if err != nil {
 		return gaussian.Normal{}, err
 	}
-	standard, err := gaussian.Isotropic(make([]float64, d), 1)
+	step, _, err := Maximise(white.Standard(d), model, limits)
 	if err != nil {
 		return gaussian.Normal{}, err
 	}
-	step, _, err := Maximise(standard, model, limits)
-	if err != nil {
-		return gaussian.Normal{}, err
-	}
-	old.Cov.Color(step.Mean)
-	floats.Add(step.Mean, old.Mean)
-	cov, err := Compose(old.Cov, step.Cov)
-	if err != nil {
-		return gaussian.Normal{}, err
-	}
-	return gaussian.New(step.Mean, cov)
+	return white.Restore(old, step)
 }
 
 // normalise scales the returns by a power of two, which is exact, so that their

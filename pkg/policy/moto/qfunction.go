@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
+	"github.com/brink-rl/brink/pkg/policy/internal/white"
 	"github.com/brink-rl/brink/pkg/policy/more"
 	"github.com/brink-rl/brink/pkg/policy/quadratic"
 )
@@ -59,11 +60,7 @@ func (q *qFunction) improve(limits more.Limits) (Controller, error) {
 	}
 	var moment mat.SymDense
 	moment.SymOuterK(1, slope)
-	standard, err := gaussian.Isotropic(make([]float64, d), 1)
-	if err != nil {
-		return Controller{}, err
-	}
-	solution, err := more.Solve(standard.Cov, q.model.M.SliceSym(n, n+d), &moment, limits)
+	solution, err := more.Solve(white.Standard(d).Cov, q.model.M.SliceSym(n, n+d), &moment, limits)
 	if err != nil {
 		return Controller{}, err
 	}
@@ -77,7 +74,7 @@ func (q *qFunction) improve(limits more.Limits) (Controller, error) {
 		next.Gain[i] = floats.AddTo(make([]float64, n), q.old.Gain[i], row)
 		next.Offset[i] = q.old.Offset[i] + shift.At(i, n) - floats.Dot(row, q.states.mean)
 	}
-	next.Cov, err = more.Compose(q.old.Cov, solution.Cov)
+	next.Cov, err = white.RestoreCov(q.old.Cov, solution.Cov)
 	return next, err
 }
 
