@@ -1,0 +1,216 @@
+package model
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/ledger"
+	"github.com/brink-rl/brink/pkg/nearest"
+	"github.com/brink-rl/brink/pkg/stategraph"
+)
+
+// BuildOptions say how to build a model. None of them changes its graph.
+type BuildOptions struct {
+	// Calibrate scores the log's latest candidate episodes before learning them,
+	// and goes on doing so in Merge, so that alerts have a threshold.
+	Calibrate bool
+	// Strict makes a batch that fails the schema's check an error, rather than a rejected batch.
+	Strict bool
+	// Progress, if set, is called with the number of transitions merged so far.
+	// It starts again from 0 where the node budget raises epsilon.
+	Progress func(transitions int64)
+}
+
+// calibrationStates is how many of the latest candidate states a build scores.
+const calibrationStates = 200_000
+
+// Build returns the model of a log, labelled and ready to answer. It reads the
+// source once for the sample if it needs one, once to merge it, and again each
+// time that the node budget raises epsilon.
+func Build(ctx context.Context, settings Settings, source episode.Source, options BuildOptions) (*Model, error) {
+	schema, err := Compile(settings)
+	if err != nil {
+		return nil, err
+	}
+	b := builder{ctx: ctx, schema: schema, source: source, BuildOptions: options, scoreFrom: never}
+	if err := b.survey(); err != nil {
+		return nil, err
+	}
+	for {
+		m, err := b.merge()
+		if err != nil {
+			return nil, err
+		}
+		if m.counts.fullAt == 0 || schema.settings.Epsilon.Fixed {
+			m.Relabel()
+			return m, nil
+		}
+		if err := b.raiseEpsilon(m.counts.fullAt); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// DeclareRange returns the settings with the range of the whole log, where
+// their scale is min-max and they declare none.
+func DeclareRange(ctx context.Context, settings Settings, source episode.Source) (Settings, error) {
+	if settings.Scale != MinMax || settings.Range != nil {
+		return settings, nil
+	}
+	schema, err := Compile(settings)
+	if err != nil {
+		return settings, err
+	}
+	var bounds stategraph.Range
+	err = source(func(_ uint64, batch *episode.Batch) error {
+		if err := schema.Check(batch); err != nil {
+			return err
+		}
+		for i := range batch.Segments {
+			bounds.Include(schema.Extend(batch.Segments[i].States).Values, len(schema.features))
+		}
+		return ctx.Err()
+	})
+	if bounds.Min != nil {
+		settings.Range = &bounds
+	}
+	return settings, err
+}
+
+type builder struct {
+	ctx    context.Context
+	schema *Schema
+	source episode.Source
+	BuildOptions
+
+	geometry
+	radius    float64 // of the scaled sample
+	scoreFrom int64
+}
+
+var errEnough = errors.New("the rest of the log is not needed")
+
+// read reads the source until each returns errEnough.
+func (b *builder) read(each func(uint64, *episode.Batch) error) error {
+	err := b.source(func(position uint64, batch *episode.Batch) error {
+		if err := b.ctx.Err(); err != nil {
+			return err
+		}
+		return each(position, batch)
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+// runs reads the runs that a model would admit, until each returns errEnough.
+func (b *builder) runs(each func(*episode.Batch, ledger.Run) error) error {
+	return ledger.Runs(func(admit func(uint64, *episode.Batch) error) error {
+		return b.read(func(position uint64, batch *episode.Batch) error {
+			if accepted := b.schema.Check(batch) == nil; !accepted {
+				return nil
+			}
+			return admit(position, batch)
+		})
+	}, each)
+}
+
+// survey finds the geometry, and where calibration starts.
+func (b *builder) survey() error {
+	settings, width := b.schema.settings, len(b.schema.features)
+	declared := settings.Range != nil && settings.Epsilon.Fixed
+	sampler, candidates := stategraph.NewSampler(width), int64(0)
+	if !declared || b.Calibrate {
+		err := b.runs(func(batch *episode.Batch, run ledger.Run) error {
+			if batch.Mode.Learns() {
+				sampler.Add(b.schema.Extend(freshStates(run)).Values)
+			}
+			if isCandidate(batch, run.Episode, run.Ordinal) {
+				candidates += int64(run.States.Len() - run.Fresh())
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if b.Calibrate {
+		b.scoreFrom = candidates - calibrationStates
+	}
+
+	var sample []float32
+	if sample, b.ValidBelow = sampler.Sample(); declared {
+		b.ValidBelow = never
+	}
+	b.Scale, b.Epsilon = fitScale(settings, sample, width), settings.Epsilon.Value
+	if !settings.Epsilon.Fixed && len(sample) > 0 {
+		z := b.Scale.Append(nil, sample)
+		b.Epsilon, b.radius = stategraph.AutoEpsilon(z, width), stategraph.Radius(z, width)
+	}
+	return nil
+}
+
+func fitScale(settings Settings, sample []float32, width int) stategraph.Scale {
+	switch {
+	case settings.Range != nil:
+		return settings.Range.Scale()
+	case len(sample) == 0:
+		return stategraph.Scale{Offset: make([]float64, width), Span: slices.Repeat([]float64{1}, width)}
+	case settings.Scale == MinMax:
+		var bounds stategraph.Range
+		bounds.Include(sample, width)
+		return bounds.Scale()
+	}
+	return stategraph.Standard(sample, width)
+}
+
+// merge builds a model with the current geometry. It stops early where an automatic epsilon proves too small.
+func (b *builder) merge() (*Model, error) {
+	m := newModel(b.schema, b.geometry)
+	m.scoreFrom = b.scoreFrom
+	return m, b.read(func(position uint64, batch *episode.Batch) error {
+		if err := m.Replay(position, batch); err != nil && b.Strict {
+			return err
+		}
+		if b.Progress != nil {
+			b.Progress(m.counts.transitions)
+		}
+		if m.counts.fullAt > 0 && !b.schema.settings.Epsilon.Fixed {
+			return errEnough
+		}
+		return nil
+	})
+}
+
+// raiseEpsilon raises it until the cover of the log's first states fits half the budget.
+func (b *builder) raiseEpsilon(states int64) error {
+	const factor, least = 1.25, 1e-3
+	for {
+		b.Epsilon = max(b.Epsilon*factor, b.radius/100, least)
+		if fits, err := b.coverFits(states, b.schema.settings.MaxNodes/2); fits || err != nil {
+			return err
+		}
+	}
+}
+
+func (b *builder) coverFits(states int64, nodes int) (bool, error) {
+	index, fits := nearest.New(len(b.schema.features)), true
+	var z []float32
+	err := b.runs(func(batch *episode.Batch, run ledger.Run) error {
+		if !batch.Mode.Learns() {
+			return nil
+		}
+		fresh := freshStates(run)
+		count := int(min(int64(fresh.Len()), states))
+		z = b.Scale.Append(z[:0], b.schema.Extend(fresh.Slice(0, count)).Values)
+		fits = index.Cover(z, b.Epsilon, nodes, make([]stategraph.NodeID, count)) == count
+		if states -= int64(count); states == 0 || !fits {
+			return errEnough
+		}
+		return nil
+	})
+	return fits, err
+}

@@ -1,0 +1,108 @@
+package model
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/brink-rl/brink/internal/parallel"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
+)
+
+// ErrEmpty is returned for a query to a model that has learned no state yet.
+var ErrEmpty = errors.New("the model has learned no transitions yet")
+
+const (
+	noFailureSeen  = "the model has seen no failure, so it knows nothing of risk"
+	noOutcomeKnown = "no outcome is known near this state"
+)
+
+// Explain explains each state, given as it is logged, using all cores. The
+// labels must be up to date. An error other than ErrEmpty is the query's fault.
+func (m *Model) Explain(states episode.Rows, query Query) ([]Explanation, error) {
+	query = m.withDefaults(query)
+	if err := cmp.Or(m.schema.CheckStates(states), m.checkQuery(query)); err != nil {
+		return nil, err
+	}
+	if m.graph.Len() == 0 {
+		return nil, ErrEmpty
+	}
+	states = m.schema.Extend(states)
+	explanations := make([]Explanation, states.Len())
+	parallel.For(len(explanations), 8, func(i int) { explanations[i] = m.explain(states.Row(i), query) })
+	return explanations, nil
+}
+
+func (m *Model) withDefaults(q Query) Query {
+	return Query{
+		Objective: cmp.Or(q.Objective, ObjectiveRisk),
+		Direction: cmp.Or(q.Direction, m.schema.settings.Direction),
+		Depth:     cmp.Or(q.Depth, m.schema.settings.Depth),
+	}
+}
+
+func (m *Model) checkQuery(q Query) error {
+	if objectives := append([]string{ObjectiveRisk, ObjectiveGraded}, m.schema.columns...); !slices.Contains(objectives, q.Objective) {
+		return fmt.Errorf("there is no objective %.40q; choose one of %q, or add it to the model's columns", q.Objective, objectives)
+	}
+	return cmp.Or(checkDirection(q.Direction), checkBetween("depth", q.Depth, 1, MaxDepth))
+}
+
+// explain explains one state that has its derived features.
+func (m *Model) explain(state []float32, query Query) Explanation {
+	z := m.Scale().Append(nil, state)
+	estimate := m.forecaster.At(z)
+	node := estimate.Nearest.ID
+	e := Explanation{
+		Node:            node,
+		Distance:        math.Sqrt(estimate.Nearest.Squared),
+		Familiar:        estimate.Familiar,
+		FamiliarWithin:  m.forecaster.FamiliarWithin(),
+		SimilarFailures: m.similarFailures(estimate.Neighbours),
+		Risky:           m.labels.Risky(node),
+		GradedRisk:      m.labels.Graded(node),
+		Version:         m.counts.version,
+	}
+	if hops, ok := m.labels.Hops(node); ok {
+		e.HopsToRisk, e.Path = &hops, m.pathToRisk(node)
+	}
+	m.judge(&e, state, estimate)
+	found := m.findDirection(z, estimate, query)
+	e.Direction, e.Reason, e.Reachable = found.normalised(), found.reason, found.reachable
+	e.TopFeatures = m.topFeatures(state, e.Direction, m.halving(z, estimate, found, query))
+	return e
+}
+
+// judge sets the risk, the verdict and the warning.
+func (m *Model) judge(e *Explanation, state []float32, estimate forecast.Estimate) {
+	risk := estimate.Risk
+	switch {
+	case m.schema.isFailure(state):
+		risk = 1
+	case !estimate.Known:
+		e.Verdict, e.Warning = Unknown, m.whyUnknown()
+		return
+	case !e.Familiar:
+		e.Warning = "the log holds nothing like this state, so its risk is a guess"
+	}
+	switch e.Risk = &risk; {
+	case risk >= 0.5:
+		e.Verdict = High
+	case !e.Familiar:
+		e.Verdict = Unfamiliar
+	case risk >= 0.05:
+		e.Verdict = Raised
+	default:
+		e.Verdict = Low
+	}
+}
+
+func (m *Model) whyUnknown() string {
+	if m.graph.Failures() == 0 {
+		return noFailureSeen
+	}
+	return noOutcomeKnown
+}
