@@ -60,6 +60,9 @@ func (r Run) Fresh() int {
 	return 0
 }
 
+// FreshStates returns the states that no earlier run has held.
+func (r Run) FreshStates() episode.Rows { return r.States.Slice(r.Fresh(), r.States.Len()) }
+
 func New() *Ledger {
 	return &Ledger{producers: newTable[string, *producer](), episodes: newTable[int64, *Episode](), open: map[key]*Episode{}}
 }

@@ -126,7 +126,7 @@ func (b *builder) survey() error {
 	if !declared || b.Calibrate {
 		err := b.runs(func(batch *episode.Batch, run ledger.Run) error {
 			if batch.Mode.Learns() {
-				sampler.Add(b.schema.Extend(freshStates(run)).Values)
+				sampler.Add(b.schema.Extend(run.FreshStates()).Values)
 			}
 			if isCandidate(batch, run.Episode, run.Ordinal) {
 				candidates += int64(run.States.Len() - run.Fresh())
@@ -203,7 +203,7 @@ func (b *builder) coverFits(states int64, nodes int) (bool, error) {
 		if !batch.Mode.Learns() {
 			return nil
 		}
-		fresh := freshStates(run)
+		fresh := run.FreshStates()
 		count := int(min(int64(fresh.Len()), states))
 		z = b.Scale.Append(z[:0], b.schema.Extend(fresh.Slice(0, count)).Values)
 		fits = index.Cover(z, b.Epsilon, nodes, make([]stategraph.NodeID, count)) == count

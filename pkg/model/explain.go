@@ -23,8 +23,8 @@ const (
 // Explain explains each state, given as it is logged, using all cores. The
 // labels must be up to date. An error other than ErrEmpty is the query's fault.
 func (m *Model) Explain(states episode.Rows, query Query) ([]Explanation, error) {
-	query = m.withDefaults(query)
-	if err := cmp.Or(m.schema.CheckStates(states), m.checkQuery(query)); err != nil {
+	query = m.schema.withDefaults(query)
+	if err := cmp.Or(m.schema.CheckStates(states), m.schema.CheckQuery(query)); err != nil {
 		return nil, err
 	}
 	if m.graph.Len() == 0 {
@@ -36,16 +36,18 @@ func (m *Model) Explain(states episode.Rows, query Query) ([]Explanation, error)
 	return explanations, nil
 }
 
-func (m *Model) withDefaults(q Query) Query {
+func (s *Schema) withDefaults(q Query) Query {
 	return Query{
 		Objective: cmp.Or(q.Objective, ObjectiveRisk),
-		Direction: cmp.Or(q.Direction, m.schema.settings.Direction),
-		Depth:     cmp.Or(q.Depth, m.schema.settings.Depth),
+		Direction: cmp.Or(q.Direction, s.settings.Direction),
+		Depth:     cmp.Or(q.Depth, s.settings.Depth),
 	}
 }
 
-func (m *Model) checkQuery(q Query) error {
-	if objectives := append([]string{ObjectiveRisk, ObjectiveGraded}, m.schema.columns...); !slices.Contains(objectives, q.Objective) {
+// CheckQuery returns an error where a model could not answer the query.
+func (s *Schema) CheckQuery(q Query) error {
+	q = s.withDefaults(q)
+	if objectives := append([]string{ObjectiveRisk, ObjectiveGraded}, s.columns...); !slices.Contains(objectives, q.Objective) {
 		return fmt.Errorf("there is no objective %.40q; choose one of %q, or add it to the model's columns", q.Objective, objectives)
 	}
 	return cmp.Or(checkDirection(q.Direction), checkBetween("depth", q.Depth, 1, MaxDepth))

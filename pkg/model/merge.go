@@ -75,14 +75,12 @@ func (m *Model) prepare(batch *episode.Batch, runs []ledger.Run) []piece {
 		}
 		m.unsaved[run.Ordinal] = struct{}{}
 		start := len(m.scaled)
-		m.scaled = m.Scale().Append(m.scaled, m.schema.Extend(freshStates(run)).Values)
+		m.scaled = m.Scale().Append(m.scaled, m.schema.Extend(run.FreshStates()).Values)
 		p.z = m.scaled[start:]
 		pieces[i] = p
 	}
 	return pieces
 }
-
-func freshStates(run ledger.Run) episode.Rows { return run.States.Slice(run.Fresh(), run.States.Len()) }
 
 // learn merges pieces into the graph, as far as the sample and the node budget allow.
 func (m *Model) learn(pieces []piece) {

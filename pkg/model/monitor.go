@@ -143,7 +143,7 @@ func (m *Model) raise(batch *episode.Batch, s score, level alert.Level) Alert {
 
 func (m *Model) explainAlerts(alerts []Alert) {
 	m.relabel()
-	query := m.withDefaults(Query{})
+	query := m.schema.withDefaults(Query{})
 	parallel.For(len(alerts), 4, func(i int) {
 		state := episode.Rows{Width: len(alerts[i].State), Values: alerts[i].State}
 		alerts[i].Explanation = m.explain(m.schema.Extend(state).Values, query)

@@ -58,10 +58,11 @@ func truth(b bool) float64 {
 }
 
 type compiler struct {
-	names Names
-	uses  []string
-	nodes int
-	err   error // the first; closures made after it are never called
+	names   Names
+	uses    []string
+	unknown []string
+	nodes   int
+	err     error // the first; closures made after it are never called
 }
 
 func (c *compiler) failf(format string, args ...any) number {
@@ -153,6 +154,7 @@ func (c *compiler) variable(name string) number {
 	case find(c.names.Texts, name) >= 0:
 		return c.failf(`%q holds text: compare it with == or != to text in quotes`, name)
 	}
+	c.unknown = append(c.unknown, name)
 	const shown = 60
 	known := slices.Concat(c.names.Numbers, c.names.Texts)
 	if len(known) > shown {

@@ -59,6 +59,18 @@ func Compile(source string, names Names) (*Rule, error) {
 	return &Rule{value: value, uses: c.uses}, nil
 }
 
+// Mentions returns the names that an expression refers to, before it is known
+// what they are. It is of use only for an expression that will compile.
+func Mentions(source string) []string {
+	tree, err := parser.ParseWithConfig(source, conf.CreateNew())
+	if err != nil {
+		return nil
+	}
+	var c compiler
+	c.number(tree.Node)
+	return c.unknown
+}
+
 // Value returns the expression's value, which may be NaN or infinite.
 func (r *Rule) Value(row Row) float64 { return r.value(row) }
 

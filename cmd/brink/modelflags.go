@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/brink-rl/brink/pkg/logfile"
+	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/rule"
+)
+
+// modelFlags are the flags of every command that makes a model.
+type modelFlags struct {
+	flags  *pflag.FlagSet
+	values model.Settings
+	derive []string
+}
+
+func (f *modelFlags) register(cmd *cobra.Command) {
+	f.flags = cmd.Flags()
+	flags, s := f.flags, &f.values
+	flags.StringVar(&s.Scale, "scale", model.Standard, "how features are scaled: `standard|minmax`")
+	flags.Var(&s.Epsilon, "epsilon", "the radius of a node, in scaled units")
+	flags.IntVar(&s.MaxNodes, "max-nodes", model.DefaultMaxNodes, "the node budget; past it an automatic epsilon is raised")
+	flags.IntVar(&s.Horizon, "horizon", model.DefaultHorizon, "risk is the chance of a failure within this many `steps`")
+	flags.IntVar(&s.Depth, "depth", model.DefaultDepth, "how many `edges` the reachable set extends over")
+	flags.StringVar(&s.Direction, "direction", model.ByForecast, "where the direction comes from: `forecast|reachable`")
+	flags.StringSliceVar(&s.Actionable, "actionable", nil, "the `features` that a person can act on; they are listed first")
+	flags.StringVar(&s.Risky, "risky", "", "a `rule` for states that count as failures though the episode goes on, such as 'abs(angle) > 0.8' or 'cost > 0'")
+	flags.StringArrayVar(&f.derive, "derive", nil, "add a feature, as `name=expression`, such as 'speed=hypot(vx, vy)'; may be repeated")
+	flags.Float64Var(&s.FalseAlarmRate, "false-alarm-rate", model.DefaultFalseAlarmRate, "the `share` of episodes without a failure that may raise an alert")
+	completeWith(cmd, "scale", model.Standard, model.MinMax)
+	completeWith(cmd, "direction", model.ByForecast, model.ByReachable)
+	completeWith(cmd, "epsilon", "auto")
+}
+
+func completeWith(cmd *cobra.Command, flag string, choices ...string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// apply returns the settings with the flags that the user gave laid over them.
+func (f *modelFlags) apply(s model.Settings) (model.Settings, error) {
+	var err error
+	f.flags.Visit(func(flag *pflag.Flag) {
+		switch flag.Name {
+		case "scale":
+			if s.Scale = f.values.Scale; s.Scale != model.MinMax {
+				s.Range = nil
+			}
+		case "epsilon":
+			s.Epsilon = f.values.Epsilon
+		case "direction":
+			s.Direction = f.values.Direction
+		case "actionable":
+			s.Actionable = f.values.Actionable
+		case "risky":
+			s.Risky = f.values.Risky
+		case "derive":
+			var bad error
+			s.Derived, bad = parseDerived(f.derive)
+			err = errors.Join(err, bad)
+		case "max-nodes":
+			err = errors.Join(err, setPositive(&s.MaxNodes, f.values.MaxNodes, flag))
+		case "horizon":
+			err = errors.Join(err, setPositive(&s.Horizon, f.values.Horizon, flag))
+		case "depth":
+			err = errors.Join(err, setPositive(&s.Depth, f.values.Depth, flag))
+		case "false-alarm-rate":
+			err = errors.Join(err, setPositive(&s.FalseAlarmRate, f.values.FalseAlarmRate, flag))
+		}
+	})
+	return s, err
+}
+
+// setPositive refuses a zero, which the settings would take to mean the default.
+func setPositive[T int | float64](setting *T, value T, flag *pflag.Flag) error {
+	if *setting = value; value <= 0 {
+		return fmt.Errorf("--%s must be above 0, not %v", flag.Name, value)
+	}
+	return nil
+}
+
+func parseDerived(definitions []string) ([]model.Derived, error) {
+	var features []model.Derived
+	for _, definition := range definitions {
+		if definition == "" {
+			continue
+		}
+		name, expression, ok := strings.Cut(definition, "=")
+		if !ok {
+			return nil, fmt.Errorf("--derive %q has no name: write it as in 'speed=hypot(vx, vy)'", definition)
+		}
+		features = append(features, model.Derived{Name: strings.TrimSpace(name), Expression: strings.TrimSpace(expression)})
+	}
+	return features, nil
+}
+
+// openLog reads the logs of a new model, and returns the model's checked settings with them.
+func (f *modelFlags) openLog(ctx context.Context, reading *logFlags, paths []string) (*logfile.Log, model.Settings, error) {
+	settings, err := f.apply(model.Settings{})
+	if err != nil {
+		return nil, settings, err
+	}
+	reading.want(rule.Mentions(settings.Risky)...)
+	log, err := reading.open(ctx, paths, nil)
+	if err != nil {
+		return nil, settings, err
+	}
+	settings.Features, settings.Columns = log.Features(), log.Columns()
+	if _, err := model.Compile(settings); err != nil {
+		return nil, settings, errors.Join(err, log.Close())
+	}
+	return log, settings, nil
+}
