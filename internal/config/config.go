@@ -1,0 +1,69 @@
+// Package config reads the services' settings from BRINK_* variables, and
+// opens the connections that they describe.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/kelseyhightower/envconfig"
+)
+
+// Config holds every setting. A variable's name follows from the path to its
+// field, as in BRINK_NATS_URL. No field has an `envconfig` tag, because that
+// would make envconfig read the name without the prefix as well.
+type Config struct {
+	Listen string `default:"127.0.0.1:8420"`
+	Data   string // the embedded stores' folder; empty for the command's default
+
+	NATS  NATS
+	Redis Redis
+	TLS   KeyPair // of the HTTP server
+	Log   Log
+
+	Tokens
+}
+
+// Log says what is logged and how.
+type Log struct {
+	Level  slog.Level
+	Format string // text or json; empty for text on a terminal and json elsewhere
+}
+
+// Load reads the environment. An empty variable counts as one that is not set.
+func Load() (Config, error) {
+	// Templates leave variables empty. envconfig would let that override a
+	// default, and an empty address means every interface.
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); value == "" && strings.HasPrefix(name, "BRINK_") {
+			os.Unsetenv(name)
+		}
+	}
+
+	var c Config
+	if err := envconfig.Process("brink", &c); err != nil {
+		if bad, ok := errors.AsType[*envconfig.ParseError](err); ok {
+			return Config{}, fmt.Errorf("%s=%q is not a valid %s: %w", bad.KeyName, bad.Value, bad.TypeName, bad.Err)
+		}
+		return Config{}, err
+	}
+	for name, secret := range c.secretVariables() {
+		if err := secret.readFile(name); err != nil {
+			return Config{}, err
+		}
+	}
+	if err := errors.Join(c.Log.check(), c.Tokens.check(), c.TLS.check("BRINK_TLS"), c.NATS.check(), c.Redis.check()); err != nil {
+		return Config{}, err
+	}
+	return c, nil
+}
+
+func (l Log) check() error {
+	if l.Format != "" && l.Format != "text" && l.Format != "json" {
+		return fmt.Errorf("BRINK_LOG_FORMAT=%q must be text or json", l.Format)
+	}
+	return nil
+}
