@@ -1,0 +1,141 @@
+// Package api holds the types that Brink's HTTP services send and receive, and
+// the stable codes of their errors. docs/api.md describes the routes.
+package api
+
+import (
+	"regexp"
+	"time"
+
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/model"
+)
+
+// DefaultURL is where `brink serve` listens unless told otherwise.
+const DefaultURL = "http://127.0.0.1:8420"
+
+// The limits of the API, besides those of a batch in package episode.
+const (
+	MaxStates        = 10_000 // in one query
+	MaxQueryBytes    = 16 << 20
+	MaxSettingsBytes = 512 << 10
+	MaxAlerts        = 1000   // in one answer
+	KeptAlerts       = 10_000 // for each model; older ones are dropped
+	MinKeepBytes     = 1 << 20
+
+	// MaxWait is how long a status request holds its answer for wait_for.
+	MaxWait = 30 * time.Second
+	// MaxQueryTime is how long one query may keep a model at one version.
+	MaxQueryTime = 30 * time.Second
+)
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
+
+// CheckName returns an error unless a model may have the name.
+func CheckName(name string) error {
+	if !validName.MatchString(name) {
+		return Errorf(InvalidName, "%.140q cannot name a model: use up to 128 of A-Z, a-z, 0-9 and _.-, starting with a letter or digit", name)
+	}
+	return nil
+}
+
+// Settings create a model.
+type Settings struct {
+	model.Settings
+	// KeepBytes, unless 0, lets the server drop the oldest merged batches once
+	// the model's stream is larger than this. The graph keeps what it has
+	// learned from them, but can no longer be rebuilt in full.
+	KeepBytes int64 `json:"keep_bytes,omitempty"`
+}
+
+// Changes asks for a rebuild. Its keys are the JSON names of the Settings to
+// change, where nil restores a default, and FromRemainder.
+type Changes map[string]any
+
+// FromRemainder is the key that, if true, allows a trimmed model to be rebuilt
+// from what is left of its stream.
+const FromRemainder = "from_remainder"
+
+// An Ack says that a batch is on disk.
+type Ack struct {
+	// Position is its place in the model's stream. Batches that were written
+	// together share one.
+	Position uint64 `json:"position"`
+}
+
+// Status describes a model, as of the version that answers queries.
+type Status struct {
+	Name string `json:"name"`
+	model.Summary
+	// Settings are the latest that were asked for. They are in force unless a rebuild is under way.
+	Settings Settings  `json:"settings"`
+	Created  time.Time `json:"created"`
+
+	// Generation counts the builds of the graph, from 1. Node numbers hold
+	// within one generation. It is 0 until this replica has loaded the model.
+	Generation uint64 `json:"generation"`
+	Rebuilding bool   `json:"rebuilding"`
+	// NextGeneration and RebuildReason describe the rebuild that is under way.
+	NextGeneration uint64 `json:"next_generation,omitempty"`
+	RebuildReason  string `json:"rebuild_reason,omitempty"`
+	// RebuildError says why the latest rebuild failed.
+	RebuildError string `json:"rebuild_error,omitempty"`
+
+	// Position is that of the last acknowledged batch. Answers take in
+	// everything up to Queryable.
+	Position  uint64 `json:"position"`
+	Queryable uint64 `json:"queryable"`
+	Lag       Lag    `json:"lag"`
+	Staleness
+
+	StreamBytes uint64 `json:"stream_bytes"`
+	Trimmed     bool   `json:"trimmed"` // the stream no longer starts at position 1
+}
+
+// Lag is how many stream positions each stage is behind the one before it.
+type Lag struct {
+	Graph   uint64 `json:"graph"`
+	Risk    uint64 `json:"risk"`
+	Explain uint64 `json:"explain"`
+}
+
+// Staleness says how far an answer may be behind what has been acknowledged.
+type Staleness struct {
+	// Stale is set while a store cannot be reached, or a stage is seconds behind.
+	Stale        bool    `json:"stale"`
+	StaleSeconds float64 `json:"stale_seconds"`
+	StaleReason  string  `json:"stale_reason,omitempty"`
+}
+
+// Models lists every model, by name.
+type Models struct {
+	Models []Status `json:"models"`
+}
+
+// A Query asks for an explanation of each state.
+type Query struct {
+	States episode.Rows `json:"states"`
+	model.Query
+}
+
+// Explanations answers a Query, all from one version of the model.
+type Explanations struct {
+	Explanations []model.Explanation `json:"explanations"`
+	Features     []string            `json:"features"` // the order of each direction
+	Generation   uint64              `json:"generation"`
+	Version      uint64              `json:"version"`
+	Staleness
+}
+
+// An Alert is one that has been published.
+type Alert struct {
+	// ID rises with each alert of a model, not always by one. A stream of alerts resumes from it.
+	ID    uint64    `json:"id"`
+	Model string    `json:"model"`
+	Time  time.Time `json:"time"` // when its batch was acknowledged
+	model.Alert
+}
+
+// Alerts lists alerts, oldest first.
+type Alerts struct {
+	Alerts []Alert `json:"alerts"`
+}
