@@ -79,7 +79,9 @@ func (c *Critic) Assess(episodes []rollout.Episode, seen rollout.Moments, option
 	mean, scale := standardise(targets)
 	for _, net := range c.Networks {
 		net.Standardise(seen.Mean, seen.Scales())
-		net.Rescale(1/scale, -mean/scale)
+		// The best constant is known, and may be too many of Adam's steps away.
+		level := stat.Mean(net.ApplyAll(batch.States).RawMatrix().Data, nil)
+		net.Rescale(1/scale, -level/scale)
 		fit(net, batch.States, targets, options, rng)
 		net.Rescale(scale, mean)
 	}
