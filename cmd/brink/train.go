@@ -69,7 +69,7 @@ For a choice among n actions, give {"type":"discrete","n":3}; each action is the
 	flags, s := cmd.Flags(), &f.settings
 	flags.SortFlags = false
 	flags.StringVar(&s.Method, "method", "", "moto, papi or experts")
-	flags.IntVar(&f.iterations, "iterations", 200, "updates in all, counting those of a checkpoint")
+	flags.IntVar(&f.iterations, "iterations", 100, "updates in all, counting those of a checkpoint")
 	flags.Uint64Var(&s.Seed, "seed", 0, "seed of the policy and of the environment")
 	flags.StringVar(&f.files.Policy, "out", "policy.json", "file for the policy")
 	flags.StringVar(&f.files.Curve, "curve", "", "CSV file for the learning curve (default: --out with .curve.csv)")

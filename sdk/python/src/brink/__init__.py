@@ -10,7 +10,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 # The module that defines each name of the package.
-_HOMES: dict[str, str] = {}
+_HOMES: dict[str, str] = {"Policy": "policy"}
 
 
 def __getattr__(name: str) -> Any:
