@@ -6,6 +6,7 @@
 package train
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,7 +15,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"reflect"
 
 	"github.com/google/renameio/v2"
 	"gonum.org/v1/gonum/stat"
@@ -104,13 +104,20 @@ func (r *Run) checkResume(settings Settings) error {
 	if err := r.state.check(); err != nil {
 		return fmt.Errorf("the checkpoint %s is damaged: %w. %s", r.files.Checkpoint, err, advice)
 	}
-	if saved := r.state.Policy.Environment; !reflect.DeepEqual(saved, r.env.Environment) {
+	if saved := r.state.Policy.Environment; !sameJSON(saved, r.env.Environment) {
 		return fmt.Errorf("%s was trained on %s, whose name, observations or actions differ from this environment's. %s", r.files.Checkpoint, console.Text(saved.Name), advice)
 	}
 	if flags := r.state.Settings.flagsUnlike(settings); flags != "" {
 		return fmt.Errorf("%s was trained with %s; pass that to resume it. %s", r.files.Checkpoint, console.Text(flags), advice)
 	}
 	return nil
+}
+
+// sameJSON compares two descriptions as a file would hold them.
+func sameJSON(a, b trained.Environment) bool {
+	first, _ := json.Marshal(a) // Both were read from JSON.
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
 }
 
 // Close closes the learning curve.
