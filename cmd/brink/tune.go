@@ -46,6 +46,11 @@ search that converges early starts afresh, and the best point of all is printed.
 			if len(args) == 0 {
 				return errors.New("name the command to score after --, for example: brink tune --dimensions 3 --evaluations 2000 -- python score.py")
 			}
+			for _, name := range []string{"kl", "entropy-step", "population"} {
+				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "0" {
+					return fmt.Errorf("--%s must be positive; leave it out for the default", name)
+				}
+			}
 			if cmd.Flags().Changed("target") {
 				job.Target = &target
 			}

@@ -192,6 +192,18 @@ func (p *Process) exitsWithin(wait time.Duration) bool {
 	}
 }
 
+// Leftover ends the program's input, and returns a line that it prints after
+// its last answer, or nil. Such a line can mean that each answer came one late.
+func (p *Process) Leftover() []byte {
+	p.stdin.Close()
+	select {
+	case line := <-p.lines:
+		return line
+	case <-time.After(grace):
+		return nil
+	}
+}
+
 // Close ends the program's input and, if it does not exit, its whole process
 // group: by SIGTERM, then by SIGKILL. It may be called more than once.
 func (p *Process) Close() {

@@ -155,6 +155,9 @@ func (r *run) evaluate(ctx context.Context) error {
 			lastSave = time.Now()
 		}
 	}
+	if extra := bytes.TrimSpace(process.Leftover()); isNumber(extra) {
+		return fmt.Errorf("%s printed one number more than it was asked for, %s, so the scores may belong to other points. It must print anything but its answers to standard error", process.Name(), child.Quote(extra))
+	}
 	return nil
 }
 
@@ -179,6 +182,11 @@ func (r *run) save() error {
 		return nil
 	}
 	return format.Save(r.Checkpoint, saved[*search]{r.Command, r.search})
+}
+
+func isNumber(text []byte) bool {
+	_, err := strconv.ParseFloat(string(text), 64)
+	return err == nil
 }
 
 // ask has the program score one point.

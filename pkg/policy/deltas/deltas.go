@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
 	"github.com/brink-rl/brink/pkg/policy/internal/check"
@@ -91,11 +92,11 @@ func (s Stack) Improve(q Model, states [][]float64, kl, floor float64) (Stack, e
 }
 
 // Forget drops as many of the oldest terms as it can while the mean KL from
-// old, the stack before the latest update, stays at most kl. It considers only
-// drops whose KLBound fits in what that update left of the limit, so give the
-// update a smaller limit than this one. KL has no triangle inequality, so it
-// then measures the result as well.
-func (s Stack) Forget(old Stack, states [][]float64, kl float64) (Stack, error) {
+// old, the stack before the latest update, stays at most kl, and the mean
+// entropy at least floor. It considers only drops whose KLBound fits in what
+// that update left of the limit, so give the update a smaller limit than this
+// one. KL has no triangle inequality, so it then measures the result as well.
+func (s Stack) Forget(old Stack, states [][]float64, kl, floor float64) (Stack, error) {
 	logits, before, err := s.evaluate(old.Logits, states, kl)
 	if err != nil {
 		return Stack{}, err
@@ -108,7 +109,7 @@ func (s Stack) Forget(old Stack, states [][]float64, kl float64) (Stack, error) 
 		for _, dropped := range plus(logits, -1, kept) {
 			bound += KLBound(dropped) / float64(len(states))
 		}
-		if bound <= budget && meanKL(kept, before) <= kl {
+		if bound <= budget && meanKL(kept, before) <= kl && meanEntropy(kept) >= floor {
 			drop = n + 1
 		}
 	}
@@ -179,6 +180,14 @@ func softmax(logits []float64) []float64 {
 		p[a] = math.Exp(p[a])
 	}
 	return p
+}
+
+func meanEntropy(logits [][]float64) float64 {
+	sum := 0.0
+	for _, row := range logits {
+		sum += stat.Entropy(softmax(row))
+	}
+	return sum / float64(len(logits))
 }
 
 func meanKL(logits, old [][]float64) float64 {
