@@ -146,13 +146,13 @@ func (list *valuesJSON) readNumber(d *jsontext.Decoder) error {
 		return err
 	}
 	if raw.Kind() != '0' {
-		return fmt.Errorf("%.40s is not a number", raw)
+		return errorAt(d, "%.40s is not a number", raw)
 	}
 	// Through float64, as a producer that sends binary would round it.
 	value, _ := strconv.ParseFloat(string(raw), 64)
 	*list = append(*list, float32(value))
 	if firstNotFinite((*list)[len(*list)-1:]) == 0 {
-		return fmt.Errorf("%.40s is too large for a float32", raw)
+		return errorAt(d, "%.40s is too large for a float32", raw)
 	}
 	return nil
 }
@@ -183,9 +183,9 @@ func (r *Rows) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 		width := len(r.Values) - before
 		switch {
 		case width == 0:
-			return errors.New("the row is empty")
+			return errorAt(d, "the row is empty")
 		case before > 0 && width != r.Width:
-			return fmt.Errorf("the row has %d values, but the first has %d", width, r.Width)
+			return errorAt(d, "the row has %d values, but the first has %d", width, r.Width)
 		}
 		r.Width = width
 		return nil
@@ -199,7 +199,7 @@ func readEach(d *jsontext.Decoder, opening jsontext.Kind, item func() error) err
 		return err
 	}
 	if token.Kind() != opening {
-		return fmt.Errorf("expected %q here", rune(opening))
+		return errorAt(d, "expected %q here", rune(opening))
 	}
 	for kind := d.PeekKind(); kind != ']' && kind != '}'; kind = d.PeekKind() {
 		if err := item(); err != nil {
@@ -208,4 +208,9 @@ func readEach(d *jsontext.Decoder, opening jsontext.Kind, item func() error) err
 	}
 	_, err = d.ReadToken()
 	return err
+}
+
+// errorAt returns an error about the value that was last read.
+func errorAt(d *jsontext.Decoder, format string, args ...any) error {
+	return &json.SemanticError{JSONPointer: d.StackPointer(), Err: fmt.Errorf(format, args...)}
 }

@@ -82,10 +82,10 @@ func (p *producer) add(s span) bool {
 
 // missing returns how many whole sequences from 1 up to the highest have not been seen.
 func (p *producer) missing() int64 {
-	count, next := uint64(0), uint64(episode.MaxParts)
+	count, next := uint64(0), uint64(1)
 	for _, s := range p.seen {
-		count += (max(s.from, next) - next) / episode.MaxParts
-		next = s.to
+		count += max(s.from/episode.MaxParts, next) - next
+		next = (s.to-1)/episode.MaxParts + 1
 	}
 	return int64(count)
 }

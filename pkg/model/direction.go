@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/brink-rl/brink/pkg/direction"
 	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/stategraph"
@@ -52,7 +54,7 @@ func (m *Model) findDirection(z []float32, estimate forecast.Estimate, query Que
 func (m *Model) overReachable(node stategraph.NodeID, query Query) slope {
 	nodes := direction.Reachable(m.graph, node, query.Depth)
 	s := slope{reachable: len(nodes)}
-	within := fmt.Sprintf("within %d edges", query.Depth)
+	within := "within " + english.Plural(query.Depth, "edge", "")
 	switch {
 	case query.Objective == ObjectiveRisk && !slices.ContainsFunc(nodes, m.labels.Risky):
 		s.reason = "no node " + within + " is risky"
