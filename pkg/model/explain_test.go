@@ -100,7 +100,7 @@ func TestAConstantFeatureGetsNoWeight(t *testing.T) {
 	settings := model.Settings{Features: drift.Features, Derived: []model.Derived{{Name: "gravity", Expression: "9.81"}}}
 	m := build(settings, drift.Batches(worker, drift.Episodes(10, 100), 1000)...)
 	for _, query := range []model.Query{{}, {Direction: model.ByReachable}, {Objective: "reward"}} {
-		if e := explain(m, query, 0.8, 0); len(e.Direction) != 3 || e.Direction[2] != 0 {
+		if e := explain(m, query, 0.97, 0); len(e.Direction) != 3 || e.Direction[2] != 0 {
 			t.Errorf("%+v gave %v", query, e.Direction)
 		}
 	}
@@ -108,7 +108,7 @@ func TestAConstantFeatureGetsNoWeight(t *testing.T) {
 
 func TestThePapersDirectionSaysWhyThereIsNone(t *testing.T) {
 	line := episode.Segment{Episode: "e", States: episode.Rows{Width: 1, Values: []float32{0, 1, 0, 2, 3, 4}}, End: episode.Fatal}
-	m := build(model.Settings{Features: []string{"x"}, Direction: model.ByReachable}, drift.Batches(worker, []episode.Segment{line}, 10)...)
+	m := build(model.Settings{Features: []string{"x"}, Epsilon: model.FixedEpsilon(0), Direction: model.ByReachable}, drift.Batches(worker, []episode.Segment{line}, 10)...)
 	for state, want := range map[float32]string{1: "no node within 1 edge is risky", 2: "every node within 1 edge is risky", 0: ""} {
 		if e := explain(m, model.Query{Depth: 1}, state); e.Reason != want || (e.Direction == nil) != (want != "") {
 			t.Errorf("state %v has direction %v, because %q", state, e.Direction, e.Reason)
