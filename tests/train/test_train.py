@@ -21,7 +21,7 @@ SLIDER = "train_envs:Slider-v0"
 SMALL = {
     "experts": ["--steps", 400, "--hidden", 16, "--experts", 6],
     "papi": ["--steps", 400, "--hidden", 16],
-    "moto": ["--episodes", 40],
+    "moto": ["--episodes", 60],
 }
 
 
