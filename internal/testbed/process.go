@@ -1,0 +1,198 @@
+// Package testbed runs real servers for tests, as processes on loopback ports
+// that a test may kill, pause and start again.
+package testbed
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// Patience is how long a test waits for what should happen at once. It allows
+// for a loaded machine.
+const Patience = 2 * time.Minute
+
+// Eventually waits until check returns nil.
+func Eventually(t testing.TB, what string, check func() error) {
+	t.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatalf("waited %v for %s: %v", Patience, what, err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+var handedOut sync.Map
+
+// FreeAddress returns an unused loopback address. Its port lies below those
+// that the system gives to clients, so it stays free while its server is down.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	for range 1000 {
+		address := fmt.Sprintf("127.0.0.1:%d", 12000+rand.IntN(20000))
+		if _, taken := handedOut.LoadOrStore(address, true); taken {
+			continue
+		}
+		if listener, err := net.Listen("tcp", address); err == nil {
+			listener.Close()
+			return address
+		}
+	}
+	t.Fatal("found no free port")
+	return ""
+}
+
+// A Process is a server that keeps its address, folder and log from one start
+// to the next. It is killed when its test ends.
+type Process struct {
+	Name    string
+	Address string
+	Dir     string   // its working folder
+	Command []string // may be changed between starts, as may Env
+	Env     []string
+
+	t       testing.TB
+	process *os.Process
+	exited  chan struct{}
+	exit    error // set before exited is closed
+}
+
+// NewProcess returns a process that has no command yet.
+func NewProcess(t testing.TB, name string) *Process {
+	p := &Process{Name: name, Address: FreeAddress(t), Dir: t.TempDir(), t: t}
+	t.Cleanup(func() {
+		p.Kill()
+		if t.Failed() {
+			lines := strings.Split(p.Log(), "\n")
+			t.Logf("the log of %s ends:\n%s", name, strings.Join(lines[max(0, len(lines)-25):], "\n"))
+		}
+	})
+	return p
+}
+
+// Port returns the port of the process's address.
+func (p *Process) Port() string {
+	_, port, _ := strings.Cut(p.Address, ":")
+	return port
+}
+
+// Launch starts the process and does not wait for it.
+func (p *Process) Launch() {
+	p.t.Helper()
+	log, err := os.OpenFile(filepath.Join(p.Dir, "log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	defer log.Close()
+	cmd := exec.Command(p.Command[0], p.Command[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = p.Dir, log, log
+	cmd.SysProcAttr = dieWithParent()
+	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "BRINK_") || strings.HasPrefix(variable, "OTEL_")
+	})
+	cmd.Env = append(inherited, p.Env...)
+	if err := cmd.Start(); err != nil {
+		p.t.Fatalf("start %s (`make tools` installs the servers): %v", p.Name, err)
+	}
+	p.process, p.exited = cmd.Process, make(chan struct{})
+	go func() {
+		p.exit = cmd.Wait()
+		close(p.exited)
+	}()
+}
+
+// Start starts the process and waits until it listens.
+func (p *Process) Start() {
+	p.t.Helper()
+	p.Launch()
+	Eventually(p.t, p.Name+" to listen", func() error {
+		if !p.Running() {
+			p.t.Fatalf("%s exited: %v", p.Name, p.exit)
+		}
+		conn, err := net.Dial("tcp", p.Address)
+		if err == nil {
+			conn.Close()
+		}
+		return err
+	})
+}
+
+// Running reports whether the process has started and not yet exited.
+func (p *Process) Running() bool {
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return p.process != nil
+	}
+}
+
+// Wait waits for the process to exit, and returns an error unless it succeeded.
+func (p *Process) Wait() error {
+	p.t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(Patience):
+		p.t.Fatalf("%s did not exit", p.Name)
+	}
+	return p.exit
+}
+
+// Signal sends a signal to the process.
+func (p *Process) Signal(signal os.Signal) {
+	p.t.Helper()
+	if err := p.process.Signal(signal); err != nil {
+		p.t.Fatalf("signal %s: %v", p.Name, err)
+	}
+}
+
+// Kill ends the process with no chance to tidy up.
+func (p *Process) Kill() {
+	if p.Running() {
+		p.process.Kill() //nolint:errcheck // it has just exited
+		<-p.exited
+	}
+}
+
+// Stop asks the process to exit, and returns as Wait does.
+func (p *Process) Stop() error {
+	p.t.Helper()
+	p.Signal(syscall.SIGTERM)
+	return p.Wait()
+}
+
+// Log returns all that the process has printed in all its runs.
+func (p *Process) Log() string {
+	log, _ := os.ReadFile(filepath.Join(p.Dir, "log")) // absent before the first start
+	return string(log)
+}
+
+// StartRedis starts a Redis server that keeps its data across restarts.
+func StartRedis(t testing.TB, arguments ...string) *Process {
+	t.Helper()
+	p := NewRedis(t, arguments...)
+	p.Start()
+	return p
+}
+
+// NewRedis is like StartRedis, but leaves the start to the caller.
+func NewRedis(t testing.TB, arguments ...string) *Process {
+	p := NewProcess(t, "redis")
+	p.Command = append([]string{"redis-server", "--bind", "127.0.0.1", "--port", p.Port(), "--save", "", "--appendonly", "yes"}, arguments...)
+	return p
+}
