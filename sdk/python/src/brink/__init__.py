@@ -1,21 +1,46 @@
 """Record reinforcement-learning episodes for Brink, and ask it how close an agent is to failing.
 
-Names and submodules load on first use, so `import brink` needs neither Gymnasium nor torch.
+The submodules load on first use, so `import brink` needs neither Gymnasium nor torch and `brink.gym` still works.
 """
 
 import importlib
-import importlib.util
-from typing import Any
+from typing import TYPE_CHECKING
+
+from brink.alerts import Alert
+from brink.client import Client, Model
+from brink.errors import BrinkError, Conflict, Denied, Invalid, NotFound, Unavailable, Unreachable
+from brink.explanation import Explanation, Explanations
+from brink.policy import Policy
+from brink.status import Status
+from brink.step import Step
 
 __version__ = "0.1.0"
 
-# The module that defines each name of the package.
-_HOMES: dict[str, str] = {"Policy": "policy"}
+__all__ = [
+    "Alert",
+    "BrinkError",
+    "Client",
+    "Conflict",
+    "Denied",
+    "Explanation",
+    "Explanations",
+    "Invalid",
+    "Model",
+    "NotFound",
+    "Policy",
+    "Status",
+    "Step",
+    "Unavailable",
+    "Unreachable",
+]
 
+if TYPE_CHECKING:
+    from brink import gym as gym
+    from brink import importers as importers
+    from brink import sb3 as sb3
+else:
 
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"brink.{_HOMES[name]}"), name)
-    if name.isidentifier() and not name.startswith("_") and importlib.util.find_spec(f"brink.{name}"):
-        return importlib.import_module(f"brink.{name}")
-    raise AttributeError(f"module 'brink' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name in ("gym", "importers", "sb3"):
+            return importlib.import_module(f"brink.{name}")
+        raise AttributeError(f"module 'brink' has no attribute {name!r}")

@@ -1,0 +1,101 @@
+"""What recording adds to a BipedalWalker step, in CPU time of the whole process: background threads included.
+
+A plain and a recorded walker take the same steps in short turns, so both meet the same load on the machine. The
+cost is all of the process's CPU time beyond twice the plain walker's own, which counts the background work that
+falls into the plain walker's turns, and the work of close().
+"""
+
+import argparse
+import contextlib
+import os
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+import brink
+
+TURN = 200  # steps
+TARGET = 0.05
+
+
+def walk(env: gymnasium.Env[Any, Any], actions: Any) -> None:
+    for action in actions:
+        _, _, terminated, truncated, _ = env.step(action)
+        if terminated or truncated:
+            env.reset()
+
+
+def measure(to: brink.Model | Path | None, steps: int) -> tuple[float, float]:
+    """Return the CPU seconds of a plain step, and those that recording adds. With no destination, that is noise."""
+    plain, recorded = gymnasium.make("BipedalWalker-v3"), gymnasium.make("BipedalWalker-v3")
+    if to is not None:
+        recorded = brink.gym.Recorder(recorded, to=to, fatal=lambda step: step.reward <= -100)
+    turns = np.random.default_rng(0).uniform(-1, 1, (steps // TURN, TURN, 4)).astype(np.float32)
+    plain.reset(seed=0)
+    recorded.reset(seed=0)
+    own, started = 0.0, time.process_time()
+    for actions in turns:
+        before = time.thread_time()
+        walk(plain, actions)
+        own += time.thread_time() - before
+        walk(recorded, actions)
+    recorded.close()
+    total = time.process_time() - started
+    if isinstance(to, brink.Model):
+        assert to.wait().transitions == steps
+        to.delete()
+    elif to is not None:
+        assert np.load(to)["episode_lengths"].sum() == steps
+        to.unlink()
+    return own / steps, (total - 2 * own) / steps
+
+
+@contextlib.contextmanager
+def serving(folder: Path) -> Iterator[brink.Client]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    command = [os.environ["BRINK_BIN"], "serve", "--data", str(folder), "--listen", address]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            client = brink.Client(f"http://{address}")
+            while server.poll() is None:
+                with contextlib.suppress(brink.Unavailable):
+                    client.models()
+                    break
+                time.sleep(0.1)
+            yield client
+        finally:
+            server.terminate()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--turns", type=int, default=100, help=f"of {TURN} steps, in each run")
+    parser.add_argument("--runs", type=int, default=3)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name, serving(Path(name, "data")) as client:
+        os.environ["BRINK_SPOOL"] = str(Path(name, "spool"))
+        destinations: dict[str, brink.Model | Path | None] = {
+            "nothing (noise)": None,
+            "a file": Path(name, "run.npz"),
+            "a server": client.model("walker"),
+        }
+        print(f"{'recording to':16} {'step, us':>9} {'added, us':>10} {'median':>7}  runs (target: under {TARGET:.0%})")
+        for label, to in destinations.items():
+            runs = [measure(to, arguments.turns * TURN) for _ in range(arguments.runs)]
+            step, added = (statistics.median(values) for values in zip(*runs, strict=True))
+            shares = [cost / plain for plain, cost in runs]
+            listed = " ".join(f"{share:.1%}" for share in shares)
+            print(f"{label:16} {step * 1e6:9.1f} {added * 1e6:10.1f} {statistics.median(shares):7.1%}  {listed}")
+
+
+if __name__ == "__main__":
+    main()

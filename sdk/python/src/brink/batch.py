@@ -1,0 +1,169 @@
+"""Segments of episodes, and the binary batch that carries them (see docs/batches.md)."""
+
+import struct
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+CONTENT_TYPE = "application/vnd.brink.batch"
+MAX_WIDTH = 1024  # of a state, an action or a row of probabilities
+MAX_COLUMNS = 32
+MAX_NAME_BYTES = 256
+BATCH_BYTES = 512 << 10  # what a batch is filled to: far below the server's limit, and quick to send again
+
+Floats = NDArray[np.float32]
+End = Literal["truncated", "fatal", "safe"]
+Mode = Literal["learn", "monitor", "both"]
+
+_RESERVED = frozenset({"reward", "risk", "graded_risk"})
+_MAGIC = b"BRNK\x01"  # with the format version
+_ENDS: tuple[End | None, ...] = (None, *get_args(End))
+_MODES: tuple[Mode, ...] = get_args(Mode)
+
+
+@dataclass
+class Segment:
+    """n consecutive steps of one episode, and so n + 1 states. `end` is None while the episode goes on."""
+
+    episode: str
+    first_step: int
+    states: Floats  # (n + 1, features)
+    actions: Floats | None = None  # (n, width)
+    probabilities: Floats | None = None  # (n, discrete actions)
+    rewards: Floats | None = None  # (n,)
+    columns: dict[str, Floats] = field(default_factory=dict)  # each (n,)
+    end: End | None = None
+
+    @property
+    def steps(self) -> int:
+        return len(self.states) - 1
+
+    @property
+    def size(self) -> int:
+        """About the length of the encoding, in bytes."""
+        arrays = (self.states, self.actions, self.probabilities, self.rewards, *self.columns.values())
+        names = len(self.episode) + sum(map(len, self.columns))
+        return 32 + names + sum(4 * array.size for array in arrays if array is not None)
+
+    def part(self, start: int, stop: int) -> "Segment":
+        """Return the steps from start up to stop, which end the episode only if they are the last."""
+        actions, probabilities, rewards = (
+            None if rows is None else rows[start:stop] for rows in (self.actions, self.probabilities, self.rewards)
+        )
+        columns = {name: values[start:stop] for name, values in self.columns.items()}
+        states, end = self.states[start : stop + 1], self.end if stop == self.steps else None
+        return Segment(self.episode, self.first_step + start, states, actions, probabilities, rewards, columns, end)
+
+
+def check_name(what: str, name: str) -> str:
+    if not isinstance(name, str) or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
+        raise ValueError(f"{what} must be a text of 1 to {MAX_NAME_BYTES} bytes, not {name!r:.60}")
+    return name
+
+
+def check_columns(columns: Collection[str]) -> list[str]:
+    if isinstance(columns, str) or len(columns) > MAX_COLUMNS or _RESERVED.intersection(columns):
+        raise ValueError(f"columns must be a list of at most {MAX_COLUMNS} names, none of them in {sorted(_RESERVED)}")
+    return [check_name("a column's name", name) for name in columns]
+
+
+def are_probabilities(rows: Floats) -> NDArray[np.bool_]:
+    """Tell for each row whether the server would take it as probabilities."""
+    rows = np.where(np.isfinite(rows), rows, -1)
+    proper: NDArray[np.bool_] = (rows >= 0).all(axis=1) & (abs(rows.sum(axis=1, dtype=float) - 1) <= 0.04)
+    return proper
+
+
+def check_mode(mode: Mode) -> Mode:
+    if mode not in _MODES:
+        raise ValueError(f"mode must be one of {_MODES}, not {mode!r}")
+    return mode
+
+
+def grouped(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
+    """Group segments into batches of about BATCH_BYTES, cutting those that are larger."""
+    group: list[Segment] = []
+    size = 0
+    for segment in segments:
+        parts = [segment]
+        if segment.size > BATCH_BYTES:
+            stride = max(1, segment.steps * BATCH_BYTES // segment.size)
+            parts = [segment.part(at, min(at + stride, segment.steps)) for at in range(0, segment.steps, stride)]
+        for part in parts:
+            if group and size + part.size > BATCH_BYTES:
+                yield group
+                group, size = [], 0
+            group.append(part)
+            size += part.size
+    if group:
+        yield group
+
+
+def encode(
+    segments: Sequence[Segment], producer: str, sequence: int, agent: str | None = None, mode: Mode = "learn"
+) -> bytes:
+    out = [_MAGIC, struct.pack("<BxxQ", _MODES.index(mode), sequence), _text(producer), _text(agent or "")]
+    out.append(struct.pack("<I", len(segments)))
+    for segment in segments:
+        out += _text(segment.episode), struct.pack("<QBI", segment.first_step, _ENDS.index(segment.end), segment.steps)
+        for rows in (segment.states, segment.actions, segment.probabilities, segment.rewards):
+            if rows is None or not rows.size:
+                out.append(b"\0\0")
+            else:
+                out += struct.pack("<H", rows.size // len(rows)), _floats(rows)
+        out.append(struct.pack("<H", len(segment.columns)))
+        for name, values in segment.columns.items():
+            out += _text(name), _floats(values)
+    return b"".join(out)
+
+
+def _text(text: str) -> bytes:
+    data = text.encode()
+    return struct.pack("<H", len(data)) + data
+
+
+def _floats(values: Floats) -> bytes:
+    return values.astype("<f4", copy=False).tobytes()
+
+
+def decode(data: bytes) -> list[Segment]:
+    """Return the segments of a batch that `encode` made. Damage raises ValueError."""
+    if not data.startswith(_MAGIC):
+        raise ValueError("not a batch of format version 1")
+    reader = _Reader(data, len(_MAGIC) + struct.calcsize("<BxxQ"))
+    try:
+        reader.text(), reader.text()  # the producer and the agent
+        return [reader.segment() for _ in range(reader.number("<I"))]
+    except (struct.error, IndexError) as error:
+        raise ValueError(f"the batch is damaged at byte {reader.at}") from error
+
+
+@dataclass
+class _Reader:
+    data: bytes
+    at: int
+
+    def take(self, count: int) -> bytes:
+        self.at += count
+        return self.data[self.at - count : self.at]
+
+    def number(self, form: str) -> int:
+        return int(struct.unpack(form, self.take(struct.calcsize(form)))[0])
+
+    def text(self) -> str:
+        return self.take(self.number("<H")).decode()
+
+    def floats(self, count: int, width: int) -> Floats:
+        return np.frombuffer(self.take(4 * count * width), "<f4").reshape(count, width)
+
+    def segment(self) -> Segment:
+        episode, first_step, end, steps = self.text(), self.number("<Q"), _ENDS[self.number("B")], self.number("<I")
+        states = self.floats(steps + 1, self.number("<H"))
+        optional = [self.floats(steps, self.number("<H")) for _ in range(3)]
+        actions, probabilities, rewards = (rows if rows.size else None for rows in optional)
+        columns = {self.text(): self.floats(steps, 1)[:, 0] for _ in range(self.number("<H"))}
+        rewards = None if rewards is None else rewards[:, 0]
+        return Segment(episode, first_step, states, actions, probabilities, rewards, columns, end)

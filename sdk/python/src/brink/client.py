@@ -1,0 +1,182 @@
+"""The client of Brink's HTTP API."""
+
+import contextlib
+import math
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from brink import alerts, batch, spaces
+from brink.alerts import Alert
+from brink.errors import BrinkError, Unavailable
+from brink.explanation import Explanation, Explanations
+from brink.status import Status
+from brink.transport import FilePath, Transport, check_url
+
+DEFAULT_URL = "http://127.0.0.1:8420"
+_STATES_A_REQUEST = 500
+_LONGEST_HOLD = 30  # seconds for which the server may hold an answer back
+_MODEL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+
+
+class Client:
+    """A Brink server. Threads may share a client, and it survives a fork or a pickle.
+
+    The defaults come from BRINK_URL, BRINK_INGEST_URL, BRINK_TOKEN and BRINK_CA_FILE. `timeout` is in seconds.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        ingest_url: str | None = None,
+        token: str | None = None,
+        ca_file: FilePath | None = None,
+        timeout: float = 60,
+    ) -> None:
+        variable = os.environ.get
+        self.url = check_url("url" if url else "BRINK_URL", url or variable("BRINK_URL") or DEFAULT_URL)
+        # BRINK_INGEST_URL belongs with BRINK_URL: a client that is given another server must not write to that one.
+        same_server = not url or self.url == variable("BRINK_URL", DEFAULT_URL).rstrip("/")
+        inherited = variable("BRINK_INGEST_URL") if same_server else None
+        self.ingest_url = check_url(
+            "ingest_url" if ingest_url else "BRINK_INGEST_URL", ingest_url or inherited or self.url
+        )
+        token = variable("BRINK_TOKEN", "") if token is None else token
+        self.transport = Transport(token.strip(), timeout, ca_file or variable("BRINK_CA_FILE"))
+
+    def model(self, name: str) -> "Model":
+        """Return a handle on a model, which need not exist yet. This makes no request."""
+        return Model(self, name)
+
+    def models(self) -> list[Status]:
+        return [Status(raw) for raw in self.transport.call("GET", f"{self.url}/v1/models")["models"]]
+
+    def close(self) -> None:
+        """Close the idle connections. The client stays usable."""
+        self.transport.close()
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"
+
+
+class Model:
+    """One model on a server. Its methods raise the subclasses of BrinkError."""
+
+    def __init__(self, client: Client, name: str) -> None:
+        if not isinstance(name, str) or not _MODEL_NAME.fullmatch(name):
+            raise ValueError(
+                f"{name!r} cannot name a model: use up to 128 of A-Z, a-z, 0-9 and _.-, starting with a letter or digit"
+            )
+        self.client, self.name = client, name
+        self._known: Status | None = None  # the last status seen, for the number of features
+        self._rebuilding = False  # whether `wait` has yet to report on a rebuild that this handle began
+
+    def __repr__(self) -> str:
+        return f"{self.client!r}.model({self.name!r})"
+
+    def request(self, method: str, path: str = "", body: Any = None, timeout: float | None = None) -> Any:
+        """Send JSON to a route beneath this model, such as "/explain", and return the answer's."""
+        return self.client.transport.call(method, self._url(path), body, timeout)
+
+    def create(self, features: Sequence[str], **settings: Any) -> Status:
+        """Create the model. If it exists with other settings, this raises Conflict: see `rebuild`."""
+        return self._keep(self.request("PUT", body={"features": spaces.check_features(features)} | settings))
+
+    def status(self) -> Status:
+        return self._keep(self.request("GET"))
+
+    def rebuild(self, **settings: Any) -> Status:
+        """Start to build the model again with the given settings changed. `wait` waits for it."""
+        status, self._rebuilding = self._keep(self.request("POST", "/rebuild", settings)), True
+        return status
+
+    def delete(self) -> None:
+        """Delete the model and its log."""
+        self.request("DELETE")
+        self._known = None
+
+    def wait(self, position: int | None = None, timeout: float = 300) -> Status:
+        """Wait until queries reflect a position of the log, or by default all that it holds, and any rebuild.
+
+        Raises TimeoutError after `timeout` seconds, and BrinkError if the rebuild fails.
+        """
+        deadline, status = time.monotonic() + timeout, self.status()
+        position, rebuilding = status.position if position is None else position, status.rebuilding
+        while status.rebuilding or status.queryable < position or not status.generation:
+            if (left := deadline - time.monotonic()) <= 0:
+                state = "is still rebuilding" if status.rebuilding else f"is at {status.queryable} of {position}"
+                raise TimeoutError(f"after {timeout} s, the model {self.name!r} {state}")
+            time.sleep(min(0.05, left))
+            with contextlib.suppress(Unavailable):
+                path = f"?wait_for={int(position)}"
+                status = self._keep(self.request("GET", path, timeout=min(left, 2 * _LONGEST_HOLD)))
+        if status.get("rebuild_error") and (rebuilding or self._rebuilding):
+            self._rebuilding = False
+            raise BrinkError(f"the rebuild failed: {status['rebuild_error']}", "rebuild_failed")
+        self._rebuilding = False
+        return status
+
+    def ingest(self, data: bytes | Mapping[str, Any]) -> int:
+        """Send one batch, binary or as JSON values, and return its position once it is on the server's disk."""
+        url, transport = f"{self.client.ingest_url}/v1/ingest/{self.name}", self.client.transport
+        if isinstance(data, bytes):
+            return int(transport.send("POST", url, data, batch.CONTENT_TYPE)["position"])
+        return int(transport.call("POST", url, data)["position"])
+
+    def explain(self, observation: Any, **query: Any) -> Any:
+        """Return the Explanation of one observation, or the Explanations of a batch of them.
+
+        The query may set `objective`, `direction` and `depth`.
+        """
+        listed = isinstance(observation, list) and any(isinstance(item, Mapping | tuple) for item in observation)
+        rows = np.stack([spaces.flatten(item) for item in observation]) if listed else observation
+        if not isinstance(rows, Mapping | tuple) and np.ndim(rows) < 2:
+            return self.explain_many(spaces.flatten(rows)[None], **query)[0]
+        state, width = spaces.flatten(rows), len((self._known or self.status()).settings["features"])
+        batch_of_one = not isinstance(rows, Mapping | tuple) and len(rows) == 1
+        if state.size == width and not batch_of_one:
+            return self.explain_many(state[None], **query)[0]
+        return self.explain_many(rows, **query)
+
+    def explain_many(self, observations: Any, **query: Any) -> Explanations:
+        """Explain each member of a batch, such as each row of a matrix."""
+        states = spaces.flatten_many(observations)
+        if len(faults := np.argwhere(~np.isfinite(states))):
+            raise ValueError("value {1} of state {0} is NaN or infinite".format(*faults[0]))
+        items: list[Explanation] = []
+        for at in range(0, len(states), _STATES_A_REQUEST):
+            answer = self.request("POST", "/explain", {"states": states[at : at + _STATES_A_REQUEST]} | query)
+            stale = {"stale": answer["stale"]}
+            items += (Explanation.parse(raw | stale, answer["features"]) for raw in answer["explanations"])
+        return Explanations(items, items[0].features if items else [])
+
+    def alerts(self, limit: int = 100) -> list[Alert]:
+        """Return the latest alerts, oldest first."""
+        return [Alert.parse(raw) for raw in self.request("GET", f"/alerts?limit={int(limit)}")["alerts"]]
+
+    def watch(self, after: int | None = None, timeout: float = math.inf) -> Iterator[Alert]:
+        """Yield the alerts after the one with the given id, or from now on, for `timeout` seconds.
+
+        A lost connection is resumed where it broke off.
+        """
+        if after is None:
+            after = max((alert.id for alert in self.alerts(limit=1)), default=0)
+        return alerts.follow(self.client.transport, self._url("/alerts/stream"), after, time.monotonic() + timeout)
+
+    def _url(self, path: str) -> str:
+        return f"{self.client.url}/v1/models/{self.name}{path}"
+
+    def _keep(self, raw: Mapping[str, Any]) -> Status:
+        self._known = Status(raw)
+        return self._known

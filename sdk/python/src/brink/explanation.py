@@ -1,0 +1,104 @@
+"""The server's answers about states."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from brink import chart
+
+Verdict = Literal["low", "raised", "high", "unfamiliar", "unknown"]
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """How close one state is to failure, and why. `raw` is the whole answer, as JSON values."""
+
+    verdict: Verdict
+    risk: float | None  # of a failure within the horizon; None where the model cannot tell
+    warning: str | None  # why the risk is missing or only a guess
+    familiar: bool
+    direction: NDArray[np.float64] | None = field(repr=False)  # a weight for each of `features`; else see `reason`
+    reason: str | None = field(repr=False)
+    features: Sequence[str] = field(repr=False)
+    top_features: list[dict[str, Any]] = field(repr=False)
+    similar_failures: list[dict[str, Any]] = field(repr=False)
+    node: int = field(repr=False)
+    distance: float = field(repr=False)
+    risky: bool = field(repr=False)
+    hops_to_risk: int | None = field(repr=False)
+    graded_risk: float = field(repr=False)
+    version: int = field(repr=False)
+    stale: bool = field(repr=False)  # the model is behind its log, or cut off from it
+    raw: Mapping[str, Any] = field(repr=False)
+
+    @classmethod
+    def parse(cls, raw: Mapping[str, Any], features: Sequence[str]) -> "Explanation":
+        values: dict[str, Any] = {entry.name: raw.get(entry.name) for entry in fields(cls)}
+        direction = None if raw["direction"] is None else np.array(raw["direction"], float)
+        lists = {name: raw.get(name) or [] for name in ("top_features", "similar_failures")}
+        risk = None if raw["risk"] is None else float(raw["risk"])
+        whole = {"features": features, "stale": bool(raw.get("stale")), "raw": raw}
+        return cls(**values | lists | {"risk": risk, "direction": direction} | whole)
+
+    @property
+    def cautious_risk(self) -> float:
+        """The risk, or infinity where it is unknown or a reassuring guess, so that no threshold reads it as safe."""
+        return math.inf if self.risk is None or self.verdict == "unfamiliar" else self.risk
+
+    def _repr_html_(self) -> str:
+        return chart.explanation_html(self)
+
+
+class Explanations(Sequence[Explanation]):
+    """The explanations of many states, with their main fields as arrays."""
+
+    def __init__(self, items: Sequence[Explanation], features: Sequence[str]) -> None:
+        self._items = items
+        self.features = features
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    @overload
+    def __getitem__(self, index: int) -> Explanation: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Explanations": ...
+    def __getitem__(self, index: int | slice) -> "Explanation | Explanations":
+        return Explanations(self._items[index], self.features) if isinstance(index, slice) else self._items[index]
+
+    @property
+    def risk(self) -> NDArray[np.float64]:
+        """Infinity where the risk is unknown. NaN would pass a test such as `not risk > 0.5`."""
+        return np.array([math.inf if item.risk is None else item.risk for item in self], float)
+
+    @property
+    def cautious_risk(self) -> NDArray[np.float64]:
+        return np.array([item.cautious_risk for item in self], float)
+
+    @property
+    def verdict(self) -> NDArray[np.str_]:
+        return np.array([item.verdict for item in self], str)
+
+    @property
+    def familiar(self) -> NDArray[np.bool_]:
+        return np.array([item.familiar for item in self], bool)
+
+    @property
+    def direction(self) -> NDArray[np.float64]:
+        """A row for each state, which is NaN where there is no direction."""
+        rows = np.full((len(self), len(self.features)), np.nan)
+        for row, item in zip(rows, self, strict=True):
+            if item.direction is not None:
+                row[:] = item.direction
+        return rows
+
+    def __repr__(self) -> str:
+        verdicts, counts = np.unique(self.verdict, return_counts=True)
+        return f"<{len(self)} explanations: {', '.join(map('{} {}'.format, counts, verdicts))}>"
+
+    def _repr_html_(self) -> str:
+        return chart.explanations_html(self)

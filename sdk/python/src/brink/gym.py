@@ -1,0 +1,163 @@
+"""Gymnasium wrappers that record episodes, and that put the current risk into `info`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+try:
+    import gymnasium
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("brink.gym needs Gymnasium: pip install 'gymnasium>=1.1'", name=error.name) from error
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
+
+from brink.lanes import Lanes, Results
+from brink.monitor import Monitor, VectorMonitor
+from brink.recording import Destination, Lane, Options, Recording
+from brink.step import Fatal, Step
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["Monitor", "Recorder", "Step", "VectorMonitor", "VectorRecorder"]
+
+
+class _Records:
+    recording: Recording
+
+    @property
+    def path(self) -> Path | None:
+        """The file that this process writes. It differs from `to` where that name was taken."""
+        return self.recording.path
+
+    @property
+    def lost_steps(self) -> int:
+        return self.recording.problems.counts["lost steps"]
+
+    def flush(self, timeout: float = 60) -> bool:
+        """Wait for the steps so far to reach the server, and return whether they did."""
+        return self.recording.flush(timeout)
+
+
+class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
+    """Records an environment's episodes to a model on a server, or to an .npz file that `close` writes.
+
+    `fatal` is given each episode's last `Step`, and says whether it was a failure.
+    """
+
+    def __init__(
+        self, env: gymnasium.Env[Any, Any], to: Destination, fatal: Fatal | None = None, **options: Unpack[Options]
+    ) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, to=to, fatal=fatal, **options)
+        gymnasium.Wrapper.__init__(self, env)
+        self.recording = Recording(env.observation_space, env.action_space, to=to, fatal=fatal, **options)
+        self._lane = Lane(self.recording)
+        self._probabilities = b""
+
+    def set_probabilities(self, probabilities: Any) -> None:
+        """Log, with the next step, the probability that the agent gave each discrete action."""
+        self._probabilities = self.recording.pack_probabilities(probabilities)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        self._lane.finish("truncated")
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._lane.start(self.recording.pack_state(observation))
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        recording, lane = self.recording, self._lane
+        packed = recording.pack_action(action)  # first, since an environment may clip it in place
+        probabilities, self._probabilities = self._probabilities, b""
+        try:
+            result = self.env.step(action)
+        except BaseException:
+            lane.finish("truncated")
+            raise
+        observation, reward, terminated, truncated, info = result
+        if lane.state is not None:
+            lane.add(recording.pack_state(observation), packed + recording.pack_results(reward, info) + probabilities)
+            if terminated or truncated:
+                flags, length = (bool(terminated), bool(truncated)), lane.length if lane.whole else None
+                lane.finish(lane.judge(Step(observation, action, result[1], *flags, info, length)), ended=True)  # type: ignore[arg-type]
+        elif not (terminated or truncated):  # the environment has reset itself, or a step went unseen
+            lane.start(recording.pack_state(observation), whole=lane.ended)
+        return result
+
+    def close(self) -> None:
+        self.recording.close()
+        super().close()
+
+
+class VectorRecorder(_Records, VectorWrapper):
+    """A `Recorder` for a vector environment, in any autoreset mode."""
+
+    def __init__(self, env: VectorEnv, to: Destination, fatal: Fatal | None = None, **options: Unpack[Options]) -> None:
+        super().__init__(env)
+        spaces = env.single_observation_space, env.single_action_space
+        self.recording = Recording(*spaces, to=to, fatal=fatal, **options)
+        self._lanes = Lanes(self.recording, env.num_envs)
+        self._probabilities: list[bytes] | None = None
+        # The attribute comes first: vector environments of one class share, and overwrite, their metadata.
+        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+        if mode is None:
+            raise ValueError("the environment does not say when it resets: set its metadata['autoreset_mode']")
+        self._mode = AutoresetMode(mode)
+        # Without shared memory, the workers of an AsyncVectorEnv still owe their automatic reset after a manual one.
+        unshared = isinstance(env.unwrapped, AsyncVectorEnv) and not env.unwrapped.shared_memory
+        self._may_reset_twice = unshared and self._mode is AutoresetMode.NEXT_STEP
+        self._just_ended = np.zeros(env.num_envs, bool)
+
+    def set_probabilities(self, probabilities: Any) -> None:
+        """Log, with the next step, a row of action probabilities for each environment."""
+        self._probabilities = self._lanes.pack_probabilities(probabilities)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        mask = (options or {}).get("reset_mask")  # first, since the environment removes it
+        observations, infos = self.env.reset(seed=seed, options=options)
+        self._lanes.start(observations, mask)
+        return observations, infos
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        packed = self._lanes.pack_actions(actions)
+        probabilities, self._probabilities = self._probabilities, None
+        try:
+            observations, rewards, terminated, truncated, infos = result = self.env.step(actions)
+        except BaseException:
+            self._lanes.abandon()
+            raise
+        if self._may_reset_twice:
+            done = terminated | truncated
+            for i in np.flatnonzero(self._just_ended & (rewards == 0) & ~done):
+                self._lanes.lanes[i].finish("truncated", ended=True)
+            self._just_ended = done
+        results = Results(observations, rewards, terminated, truncated, lambda i: _info_of(infos, i))
+        if self._mode is AutoresetMode.SAME_STEP:
+            results.final = lambda i: _info_of(infos, i)["final_obs"]
+            results.info = lambda i: _info_of(infos, i, final=terminated[i] or truncated[i])
+        self._lanes.step(actions, packed, probabilities, results)
+        return result
+
+    def close(self, **kwargs: Any) -> None:
+        if hasattr(self, "recording"):  # Gymnasium also closes a wrapper whose constructor raised
+            self.recording.close()
+            self.env.close(**kwargs)
+
+
+def _info_of(infos: Any, index: int, final: bool = False) -> Mapping[str, Any]:
+    """Return one environment's info, from a dictionary of arrays with masks or from a list."""
+    if not isinstance(infos, Mapping):
+        return infos[index]["final_info"] if final else infos[index]  # type: ignore[no-any-return]
+    if final:
+        return _info_of(infos.get("final_info", {}), index)
+    return {
+        key: _info_of(values, index) if isinstance(values, Mapping) else values[index]
+        for key, values in infos.items()
+        if (infos[f"_{key}"][index] if f"_{key}" in infos else not str(key).startswith("_") and _is_batch(values))
+    }
+
+
+def _is_batch(values: Any) -> bool:
+    return isinstance(values, Mapping | list) or np.ndim(values) > 0

@@ -1,0 +1,227 @@
+"""What every recorder shares: lanes of episodes that end up in a file or on a server."""
+
+import math
+import os
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+
+from brink import batch, spaces
+from brink.batch import End, Floats, Mode
+from brink.client import Model
+from brink.npz import NpzWriter, check_path
+from brink.problems import Problems, log
+from brink.sender import Sender
+from brink.session import Session, Sink
+from brink.spool import SPOOL_BYTES, Spool, creation_settings
+from brink.step import Fatal, Step, check_fatal, verdict
+from brink.track import Layout, Track
+
+Destination = Model | str | os.PathLike[str]
+
+_FLOAT32 = np.dtype(np.float32)
+_pack_float = struct.Struct("f").pack
+
+
+class Options(TypedDict, total=False):
+    """The options that all recorders take. docs/python.md describes them."""
+
+    features: Sequence[str] | None
+    state: Callable[[Any], Any] | None
+    columns: Sequence[str] | Mapping[str, float]
+    agent: str | None
+    mode: Mode
+    settings: Mapping[str, Any] | None
+    flush_interval: float
+    close_timeout: float
+    spool: str | os.PathLike[str] | None
+    spool_bytes: int
+
+
+class Recording:
+    """Records the episodes of any number of environments, each in a lane. Only the constructor raises.
+
+    Nothing is opened before the first episode starts. A copy made by fork or pickle opens its own file or producer.
+    """
+
+    def __init__(
+        self,
+        observation_space: Any,
+        action_space: Any,
+        *,
+        to: Destination,
+        fatal: Fatal | None,
+        features: Sequence[str] | None = None,
+        state: Callable[[Any], Any] | None = None,
+        columns: Sequence[str] | Mapping[str, float] = (),
+        agent: str | None = None,
+        mode: Mode = "learn",
+        settings: Mapping[str, Any] | None = None,
+        flush_interval: float = 0.25,
+        close_timeout: float = 10,
+        spool: str | os.PathLike[str] | None = None,
+        spool_bytes: int = SPOOL_BYTES,
+    ) -> None:
+        self.fatal, self.derive = check_fatal(fatal), state
+        if state is not None and features is None:
+            raise ValueError("state= needs features=, the names of the values that it returns")
+        names = spaces.check_features(features or ()) if state else spaces.name_features(observation_space, features)
+        self.defaults = _column_defaults(columns)
+        self.layout = _layout(names, action_space, list(self.defaults))
+        self.problems = Problems()
+        if not 0 < flush_interval < math.inf:
+            raise ValueError(f"flush_interval must be a positive number of seconds, not {flush_interval!r}")
+        self._interval, self._close_timeout = flush_interval, close_timeout
+        self._agent, self._mode = agent and batch.check_name("agent", agent), batch.check_mode(mode)
+        if not isinstance(to, Model) and (agent or settings or mode != "learn"):
+            raise ValueError("agent, mode and settings are for a server: a file does not keep them")
+        self._to = to if isinstance(to, Model) else check_path(to)
+        self._settings = creation_settings(names, self.layout.columns, settings)
+        self._spool = Spool(spool, spool_bytes)
+        self._session: Session | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_session": None, "problems": Problems()}
+
+    @property
+    def path(self) -> Path | None:
+        """The file that this process writes, once it has recorded something."""
+        sink = self._session and self._session.sink
+        return sink.path if isinstance(sink, NpzWriter) else None
+
+    def flush(self, timeout: float = 60) -> bool:
+        """Hand over every step so far, and return whether the server or the disk has them all."""
+        return self._session.flush(timeout) if self._session and self._session.live else True
+
+    def close(self) -> None:
+        """End the open episodes as truncated, and finish the file or the sending."""
+        if self._session and self._session.live:
+            self._session.close()
+
+    def session(self) -> Session:
+        if self._session is None or not self._session.live:
+            if self._session is not None:
+                self.problems = Problems()
+            self._session = Session(self, self._sink(), self.layout, self._interval, self.problems)
+        return self._session
+
+    def _sink(self) -> Sink:
+        if isinstance(self._to, Model):
+            options = self._agent, self._mode, self._close_timeout
+            return Sender(self._to, self._settings, self._spool, self.problems, *options)
+        return NpzWriter(self._to, self.layout.features)
+
+    def pack_state(self, observation: Any) -> bytes:
+        return self._pack("an observation", observation, len(self.layout.features), self.derive)
+
+    def pack_action(self, action: Any) -> bytes:
+        return self._pack("an action", action, self.layout.action_width) if self.layout.action_width else b""
+
+    def pack_probabilities(self, probabilities: Any) -> bytes:
+        if self.layout.choices:
+            return self._pack("a row of action probabilities", probabilities, self.layout.choices)
+        self.problems.report("probabilities", "probabilities are left out: they need a Discrete action space")
+        return b""
+
+    def pack_results(self, reward: Any, info: Mapping[str, Any]) -> bytes:
+        if not self.defaults:
+            return _pack_number(reward)
+        values = [reward, *(info.get(name, default) for name, default in self.defaults.items())]
+        return b"".join(map(_pack_number, values))
+
+    def _pack(self, what: str, value: Any, width: int, derive: Callable[[Any], Any] | None = None) -> bytes:
+        """Copy a value, since environments reuse their buffers. One that is unreadable becomes NaN."""
+        try:
+            value = derive(value) if derive else value
+            row = value if type(value) is np.ndarray and value.dtype is _FLOAT32 else spaces.flatten(value)
+            if row.size != width:
+                raise ValueError(f"it has {row.size} values, not {width}")
+            return row.tobytes()
+        except Exception as error:
+            self.problems.report(what, f"{what} cannot be recorded: {error}", trace=derive is not None)
+            return _pack_float(math.nan) * width
+
+
+class Lane:
+    """The episodes of one environment, one after another."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording = recording
+        self.state: bytes | None = None  # packed; None between episodes
+        self.length = 0
+        self.whole = True  # whether `length` counts from the episode's true start
+        self.ended = False  # whether the environment has ended its episode, so that a reset comes next
+        self._session: Session | None = None
+        self._track: Track | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_session": None, "_track": None}
+
+    def start(self, state: bytes, whole: bool = True) -> None:
+        """Start an episode. One that is still open was cut short, and so is truncated."""
+        self.finish("truncated")
+        self.state, self.length, self.whole = state, 0, whole
+
+    def add(self, state: bytes, rest: bytes) -> None:
+        """Add a step to the open episode: the state that it led to, and the rest of its row."""
+        self._live_track().rows.append(state + rest)
+        self.state = state
+        self.length += 1
+
+    def judge(self, step: Step) -> End:
+        try:
+            return verdict(self.recording.fatal, step)
+        except Exception as error:
+            message = f"fatal= raised {error!r}, so the episode is logged as truncated and NO FAILURE IS RECORDED"
+            self.recording.problems.report("fatal", message, trace=True)
+            return "truncated"
+
+    def finish(self, end: End, ended: bool = False) -> None:
+        """Close the open episode, if there is one. `ended` says that the environment itself ended it."""
+        if end == "fatal":
+            self._live_track()  # a failure counts even if no step led to it
+        if self._track is not None:
+            self._track.end = end
+        self.state, self._track, self.ended = None, None, ended
+
+    def _live_track(self) -> Track:
+        if self._track is None or self._session is None or not self._session.live:
+            assert self.state is not None
+            self._session = self.recording.session()
+            self._track = self._session.start(unpack(self.state))
+        return self._track
+
+
+def unpack(row: bytes) -> Floats:
+    return np.frombuffer(row, np.float32)
+
+
+def _pack_number(value: Any) -> bytes:
+    try:
+        return _pack_float(value.item() if isinstance(value, np.ndarray) else value)
+    except (struct.error, OverflowError, TypeError, ValueError):
+        return _pack_float(math.nan)
+
+
+def _column_defaults(columns: Sequence[str] | Mapping[str, float]) -> dict[str, float]:
+    names = batch.check_columns(columns)
+    return {name: float(columns[name]) if isinstance(columns, Mapping) else math.nan for name in names}
+
+
+def _layout(features: list[str], action_space: Any, columns: list[str]) -> Layout:
+    from gymnasium.spaces import Discrete
+
+    if isinstance(action_space, Discrete):
+        choices = int(action_space.n) if action_space.n <= batch.MAX_WIDTH else 0
+        return Layout(features, 1, columns, choices, int(action_space.start))
+    try:
+        width = len(spaces.feature_names(action_space))
+    except ValueError:
+        width = 0
+    if not 0 < width <= batch.MAX_WIDTH:
+        log.warning("brink: actions are not recorded, as they are no row of at most %d numbers", batch.MAX_WIDTH)
+        width = 0
+    return Layout(features, width, columns)

@@ -1,0 +1,86 @@
+"""The background half of a recording, in one process: it cuts the tracks at intervals and feeds a sink."""
+
+import itertools
+import threading
+import weakref
+from collections import deque
+from collections.abc import Sequence
+from typing import Protocol
+
+from brink import batch, exits
+from brink.batch import Floats, Segment
+from brink.problems import Problems, log
+from brink.track import Layout, Track
+
+
+class Sink(Protocol):
+    def write(self, segments: Sequence[Segment]) -> None:
+        """Take a batch, or raise OSError and take none of it."""
+
+    def flush(self, timeout: float) -> bool: ...
+
+    def close(self) -> None: ...
+
+
+class Session:
+    def __init__(self, owner: object, sink: Sink, layout: Layout, interval: float, problems: Problems) -> None:
+        self.sink = sink
+        self.live = True  # False once closed, and in a forked child
+        self._owner = weakref.ref(owner)
+        self._layout, self._interval, self._problems = layout, interval, problems
+        self._numbers = itertools.count()
+        self._started: deque[Track] = deque()
+        self._tracks: list[Track] = []
+        self._lock = threading.Lock()  # guards _tracks and the sink
+        self._closed = threading.Event()
+        exits.watch(self)
+        threading.Thread(target=self._run, name="brink-recorder", daemon=True).start()
+
+    def start(self, state: Floats) -> Track:
+        track = Track(state, self._layout, self._numbers, self._problems)
+        self._started.append(track)
+        return track
+
+    def flush(self, timeout: float) -> bool:
+        with exits.uninterrupted(), self._lock:
+            if self.live:
+                self._cut()
+        return self.sink.flush(timeout)
+
+    def close(self) -> None:
+        with exits.uninterrupted(), self._lock:
+            if not self.live:
+                return
+            self.live = False
+            self._closed.set()
+            try:
+                self._cut(closing=True)
+                self.sink.close()
+            except Exception as error:
+                self._problems.report("close", f"the recording could not be finished: {error}", trace=True)
+            exits.forget(self)
+            if lost := self._problems.counts["lost steps"]:
+                log.error("brink: this recording lost %d steps; the messages above say why", lost)
+
+    def disown(self) -> None:
+        self.live = False
+
+    def _run(self) -> None:
+        while not self._closed.wait(self._interval):
+            if self._owner() is None:
+                self.close()
+            with self._lock:
+                if self.live:
+                    self._cut()
+
+    def _cut(self, closing: bool = False) -> None:
+        tracks = self._tracks + [self._started.popleft() for _ in range(len(self._started))]
+        ends = [track.end or ("truncated" if closing else None) for track in tracks]
+        self._tracks = [track for track, end in zip(tracks, ends, strict=True) if end is None]
+        segments = (segment for track, end in zip(tracks, ends, strict=True) for segment in track.cut(end))
+        for group in batch.grouped(segments):
+            try:
+                self.sink.write(group)
+            except OSError as error:
+                self._problems.counts["lost steps"] += sum(segment.steps for segment in group)
+                self._problems.report("write", f"STEPS ARE BEING LOST: {error}")

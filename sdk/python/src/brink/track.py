@@ -1,0 +1,135 @@
+"""One episode on its way from the training loop, as packed rows, to checked segments."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from brink.batch import End, Floats, Segment, are_probabilities
+from brink.problems import Problems
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A step's row of float32: the next state, the action, the reward, the columns and perhaps probabilities."""
+
+    features: list[str]
+    action_width: int  # 0 where actions are not logged
+    columns: list[str]
+    choices: int = 0  # of a discrete action
+    first_choice: int = 0  # logged actions count from it, so that they index the probabilities
+
+    @property
+    def reward_at(self) -> int:
+        return len(self.features) + self.action_width
+
+    @property
+    def width(self) -> int:
+        """Of a row without probabilities."""
+        return self.reward_at + 1 + len(self.columns)
+
+
+class Track:
+    """The training thread appends to `rows` and at last sets `end`; one other thread calls `cut`.
+
+    Each list operation used here is atomic, so recording a step takes no lock.
+    """
+
+    def __init__(self, state: Floats, layout: Layout, numbers: Iterator[int], problems: Problems) -> None:
+        self.rows: list[bytes] = []
+        self.end: End | None = None
+        self._layout, self._numbers, self._problems = layout, numbers, problems
+        self._state = state  # where the first uncut row starts from
+        # The unbroken piece of the episode that was logged last. After a gap, the next piece is an episode of its own.
+        self._piece: Segment | None = None
+        self._broken = True
+
+    def cut(self, end: End | None) -> list[Segment]:
+        """Take the rows so far. Read `end` before the call, so that no row can come after it."""
+        rows = self.rows[:]
+        del self.rows[: len(rows)]
+        segments: list[Segment] = []
+        for _, alike in itertools.groupby(rows, len):
+            same = list(alike)
+            segments += self._segments(np.frombuffer(b"".join(same), np.float32).reshape(len(same), -1))
+        if end is not None and self._piece is not None:
+            # If the last steps were unusable, this puts the verdict on the last state that is known.
+            segments += self._finish(end, segments)
+        elif end == "fatal" and np.isfinite(self._state).all():
+            segments.append(Segment(str(next(self._numbers)), 0, self._state[None], end=end))
+        return segments
+
+    def _finish(self, end: End, unsent: list[Segment]) -> list[Segment]:
+        """End the last piece in place if it is still at hand, and otherwise by a segment without steps."""
+        assert self._piece is not None
+        if unsent and unsent[-1] is self._piece:
+            self._piece.end = end
+            return []
+        closing = self._piece.part(self._piece.steps, self._piece.steps)
+        return [Segment(closing.episode, closing.first_step, closing.states, end=end)]
+
+    def _segments(self, table: Floats) -> list[Segment]:
+        layout = self._layout
+        states = np.concatenate([self._state[None], table[:, : len(layout.features)]])
+        segments: list[Segment] = []
+        for start, stop, known in self._runs(table, states):
+            if not known[0]:
+                self._report_gap(table[start], stop - start)
+                self._broken = True
+                continue
+            if self._broken:
+                segments += self._finish("truncated", segments) if self._piece else []
+            before = None if self._broken else self._piece
+            rows = table[start:stop]
+            actions = rows[:, len(layout.features) : layout.reward_at]
+            self._piece = Segment(
+                episode=before.episode if before else str(next(self._numbers)),
+                first_step=before.first_step + before.steps if before else 0,
+                states=states[start : stop + 1],
+                actions=actions - np.float32(layout.first_choice) if layout.action_width else None,
+                probabilities=rows[:, layout.width :] if known[1] else None,
+                rewards=rows[:, layout.reward_at],
+                columns={
+                    name: rows[:, layout.reward_at + 1 + i] for i, name in enumerate(layout.columns) if known[2 + i]
+                },
+            )
+            self._broken = False
+            segments.append(self._piece)
+        self._state = states[-1]
+        return segments
+
+    def _runs(self, table: Floats, states: Floats) -> Iterator[tuple[int, int, list[bool]]]:
+        """Yield the runs of rows that agree in what is usable: the step itself, its probabilities and each column."""
+        layout, finite = self._layout, np.isfinite(table)
+        has_probabilities = table.shape[1] > layout.width
+        if not has_probabilities and finite.all() and np.isfinite(self._state).all():
+            yield 0, len(table), [True, False] + [True] * len(layout.columns)
+            return
+        step = finite[:, : layout.reward_at + 1].all(axis=1) & np.isfinite(states[:-1]).all(axis=1)
+        proper = are_probabilities(table[:, layout.width :])
+        columns = finite[:, layout.reward_at + 1 : layout.width]
+        if has_probabilities and not proper[step].all():
+            message = "action probabilities that are negative or do not sum to 1 are left out: pass no logits"
+            self._problems.report("probabilities", message)
+        for name in itertools.compress(layout.columns, ~columns[step].all(axis=0)):
+            message = (
+                f"info[{name!r}] is missing or not a finite number at some steps, which are logged without it. "
+                f"If a missing value means 0, pass columns={{{name!r}: 0}}"
+            )
+            self._problems.report(f"column {name}", message)
+        known = np.column_stack([step, proper, columns])
+        changes = np.flatnonzero((known[1:] != known[:-1]).any(axis=1)) + 1
+        for start, stop in itertools.pairwise([0, *changes.tolist(), len(table)]):
+            yield start, stop, known[start].tolist()
+
+    def _report_gap(self, row: Floats, steps: int) -> None:
+        layout = self._layout
+        names = [*(f"feature {name!r}" for name in layout.features), *["the action"] * layout.action_width]
+        faults = itertools.compress([*names, "the reward"], ~np.isfinite(row))
+        self._problems.counts["lost steps"] += steps
+        self._problems.report(
+            "not finite",
+            f"{next(faults, 'an observation')} is NaN, infinite or unreadable. "
+            "The steps that touch it are left out, and the episode is split there",
+        )

@@ -1,0 +1,122 @@
+"""Recording to a file: its name, its memory, and what is left when the process ends."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import brink_episodes
+import numpy as np
+import pytest
+from brink_episodes import Counter, crashed, play, read
+
+import brink
+from brink import batch
+
+PRELUDE = """
+import multiprocessing, os, signal, sys
+import brink
+from brink_episodes import Counter, crashed, play
+
+def recorder():
+    return brink.gym.Recorder(Counter(), to="run.npz", fatal=crashed, flush_interval=600)
+"""
+
+
+def script(folder, body):
+    (folder / "script.py").write_text(PRELUDE + body)
+    return python(folder, "script.py")
+
+
+def python(folder, *arguments):
+    paths = [Path(brink.__file__).parent.parent, Path(brink_episodes.__file__).parent]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
+    return subprocess.run(
+        [sys.executable, *arguments], cwd=folder, env=env, capture_output=True, text=True, timeout=300
+    )
+
+
+def steps_in(folder):
+    assert not list(folder.glob("*.partial"))
+    return sorted(int(np.load(path)["episode_lengths"].sum()) for path in folder.glob("*.npz"))
+
+
+def test_import_is_light_and_gym_loads_on_first_use(tmp_path):
+    code = "import brink, sys; assert not {'gymnasium', 'torch', 'h5py'} & set(sys.modules); brink.gym.Recorder"
+    assert python(tmp_path, "-c", code).stderr == ""
+
+
+def test_a_rerun_keeps_the_earlier_log(tmp_path, caplog):
+    for steps in (3, 4):
+        with brink.gym.Recorder(Counter(), to=tmp_path / "run.npz", fatal=crashed) as env:
+            play(env, steps)
+    assert len(read(tmp_path / "run.npz")[0]["rewards"]) == 3
+    assert env.path == tmp_path / "run-2.npz" and str(env.path) in caplog.text
+    assert steps_in(tmp_path) == [3, 4]
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [("pass", 0), ("raise RuntimeError", 1), ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM)],
+)
+def test_is_written_when_the_process_ends_without_close(ending, code, tmp_path):
+    done = script(tmp_path, f"env = recorder()\nplay(env, 20)\n{ending}")
+    assert done.returncode == code
+    assert steps_in(tmp_path) == [20]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_workers_that_share_a_recorder_each_write_their_own_steps(method, tmp_path):
+    done = script(
+        tmp_path,
+        f"""
+if __name__ == "__main__":
+    env = recorder()
+    play(env, 5)
+    workers = [multiprocessing.get_context({method!r}).Process(target=play, args=(env, n)) for n in (10, 11, 12)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+""",
+    )
+    assert done.returncode == 0 and "Traceback" not in done.stderr
+    assert steps_in(tmp_path) == [5, 10, 11, 12]
+
+
+def test_a_pool_that_terminates_its_workers_loses_nothing(tmp_path):
+    body = """
+kept = []
+def work(steps):
+    kept.append(recorder())
+    play(kept[-1], steps)
+
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    pool.map(work, [7, 8, 9])
+"""
+    assert script(tmp_path, body).returncode == 0
+    assert steps_in(tmp_path) == [7, 8, 9]
+
+
+def test_a_killed_recording_is_recovered_up_to_its_torn_end(tmp_path):
+    script(tmp_path, "env = recorder()\nfor n in (9, 4):\n    play(env, n), env.flush()\nos.kill(os.getpid(), 9)")
+    partial = tmp_path / "run.npz.partial"
+    partial.write_bytes(partial.read_bytes()[:-5])
+    assert python(tmp_path, "-m", "brink", "recover", partial.name).stdout == "run.npz\n"
+    assert [(len(episode["rewards"]), episode["end"]) for episode in read(tmp_path / "run.npz")] == [(6, 1), (3, 0)]
+    refused = python(tmp_path, "-m", "brink", "recover", "run.npz")
+    assert refused.returncode == 1 and "not an unfinished recording" in refused.stderr
+
+
+def test_a_long_episode_is_cut_into_batches_that_decode_to_it():
+    random = np.random.default_rng(0)
+    states, rewards = random.random((50_001, 8), np.float32), random.random(50_000, np.float32)
+    whole = batch.Segment("e", 7, states, rewards=rewards, columns={"coût": -rewards}, end="fatal")
+    encoded = [batch.encode(group, "p", 1) for group in batch.grouped([whole])]
+    parts = [part for data in encoded for part in batch.decode(data)]
+    assert len(parts) > 3 and max(map(len, encoded)) < 1.01 * batch.BATCH_BYTES
+    assert [part.end for part in parts] == [None] * (len(parts) - 1) + ["fatal"]
+    for part in parts:
+        np.testing.assert_array_equal(part.states, states[part.first_step - 7 :][: part.steps + 1])
+    np.testing.assert_array_equal(np.concatenate([part.columns["coût"] for part in parts]), -rewards)

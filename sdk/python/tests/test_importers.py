@@ -1,0 +1,115 @@
+import math
+
+import h5py
+import minari
+import numpy as np
+import pytest
+from brink_episodes import FATAL, TRUNCATED, assert_both_ends, assert_same, crashed, play, read, witnessed
+
+import brink
+from brink.importers import Episode, from_d4rl, from_episodes, from_minari
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out" / "log.npz"
+
+
+@pytest.fixture(scope="module")
+def episodes():
+    env = witnessed()
+    play(env, 400)
+    assert_both_ends(env.episodes)
+    return env.episodes
+
+
+@pytest.fixture(params=[1, 7, 1 << 15])
+def block_rows(request, monkeypatch):
+    monkeypatch.setattr(brink.importers.rows, "BLOCK_ROWS", request.param)
+
+
+def write_d4rl(path, episodes, without=()):
+    def flags(end):
+        return [[False] * (len(e["rewards"]) - 1) + [e["end"] == end] for e in episodes]
+
+    tables = {
+        "observations": [e["states"][:-1] for e in episodes],
+        "next_observations": [e["states"][1:] for e in episodes],
+        "actions": [e["actions"] for e in episodes],
+        "rewards": [e["rewards"] for e in episodes],
+        "terminals": flags(FATAL),
+        "timeouts": flags(TRUNCATED),
+        "infos/cost": [range(len(e["rewards"])) for e in episodes],
+    }
+    with h5py.File(path, "w") as file:
+        file["metadata/algorithm"] = "random"
+        for name in tables.keys() - set(without):
+            file.create_dataset(name, data=np.concatenate(tables[name]), compression="gzip")
+    return path
+
+
+def a_state_early(episodes):
+    cut = [e | {name: e[name][:-1] for name in ("states", "actions", "rewards")} for e in episodes]
+    return [episode for episode in cut if episode["rewards"]]
+
+
+def test_d4rl(episodes, block_rows, tmp_path, out):
+    imported = from_d4rl(write_d4rl(tmp_path / "d.hdf5", episodes), out, crashed, columns=["cost"])
+    assert_same(read(out), episodes)
+    assert all(e["column_cost"].tolist() == list(range(len(e["rewards"]))) for e in read(out))
+    failures = sum(episode["end"] == FATAL for episode in episodes)
+    assert imported == brink.importers.Imported(400, len(episodes), failures, out)
+
+
+def test_d4rl_without_next_observations_makes_no_step_across_a_reset(episodes, block_rows, tmp_path, out, caplog):
+    from_d4rl(write_d4rl(tmp_path / "d.hdf5", episodes, ["next_observations"]), out, crashed)
+    assert_same(read(out), a_state_early(episodes))
+    assert "a state early" in caplog.text
+
+
+@pytest.mark.parametrize("has_next", [True, False])
+def test_d4rl_without_timeouts_needs_the_time_limit(has_next, episodes, block_rows, tmp_path, out):
+    path = write_d4rl(tmp_path / "d.hdf5", episodes, ["timeouts"] + ["next_observations"] * (not has_next))
+    with pytest.raises(ValueError, match="max_episode_steps"):
+        from_d4rl(path, out, crashed)
+    from_d4rl(path, out, crashed, max_episode_steps=20)
+    expected = [e | {"end": TRUNCATED} if len(e["rewards"]) == 20 else e for e in episodes]
+    assert_same(read(out), expected if has_next else a_state_early(expected))
+
+
+def test_d4rl_is_cut_where_a_row_does_not_lead_to_the_next(episodes, block_rows, tmp_path, out, caplog):
+    from_d4rl(write_d4rl(tmp_path / "d.hdf5", episodes, ["timeouts"]), out, crashed, max_episode_steps=math.inf)
+    assert_same(read(out), episodes)
+    assert "unflagged rows" in caplog.text
+
+
+def test_a_faulty_d4rl_file_is_named_and_leaves_nothing(episodes, tmp_path, out):
+    path = write_d4rl(tmp_path / "d.hdf5", episodes)
+    with h5py.File(path, "a") as file:
+        file["next_observations"][len(episodes[0]["rewards"]) + 2, 1] = np.nan
+    with pytest.raises(ValueError, match=r"episode 1, step 3: observations \(feature 'obs_1'\)"):
+        from_d4rl(path, out, crashed)
+    with pytest.raises(ValueError, match="no dataset 'terminals'"):
+        from_d4rl(write_d4rl(path, episodes, ["terminals"]), out, crashed)
+    with pytest.raises(TypeError, match="never guesses"):
+        from_d4rl(path, out)
+    assert not list(out.parent.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+def test_minari(data_format, tmp_path, out, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    witness = witnessed("LunarLanderContinuous-v3")
+    collector = minari.DataCollector(witness, data_format=data_format)
+    play(collector, 600)
+    collector.create_dataset("lander/random-v0")
+    from_minari("lander/random-v0", out, crashed)
+    assert_same(read(out), witness.episodes)
+
+
+def test_episodes_need_their_final_observation(out):
+    with pytest.raises(ValueError, match="episode 0 has 3 rewards.*after the last step"):
+        from_episodes([Episode([0, 1, 2], "fatal", rewards=[0, 0, -1])], out)
+    from_episodes([Episode([0, 1, 2], "fatal")], out, features=["x"])
+    assert read(out)[0]["states"].tolist() == [[0], [1], [2]]
