@@ -1,0 +1,155 @@
+// Package bus is all that Brink keeps in NATS JetStream: the registry of
+// models, each model's stream of batches and stream of alerts, and the
+// checkpoints of trimmed models. It is the truth from which the rest is derived.
+//
+// Streams are read by sequence, with no consumer, so a reader's place is only
+// ever what it has committed itself. Small notices wake readers up and spread
+// each stage's progress; a lost notice costs time and nothing else.
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// callTimeout bounds one request to NATS.
+const callTimeout = 5 * time.Second
+
+var (
+	// ErrUnavailable wraps a failure of NATS that may pass.
+	ErrUnavailable = errors.New("NATS is unavailable")
+	// ErrFull means that a write was refused for lack of room.
+	ErrFull = errors.New("the stream or its disk is full")
+	// ErrNoStream means that a model's stream does not exist: the model was
+	// deleted, or NATS has lost it.
+	ErrNoStream = errors.New("the model's stream is missing from NATS")
+)
+
+// Options shape the streams that a Bus creates.
+type Options struct {
+	Replicas int   // copies of each stream in a cluster; 0 means 1
+	MaxBytes int64 // of each model's stream of batches; 0 means the server's limit
+	// Room, if set, is asked before each batch is written, and may refuse it.
+	Room func() error
+}
+
+// A Bus is safe for concurrent use.
+type Bus struct {
+	conn    *nats.Conn
+	js      jetstream.JetStream
+	bucket  jetstream.KeyValue
+	options Options
+	log     *slog.Logger
+
+	// fetches bounds the bytes on their way to this connection, which the
+	// server would otherwise close as a slow consumer.
+	fetches chan struct{}
+
+	refreshing chan struct{} // a lock on the next two fields
+	read       Anchor        // the last entry read from the registry's stream
+	entries    map[string]Record
+	registry   atomic.Pointer[registry]
+	outdated   Signal // another process has written to the registry
+	changed    Signal
+
+	storeDownAt atomic.Int64 // Unix nanoseconds
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Open creates the registry if need be, reads it, and follows it until Close.
+// The connection stays the caller's.
+func Open(ctx context.Context, conn *nats.Conn, options Options, log *slog.Logger) (*Bus, error) {
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(callTimeout))
+	if err != nil {
+		return nil, err
+	}
+	options.Replicas = max(options.Replicas, 1)
+	b := &Bus{
+		conn: conn, js: js, options: options, log: log,
+		fetches: make(chan struct{}, 4), refreshing: make(chan struct{}, 1), entries: map[string]Record{},
+	}
+	b.registry.Store(&registry{})
+	if err := b.openBucket(ctx); err != nil {
+		return nil, err
+	}
+	if err := b.Refresh(ctx); err != nil {
+		return nil, err
+	}
+	notices, err := conn.Subscribe(noticeSubject, b.hear)
+	if err != nil {
+		return nil, classify(err)
+	}
+	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
+	b.running.Go(func() {
+		defer notices.Unsubscribe() //nolint:errcheck // the connection may be closed already
+		b.followRegistry(ctx)
+	})
+	return b, nil
+}
+
+// Close stops following the registry.
+func (b *Bus) Close() {
+	b.stop()
+	b.running.Wait()
+}
+
+// Connected returns an error while there is no connection to NATS.
+func (b *Bus) Connected() error {
+	if !b.conn.IsConnected() {
+		return fmt.Errorf("%w: not connected", ErrUnavailable)
+	}
+	return nil
+}
+
+// call runs one request under the timeout, and classifies its error.
+func (b *Bus) call(ctx context.Context, request func(context.Context) error) error {
+	if err := b.Connected(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return classify(request(ctx))
+}
+
+// The JetStream errors that mean a lack of room, which nats.go has no names for.
+const (
+	codeAccountResources = 10002
+	codeInsufficient     = 10023
+	codeStorageExceeded  = 10047
+	codeStoreFailed      = 10077 // as for a stream at its limit
+)
+
+func classify(err error) error {
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		switch refusal.ErrorCode {
+		case jetstream.JSErrCodeStreamNotFound:
+			return ErrNoStream
+		case codeAccountResources, codeInsufficient, codeStorageExceeded:
+			return fmt.Errorf("%w: %s", ErrFull, refusal.Description)
+		case codeStoreFailed:
+			if lacksRoom(refusal.Description) {
+				return fmt.Errorf("%w: %s", ErrFull, refusal.Description)
+			}
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return nil
+}
+
+// lacksRoom tells a full store from one that is closing, which shares its code.
+func lacksRoom(description string) bool {
+	return strings.Contains(description, "maximum") || strings.Contains(description, "no space left")
+}

@@ -1,0 +1,112 @@
+package bus
+
+import (
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/brink-rl/brink/internal/wire"
+)
+
+// A Stage is a step that a batch passes through.
+type Stage uint8
+
+const (
+	Ingest Stage = iota
+	Graph
+	Risk
+	stages
+)
+
+// The notices that report no stage's position.
+const (
+	noticeAlert = stages + iota
+	noticeRegistry
+	noticeStoreDown
+)
+
+const (
+	noticeSubject = "brink.notices"
+	noticeFormat  = 1
+)
+
+// Progress is what this process has heard of how far each stage has come with one model.
+type Progress struct {
+	// Work is notified when the stream grows or the model's record changes.
+	Work Signal
+	// Alerted is notified when an alert has been published.
+	Alerted Signal
+
+	mu    sync.Mutex
+	at    [stages]uint64
+	heard [stages]bool
+}
+
+// Positions returns the last position that each stage has passed. None is ahead of the stage before it.
+func (p *Progress) Positions() (ingest, graph, risk uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	ingest = max(p.at[Ingest], p.at[Graph])
+	return ingest, p.at[Graph], min(p.at[Risk], p.at[Graph])
+}
+
+// Observe records where a stage is. Positions fall when a store loses data.
+func (p *Progress) Observe(stage Stage, position uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.at[stage], p.heard[stage] = position, true
+}
+
+// grow records an acknowledged position. Replicas' notices may come out of order.
+func (p *Progress) grow(position uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.at[Ingest] = max(p.at[Ingest], position)
+	for stage := Graph; stage < stages; stage++ {
+		if !p.heard[stage] {
+			// A silent stage is charged only with what has come since this process started.
+			p.at[stage], p.heard[stage] = position-1, true
+		}
+	}
+	p.Work.Notify()
+}
+
+// Announce tells every process where a stage is with a model.
+func (b *Bus) Announce(stage Stage, id string, position uint64) { b.announce(stage, id, position) }
+
+// AnnounceStoreDown tells every process that the journals cannot be reached.
+func (b *Bus) AnnounceStoreDown() { b.announce(noticeStoreDown, "", 0) }
+
+// StoreDown reports whether some process has said so in the last few seconds.
+func (b *Bus) StoreDown() bool { return time.Since(time.Unix(0, b.storeDownAt.Load())) < 5*time.Second }
+
+func (b *Bus) announce(kind Stage, id string, position uint64) {
+	w := wire.Writer{noticeFormat, uint8(kind)}
+	w.Text(id)
+	w.U64(position)
+	if b.conn.IsConnected() {
+		_ = b.conn.Publish(noticeSubject, w) // whoever misses it polls
+	}
+}
+
+func (b *Bus) hear(notice *nats.Msg) {
+	r := wire.NewReader(notice.Data)
+	format, kind, id, position := r.U8(), Stage(r.U8()), r.Text(), r.U64()
+	if r.Err() != nil || format != noticeFormat {
+		return
+	}
+	switch m := b.ByID(id); {
+	case kind == noticeRegistry:
+		b.outdated.Notify()
+	case kind == noticeStoreDown:
+		b.storeDownAt.Store(time.Now().UnixNano())
+	case m == nil:
+	case kind == noticeAlert:
+		m.Alerted.Notify()
+	case kind == Ingest:
+		m.grow(position)
+	case kind < stages:
+		m.Observe(kind, position)
+	}
+}
