@@ -17,6 +17,7 @@ import (
 	"github.com/brink-rl/brink/internal/console"
 	"github.com/brink-rl/brink/internal/environment"
 	"github.com/brink-rl/brink/internal/train"
+	"github.com/brink-rl/brink/pkg/client"
 )
 
 func init() { commands = append(commands, newTrainCommand) }
@@ -27,6 +28,8 @@ type trainFlags struct {
 	iterations int
 	evaluate   int
 	timeout    time.Duration
+	record     string
+	fatal      string
 	json       bool
 }
 
@@ -89,8 +92,12 @@ For a choice among n actions, give {"type":"discrete","n":3}; each action is the
 	flags.Float64Var(&s.Temperature, "temperature", s.Temperature, "experts: multiplies squared distances, so more narrows each rule")
 	flags.BoolVar(&s.Prune, "prune", s.Prune, "experts: replace the lightest rules by the best recent steps")
 	flags.IntVar(&f.evaluate, "evaluate", 20, "episodes, without noise, on which the final policy is scored")
+	flags.StringVar(&f.record, "record", "", "send the training episodes to this `model` on the server at BRINK_URL; needs --fatal")
+	flags.StringVar(&f.fatal, "fatal", "", "the `rule` that says which recorded episodes failed, such as 'terminated && reward <= -100'")
 	flags.DurationVar(&f.timeout, "timeout", time.Minute, "how long COMMAND may take over one answer; 0 waits for ever")
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON")
+	completeWith(cmd, "method", train.MOTO, train.PAPI, train.Experts)
+	completeWith(cmd, "distance", train.Standard, train.Raw, train.Temporal)
 	return cmd
 }
 
@@ -100,6 +107,12 @@ func (f *trainFlags) check(cmd *cobra.Command, argv []string) error {
 	}
 	if f.iterations < 1 || f.evaluate < 1 || f.timeout < 0 {
 		return errors.New("--iterations and --evaluate must be at least 1, and --timeout not negative")
+	}
+	if f.record != "" && f.fatal == "" {
+		return errors.New("--record needs --fatal to say which episodes failed, for example: --fatal 'terminated && length < 500'. If none can fail, give --fatal false")
+	}
+	if f.record == "" && f.fatal != "" {
+		return errors.New("--fatal labels recorded episodes and does not affect training. Add --record MODEL")
 	}
 	for _, name := range []string{"kl", "entropy-step"} {
 		if value, _ := cmd.Flags().GetFloat64(name); value == 0 && cmd.Flags().Changed(name) {
@@ -141,6 +154,11 @@ func (f *trainFlags) run(ctx context.Context, out io.Writer, argv []string) erro
 		return err
 	}
 	defer run.Close()
+	if f.record != "" {
+		if run.Recorder, err = f.recorder(ctx, env); err != nil {
+			return err
+		}
+	}
 
 	result := trainResult{Policy: f.files.Policy}
 	if err = f.iterate(ctx, run, &result.Progress); err == nil {
@@ -159,6 +177,15 @@ func (f *trainFlags) run(ctx context.Context, out io.Writer, argv []string) erro
 		return console.JSON(out, result)
 	}
 	return result.print(out, env.Observation.Features())
+}
+
+func (f *trainFlags) recorder(ctx context.Context, env *environment.Copies) (*train.Recorder, error) {
+	options := client.FromEnvironment()
+	server, err := client.New(options)
+	if err != nil {
+		return nil, err
+	}
+	return train.NewRecorder(ctx, server.Model(f.record), env.Observation, f.fatal, f.settings.Method)
 }
 
 // iterate trains to the last iteration, keeping progress at the last one that was saved.

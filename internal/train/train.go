@@ -38,9 +38,8 @@ type Files struct {
 
 // A Run is one training run, new or resumed.
 type Run struct {
-	// Record, if set, is given each iteration's episodes with the policy that
-	// collected them, before the checkpoint moves past them.
-	Record func(ctx context.Context, iteration int, policy *trained.Policy, episodes []rollout.Episode) error
+	// Recorder, if set, gets each iteration's episodes before the checkpoint moves past them.
+	Recorder *Recorder
 
 	env   *environment.Copies
 	files Files
@@ -149,8 +148,8 @@ func (r *Run) Iterate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.Record != nil {
-		if err := r.Record(ctx, iteration, &s.Policy, episodes); err != nil {
+	if r.Recorder != nil {
+		if err := r.Recorder.record(ctx, iteration, &s.Policy, episodes); err != nil {
 			return err
 		}
 	}

@@ -200,6 +200,7 @@ def test_another_run_does_not_replace_a_checkpoint(tmp_path):
         ("papi", ["--kl", "NaN"], SLIDER, "--kl is NaN"),
         ("papi", ["--kl", 0], SLIDER, "--kl is 0"),
         ("papi", ["--prune"], SLIDER, "has no use for --prune"),
+        ("papi", ["--record", "slider"], SLIDER, "--record needs --fatal"),
         ("papi", ["--method", "ppo"], SLIDER, "must be moto, papi or experts"),
         ("experts", ["--experts", 2], SLIDER, "must be from 3"),
         ("moto", ["--episodes", 2], SLIDER, "MOTO needs at least"),
@@ -209,3 +210,32 @@ def test_refusals(tmp_path, method, flags, env_id, message):
     done = train(tmp_path / "policy.json", method, 1, *flags, env_id=env_id, check=False)
     assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+def record(server, out, model, fatal, *features, check=True):
+    arguments = command(out, "papi", 2, "--record", model, "--fatal", fatal, env_id="CartPole-v1")
+    return server.run(*arguments, *features, env=PATHS, check=check)
+
+
+def test_recorded_episodes_count_once(tmp_path, server, model_name):
+    def status():
+        return server.request("GET", f"/v1/models/{model_name}")[1]
+
+    first, again, names = tmp_path / "first.json", tmp_path / "again.json", ["--features", "x,speed,angle,spin"]
+    record(server, first, model_name, "terminated && angle > 0", *names)
+    record(server, again, model_name, "terminated && angle > 0")  # the same episodes, as after a crash
+    rows = curve(first)
+    wait_until(lambda: status()["duplicates"] == 2, "the model to meet both repeated batches")
+    summary = status()
+    assert summary["features"] == ["x", "speed", "angle", "spin"]
+    assert (summary["transitions"], summary["episodes"]) == (rows[-1]["steps"], sum(row["episodes"] for row in rows))
+    assert 0 < summary["fatal_episodes"] < summary["episodes"]
+
+    other = record(server, tmp_path / "other.json", model_name, "terminated", "--features", "a,b,c,d", check=False)
+    assert other.returncode == 1 and "the model's features are" in other.stderr
+
+
+def test_a_bad_fatal_rule_creates_no_model(tmp_path, server, model_name):
+    done = record(server, tmp_path / "policy.json", model_name, "height < 0", check=False)
+    assert done.returncode == 1 and "--fatal" in done.stderr and "height" in done.stderr
+    assert server.request("GET", f"/v1/models/{model_name}")[0] == 404
