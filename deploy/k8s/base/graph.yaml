@@ -1,0 +1,50 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: brink-graph
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/component: graph}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/component: graph}
+    spec:
+      containers:
+        - name: brink
+          args: [serve, graph]
+          resources:
+            requests: {cpu: "1", memory: 1Gi}
+            limits: {memory: 4Gi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: brink-graph
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/component: graph}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  name: brink-graph
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: brink-graph}
+  minReplicas: 2
+  maxReplicas: 8
+  metrics:
+    # One replica for each model that is behind: see deploy/prometheus/rules.yaml.
+    - type: External
+      external:
+        metric:
+          name: brink_models_behind
+          selector:
+            matchLabels: {stage: graph}
+        target: {type: AverageValue, averageValue: "1"}
+  behavior:
+    scaleDown: # slowly, since a model that moves has to be loaded again
+      stabilizationWindowSeconds: 900
+      policies:
+        - {type: Pods, value: 1, periodSeconds: 300}

@@ -1,0 +1,13 @@
+# Add a `to` with your servers' addresses to narrow this further.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: brink-stores
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: brink}
+  policyTypes: [Egress]
+  egress:
+    - ports:
+        - port: 4222
+        - port: 6379
