@@ -38,29 +38,59 @@ func (b *batch) entries() []entry {
 	return entries
 }
 
-// divide cuts the entries into compact shares of equal size, and visits each.
-func (b *batch) divide(entries []entry, shares int, visit func([]entry)) {
+// divide cuts the entries into compact shares of at most capacity, and visits each.
+func (b *batch) divide(entries []entry, shares, capacity int, visit func([]entry)) {
 	if shares == 1 {
 		visit(entries)
 		return
 	}
-	low, high := b.cut(entries, len(entries)*(shares/2)/shares)
-	b.divide(low, shares/2, visit)
-	b.divide(high, shares-shares/2, visit)
+	total := len(entries)
+	n := b.rank(entries)
+	lowShares := min(max((n*shares+total/2)/total, 1), shares-1)
+	highShares := shares - lowShares
+	n = min(max(n, lowShares, total-highShares*capacity), total-highShares, lowShares*capacity)
+	partition(entries, n)
+	b.divide(entries[:n], lowShares, capacity, visit)
+	b.divide(entries[n:], highShares, capacity, visit)
 }
 
-// cut separates the n entries that are lowest in the most varied component.
-func (b *batch) cut(entries []entry, n int) (low, high []entry) {
-	component := b.mostVaried(entries)
-	for i, e := range entries {
-		entries[i] = entry(b.at(e)[component])<<32 | entry(e.position())
-	}
+// halve cuts the members of an overflowing block in two.
+func (b *batch) halve() (low, high []entry) {
+	const least = 5
+	entries := b.entries()
+	n := min(max(b.rank(entries), least), len(entries)-least)
 	partition(entries, n)
 	return entries[:n], entries[n:]
 }
 
+// rank keys the entries by their most varied component, and returns how many
+// lie in the lower of two clusters along it.
+func (b *batch) rank(entries []entry) (low int) {
+	component := b.mostVaried(entries)
+	var sum int64
+	for i, e := range entries {
+		v := b.at(e)[component]
+		entries[i] = entry(v)<<32 | entry(e.position())
+		sum += int64(v)
+	}
+	boundary := sum / int64(len(entries))
+	for range 2 { // rounds of two-means
+		var count, lowSum int64
+		for _, e := range entries {
+			v := int64(e >> 32)
+			isLow := int64(uint64(v-boundary) >> 63) // without a branch to mispredict
+			count, lowSum = count+isLow, lowSum+isLow*v
+		}
+		if count == 0 || count == int64(len(entries)) {
+			return len(entries) / 2
+		}
+		low, boundary = int(count), (lowSum/count+(sum-lowSum)/(int64(len(entries))-count))/2
+	}
+	return low
+}
+
 func (b *batch) mostVaried(entries []entry) (component int) {
-	const sample = 32
+	const sample = 64
 	var sums, squares [maxLeading]int64
 	var n, most int64
 	for i, step := 0, max(1, len(entries)/sample); i < len(entries); i += step {

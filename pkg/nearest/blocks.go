@@ -54,14 +54,14 @@ func (b *blocks) at(block int32) []row { return b.rows[int(block)*b.stride:][:b.
 // vacant one never makes its block look nearer than it is.
 func (b *blocks) setPoint(block int32, lane int, id int32, components []int16) {
 	b.members[block][lane] = id
-	end := lane + 1
-	if lane == 0 {
-		end = lanes
-	}
 	rows := b.at(block)
 	for i := range rows {
-		for l := lane; l < end; l++ {
-			rows[i][2*l], rows[i][2*l+1] = components[2*i], components[2*i+1]
+		r, pair := &rows[i], [2]int16(components[2*i:])
+		*(*[2]int16)(r[2*lane:]) = pair
+		if lane == 0 {
+			for other := 1; other < lanes; other++ {
+				*(*[2]int16)(r[2*other:]) = pair
+			}
 		}
 	}
 }
@@ -78,6 +78,14 @@ func (b *blocks) setBox(block int32, lane int, child int32, bounds *box) {
 	rows := b.at(block)
 	for c := range b.stride {
 		rows[c&^1][2*lane+c&1], rows[c|1][2*lane+c&1] = bounds.low[c], bounds.high[c]
+	}
+}
+
+func (b *blocks) widenBox(block int32, lane int, components []int16) {
+	rows := b.at(block)
+	for c, v := range components[:b.stride] {
+		low, high := &rows[c&^1][2*lane+c&1], &rows[c|1][2*lane+c&1]
+		*low, *high = min(*low, v), max(*high, v)
 	}
 }
 

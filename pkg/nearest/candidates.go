@@ -20,10 +20,6 @@ func (c *candidates) reserve(n int) {
 	c.ids, c.squares = slices.Grow(c.ids, n), slices.Grow(c.squares, n)
 }
 
-func (c *candidates) copyFrom(other *candidates) {
-	c.ids, c.squares = append(c.ids[:0], other.ids...), append(c.squares[:0], other.squares...)
-}
-
 // enough returns a limit that at least k candidates, and not many more, lie
 // within. If there are too few it returns ceiling, which none may exceed.
 func (c *candidates) enough(k int, ceiling int32) int32 {

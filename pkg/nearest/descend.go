@@ -5,15 +5,16 @@ package nearest
 // pass over a list with no branch that depends on the data.
 func (s *search) searchTree(t *tree) {
 	s.placed = sized(s.placed, t.room())
-	s.gap = t.place(s.query, s.placed)
+	s.frame, s.gap = t.frame, t.place(s.query, s.placed)
 	limit := t.limit(s.bar.Squared, s.gap)
 	if limit == everything {
 		limit = s.probe(t)
 	}
 	s.listLeaves(t, limit)
-	s.points.clear()
-	s.siftLeaves(t, s.blocks.ids, limit)
-	s.tighten(t, limit)
+	s.listPoints(t, limit)
+	if len(s.points.ids) > s.k { // drop those that k others certainly beat
+		s.points.keepWithin(t.rivals(s.points.enough(s.k, limit), s.gap))
+	}
 	s.consider(s.points.ids)
 }
 
@@ -33,35 +34,51 @@ func (s *search) startAt(root int32) {
 // descend replaces the branches in s.blocks by their children within the limit.
 func (s *search) descend(t *tree, limit int32) {
 	s.next.clear()
-	t.branches.siftBoxes(s.placed, s.blocks.ids, limit, &s.next)
+	t.branches.siftBoxes(s.placed, s.blocks.ids, limit, s.next)
 	s.blocks, s.next = s.next, s.blocks
 }
 
-// siftLeaves adds to s.points those of the leaves' points that are within the limit.
-func (s *search) siftLeaves(t *tree, leaves []int32, limit int32) {
-	leaves = t.leaves.siftLeaves(s.placed[:min(t.leading+extraHead, t.components())], leaves, limit)
+// listPoints leaves in s.points those of the listed leaves' points that are within the limit.
+func (s *search) listPoints(t *tree, limit int32) {
+	leaves := s.blocks.ids
+	if all := t.components(); t.leading < all {
+		s.head.length = min(max(s.head.length, t.leading), all-4)
+		leaves = t.leaves.siftLeaves(s.placed[:s.head.length], leaves, limit)
+		s.head.adapt(len(s.blocks.ids), len(leaves), all)
+	}
+	s.points.clear()
 	t.leaves.siftPoints(s.placed, leaves, limit, &s.points)
 }
 
-// tighten drops the points that k others certainly beat, and returns the new limit.
-func (s *search) tighten(t *tree, limit int32) int32 {
-	if len(s.points.ids) > s.k {
-		limit = min(limit, t.rivals(s.points.enough(s.k, limit), s.gap))
-		s.points.keepWithin(limit)
-	}
-	return limit
+// A head is the components that a leaf is tried on before the rest are read.
+// The best length depends on how far a query reaches, so it follows what works.
+type head struct {
+	length      int
+	tried, kept int // leaves, since the length last changed
 }
 
-var extraHead, probeShare, probeUp = 0, 4, 4
+func (h *head) adapt(tried, kept, components int) {
+	if h.tried, h.kept = h.tried+tried, h.kept+kept; h.tried < 4096 {
+		return
+	}
+	// Four more components cost 4 for every leaf, and spare at least half of the full reads.
+	switch readLater := h.kept * components; {
+	case readLater > 8*h.tried:
+		h.length += 4
+	case readLater < h.tried:
+		h.length -= 4
+	}
+	h.tried, h.kept = 0, 0
+}
 
 // probe returns a first limit, from the points of a few leaves near the query.
 func (s *search) probe(t *tree) int32 {
 	s.startAt(t.root)
 	for level := t.height - 1; level >= 0; level-- {
 		s.descend(t, everything)
-		beam := 2 + s.k/probeShare
-		for range level {
-			beam = 2 + beam/probeUp
+		beam := s.k
+		for range level + 1 {
+			beam = 2 + beam/4
 		}
 		s.blocks.keepWithin(s.blocks.enough(beam, everything))
 	}

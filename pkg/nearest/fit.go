@@ -18,8 +18,9 @@ const (
 	headroom     = 2    // the ball's radius over that of the points inside it
 	// pointsPerAxis is how many points, for each feature, repay finding the axes.
 	pointsPerAxis = 8
-	leadingShare  = 0.9 // of the variance
-	maxLeading    = 24
+	// The leading components hold this share of the variance, unless that takes too many.
+	leadingShare = 0.96
+	maxLeading   = 12
 )
 
 // fitFrame returns a frame that suits most of the points, or nil if most coincide.

@@ -44,12 +44,11 @@ func (s *scan) cover(point []float32, epsilon float64) int32 {
 	return int32(len(s.points) - 1)
 }
 
-// eachKernel runs a test with the portable kernels, and with the vector ones where there are any.
+// eachKernel runs a test with every set of kernels that this CPU has.
 func eachKernel(t *testing.T, test func(t *testing.T)) {
-	available := vectorised
-	defer func() { vectorised = available }()
-	for _, vectorised = range slices.Compact([]bool{false, available}) {
-		t.Run(fmt.Sprintf("vectorised=%t", vectorised), test)
+	for set := range bestKernels() + 1 {
+		kernels = set
+		t.Run([]string{"portable", "avx2", "avx512"}[set], test)
 	}
 }
 

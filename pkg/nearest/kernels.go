@@ -3,6 +3,13 @@ package nearest
 // This file holds the portable form of each kernel. The methods without the
 // suffix choose between it and a vector form, and obey the same contracts.
 
+type instructionSet int
+
+const portable instructionSet = 0
+
+// kernels is the set in use.
+var kernels = bestKernels()
+
 // siftBoxesPortable appends to out the members of the listed blocks whose boxes
 // are within a squared distance of the query, in order.
 func (b *blocks) siftBoxesPortable(query []int16, list []int32, limit int32, out *candidates) {

@@ -2,26 +2,48 @@ package nearest
 
 import "golang.org/x/sys/cpu"
 
-// vectorised selects the AVX2 kernels. GODEBUG=cpu.avx2=off turns them off.
-var vectorised = cpu.X86.HasAVX2 && cpu.X86.HasFMA && cpu.X86.HasPOPCNT
+// The instruction sets, each of which includes those before it.
+const (
+	avx2 = portable + 1 + iota
+	avx512
+)
+
+// bestKernels honours GODEBUG: cpu.avx2=off selects the portable kernels, and cpu.avx512f=off those for AVX2.
+func bestKernels() instructionSet {
+	switch x86 := &cpu.X86; {
+	case !x86.HasAVX2 || !x86.HasFMA || !x86.HasPOPCNT:
+		return portable
+	case !x86.HasAVX512F || !x86.HasAVX512BW || !x86.HasAVX512VNNI:
+		return avx2
+	}
+	return avx512
+}
 
 func (b *blocks) siftBoxes(query []int16, list []int32, limit int32, out *candidates) {
-	if !vectorised || len(list) == 0 {
+	if kernels == portable || len(list) == 0 {
 		b.siftBoxesPortable(query, list, limit, out)
 		return
 	}
+	sift := siftBoxesAVX2
+	if kernels == avx512 {
+		sift = siftBoxesAVX512
+	}
 	ids, squares := out.spare(lanes * len(list))
-	n := siftBoxesAVX2(&b.rows[0], b.stride, &query[0], b.stride/2, &list[0], len(list), limit, &b.members[0], ids, squares)
+	n := sift(&b.rows[0], b.stride, &query[0], b.stride/2, &list[0], len(list), limit, &b.members[0], ids, squares)
 	out.resize(len(out.ids) + n)
 }
 
 func (b *blocks) siftPoints(query []int16, list []int32, limit int32, out *candidates) {
-	if !vectorised || len(list) == 0 {
+	if kernels == portable || len(list) == 0 {
 		b.siftPointsPortable(query, list, limit, out)
 		return
 	}
+	sift := siftPointsAVX2
+	if kernels == avx512 {
+		sift = siftPointsAVX512
+	}
 	ids, squares := out.spare(lanes * len(list))
-	n := siftPointsAVX2(&b.rows[0], b.stride, &query[0], b.stride, &list[0], len(list), limit, &b.members[0], ids, squares)
+	n := sift(&b.rows[0], b.stride, &query[0], b.stride, &list[0], len(list), limit, &b.members[0], ids, squares)
 	out.resize(len(out.ids) + n)
 }
 
@@ -32,19 +54,23 @@ func (c *candidates) spare(n int) (ids, squares *int32) {
 	return &c.ids[:used+1][used], &c.squares[:used+1][used]
 }
 
-// siftLeaves may drop, in place, blocks that the query's first components
+// siftLeaves may drop, in place, the blocks that the query's first components
 // already rule out. The portable siftPoints gives up early by itself.
-func (b *blocks) siftLeaves(leading []int16, list []int32, limit int32) []int32 {
-	pairs := len(leading) / 2
-	if !vectorised || len(list) == 0 || pairs == b.stride {
+func (b *blocks) siftLeaves(head []int16, list []int32, limit int32) []int32 {
+	pairs := len(head) / 2
+	if kernels == portable || len(list) == 0 || pairs == b.stride {
 		return list
 	}
-	return list[:siftLeavesAVX2(&b.rows[0], b.stride, &leading[0], pairs, &list[0], len(list), limit)]
+	sift := siftLeavesAVX2
+	if kernels == avx512 {
+		sift = siftLeavesAVX512
+	}
+	return list[:sift(&b.rows[0], b.stride, &head[0], pairs, &list[0], len(list), limit)]
 }
 
 // inVectors returns how many of n items fill whole vectors of the given size.
 func inVectors(n, size int) int {
-	if !vectorised {
+	if kernels == portable {
 		return 0
 	}
 	return n - n%size
@@ -71,7 +97,7 @@ func (c *candidates) keepWithin(limit int32) {
 // is not well inside the ball, which includes any that overflows.
 func (f *frame) placeInside(point []float32, out []int16) bool {
 	const inner = 0.99 * radius
-	return vectorised && f.rotated == len(point) &&
+	return kernels != portable && f.rotated == len(point) &&
 		rotateAVX2(&point[0], &f.centre[0], len(point), &f.axes[0], &out[:f.room()][0]) <= inner*inner
 }
 
@@ -89,10 +115,19 @@ func (t table) measure(query []float32, ids []int32, out []float64) {
 func siftBoxesAVX2(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32, members *members, ids, squares *int32) int
 
 //go:noescape
+func siftBoxesAVX512(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32, members *members, ids, squares *int32) int
+
+//go:noescape
 func siftPointsAVX2(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32, members *members, ids, squares *int32) int
 
 //go:noescape
+func siftPointsAVX512(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32, members *members, ids, squares *int32) int
+
+//go:noescape
 func siftLeavesAVX2(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32) int
+
+//go:noescape
+func siftLeavesAVX512(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32) int
 
 //go:noescape
 func countBeyondAVX2(squares *int32, length int, limit int32) int

@@ -2,8 +2,7 @@
 
 package nearest
 
-// vectorised is false where there are only the portable kernels.
-var vectorised = false
+func bestKernels() instructionSet { return portable }
 
 func (b *blocks) siftBoxes(query []int16, list []int32, limit int32, out *candidates) {
 	b.siftBoxesPortable(query, list, limit, out)

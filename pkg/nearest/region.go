@@ -16,8 +16,8 @@ const listSize = 32
 //   - two parts, cut at a feature's median, if one tree cannot resolve most of them.
 //
 // Ordinary data is one tree. The other forms give outliers, drift and tight
-// clusters a frame of their own. A region is built afresh whenever it doubles,
-// so a part holds at most three quarters of it or so, and the depth is logarithmic.
+// clusters a frame of their own. A region is built afresh whenever it grows by half,
+// so a part holds at most two thirds of it, and the depth is logarithmic.
 type region struct {
 	size, builtSize int
 	first           int32     // the lowest id
@@ -88,7 +88,7 @@ func (r *region) outgrownAt(size int) bool {
 	if r.parts == nil {
 		return size > listSize
 	}
-	return size >= 2*r.builtSize
+	return size >= r.builtSize+r.builtSize/2
 }
 
 func (r *region) insert(points table, id int32) {

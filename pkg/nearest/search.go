@@ -21,14 +21,17 @@ type search struct {
 	found ranking // unused when k is 1, since bar is then the answer
 
 	// The query in the frame of the tree that is being searched.
+	frame  *frame
 	placed []int16
 	gap    float64
 
-	blocks, next, points candidates
-	distances            []float64
+	blocks, next *candidates
+	points       candidates
+	head         head
+	distances    []float64
 }
 
-var searches = sync.Pool{New: func() any { return new(search) }}
+var searches = sync.Pool{New: func() any { return &search{blocks: new(candidates), next: new(candidates)} }}
 
 func borrowSearch(x *Index) *search {
 	s := searches.Get().(*search)
@@ -37,7 +40,7 @@ func borrowSearch(x *Index) *search {
 }
 
 func (s *search) release() {
-	s.index, s.query = nil, nil
+	s.index, s.query, s.frame = nil, nil, nil
 	searches.Put(s)
 }
 

@@ -1,4 +1,4 @@
-// Command avo writes the AVX2 kernels of package nearest. Each has a portable
+// Command avo writes the vector kernels of package nearest. Each has a portable
 // twin in ../kernels.go, which states its contract. Run it with `make generate`.
 //
 // It is a module of its own so that building Brink does not download avo.
@@ -17,6 +17,9 @@ func main() {
 	siftLanes("siftBoxesAVX2", table, 2*rowBytes, boxOffsets)
 	siftLanes("siftPointsAVX2", table, rowBytes, pointOffsets)
 	siftLeaves()
+	siftLanesWide("siftBoxesAVX512", 2*rowBytes, boxOffsets)
+	siftLanesWide("siftPointsAVX512", rowBytes, pointOffsets)
+	siftLeavesWide()
 	countBeyond()
 	keepWithin(table)
 	rotate()
@@ -24,18 +27,20 @@ func main() {
 	Generate()
 }
 
-
 // argument loads a pointer or an int.
 func argument(name string) reg.Register { return Load(Param(name), GP64()) }
 
-// broadcast loads a 32-bit argument into every lane.
-func broadcast(name string) reg.VecVirtual {
-	address, err := Param(name).Resolve()
+func addressOf(name string) Mem {
+	resolved, err := Param(name).Resolve()
 	if err != nil {
 		panic(err)
 	}
-	lanes := YMM()
-	VBROADCASTSS(address.Addr, lanes)
+	return resolved.Addr
+}
+
+// broadcast loads a 32-bit argument into every lane.
+func broadcast(name string, lanes reg.VecVirtual) reg.VecVirtual {
+	VBROADCASTSS(addressOf(name), lanes)
 	return lanes
 }
 
