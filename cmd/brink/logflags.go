@@ -21,6 +21,24 @@ func (f *logFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&o.Fatal, "fatal", "", "the `rule` that says which episodes failed, over the last row and length, such as 'terminated && length < 500'")
 	flags.StringSliceVar(&o.Features, "features", nil, "the `columns` that make a state, or names for the features of a file that has none")
 	flags.StringSliceVar(&o.Columns, "columns", nil, "further `columns` to keep for each step, such as a cost; they are no features")
+	flags.StringVar(&o.Safe, "safe", "", "the `rule` that says which other episodes ended safely (default: those that terminated)")
+
+	m := &o.Mapping
+	flags.StringSliceVar(&m.Episode, "episode-column", nil, "the `columns` of an episode's id; none if a file is one episode")
+	flags.StringSliceVar(&m.Env, "env-column", nil, "the `columns` that tell interleaved environments apart")
+	flags.StringVar(&m.Step, "step-column", "", "the `column` that orders an episode's rows; none for the file's order")
+	flags.StringVar(&m.State, "state-column", "", "the state: a `column` of lists, or the stem of numbered columns")
+	flags.StringVar(&m.NextState, "next-state-column", "", "the `column` or stem of the next state, where rows are transitions")
+	flags.StringSliceVar(&m.Action, "action-column", nil, "the `columns` or stem of the action")
+	flags.StringVar(&m.Probabilities, "probabilities-column", "", "the `column` or stem of each discrete action's probability")
+	flags.StringVar(&m.Reward, "reward-column", "", "the `column` of the reward")
+	flags.StringVar(&m.Terminated, "terminated-column", "", "the `column` that flags a terminal state")
+	flags.StringVar(&m.Truncated, "truncated-column", "", "the `column` that flags a time limit")
+	flags.StringVar(&m.Done, "done-column", "", "the `column` that flags either end")
+	flags.StringVar(&m.End, "end-column", "", "the `column` that says fatal, safe or truncated")
+	flags.StringVar(&o.LastRow, "last-row", "", "whether an episode's last row is its final `state`, or a step (default: a step if it has an action)")
+	flags.StringSliceVar(&o.Arrival, "arrival", nil, "the `fields`, such as action,reward, that a row holds for the step that led to its state")
+	flags.BoolVar(&o.DecimalComma, "decimal-comma", false, "read 1,5 in a CSV file as 1.5")
 }
 
 // want asks for further columns by name, where a log has them. Other names are
@@ -30,16 +48,26 @@ func (f *logFlags) want(names ...string) { f.options.Wanted = append(f.options.W
 // open reads logs, which must have the required features if there are any. It
 // shows its progress and prints the signs of damage.
 func (f *logFlags) open(ctx context.Context, paths, required []string) (*logfile.Log, error) {
-	bar, options := console.Progress("reading", -1), f.options
-	options.Require = required
-	options.Progress = func(rows int64) { _ = bar.Set64(rows) }
-	log, err := logfile.Open(ctx, paths, options)
-	_ = bar.Finish()
+	log, err := f.read(ctx, paths, required)
 	if err != nil {
 		return nil, err
 	}
-	for _, warning := range log.Warnings() {
+	// A folder of like files repeats each warning for every one.
+	const mostWarnings = 20
+	for i, warning := range log.Warnings() {
+		if i == mostWarnings {
+			fmt.Fprintf(os.Stderr, "warning: and %d more, which brink inspect shows\n", len(log.Warnings())-i)
+			break
+		}
 		fmt.Fprintln(os.Stderr, "warning:", console.Text(warning))
 	}
 	return log, nil
+}
+
+func (f *logFlags) read(ctx context.Context, paths, required []string) (*logfile.Log, error) {
+	bar, options := console.Progress("reading", -1), f.options
+	defer func() { _ = bar.Finish() }()
+	options.Require = required
+	options.Progress = func(rows int64) { _ = bar.Set64(rows) }
+	return logfile.Open(ctx, paths, options)
 }

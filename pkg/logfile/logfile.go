@@ -1,141 +1,152 @@
 // Package logfile reads the logs that people already have, and hands them on as
-// checked batches of episodes.
+// checked batches of episodes. docs/formats.md describes what it reads.
+//
+// Each file is read once, into an unnamed temporary file of batches. So a bad
+// file is refused before any of it is used, a log can be read again cheaply,
+// and memory does not grow with the number of steps.
 package logfile
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"io"
 	"slices"
 
-	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/logfile/internal/npz"
+	"github.com/brink-rl/brink/pkg/logfile/internal/assemble"
+	"github.com/brink-rl/brink/pkg/logfile/internal/layout"
 	"github.com/brink-rl/brink/pkg/logfile/internal/spool"
 )
 
 // Options say how to read a log. The zero value reads the usual layouts.
 type Options struct {
-	// Fatal is a rule over an episode's last row and its length.
+	// Fatal is a rule over an episode's last row and its length. It overrides the
+	// file's own labels, and a file without labels is refused without it.
 	Fatal string
+	// Safe is a rule that says which other episodes ended safely. By default those that terminated did.
+	Safe string
+	// Unlabelled accepts a file that does not say what is fatal, to look at it.
+	Unlabelled bool
+
 	// Features selects named columns, or names the features of a file without names.
 	Features []string
-	// Require lists the features that the log must have, such as a model's.
+	// Require lists the features that the log must have, such as a model's. They
+	// are matched by name or, where a file has no names, by position.
 	Require []string
-	// Columns lists further per-step columns that the log must have.
+	// Columns lists further values of each step that the log must have.
 	Columns []string
-	// Wanted lists names to carry as columns where the log has them and they are no
-	// feature, such as the names in a rule.
+	// Wanted lists names to carry as columns where a file has them and they are no
+	// feature, such as all the names in a rule.
 	Wanted []string
-	// Progress, if set, is called now and then with the number of steps read.
-	Progress func(steps int64)
+
+	Mapping Mapping
+	// LastRow says what the last of an episode's state rows is: "state", the final
+	// state, or "step". By default it is a step if it has an action.
+	LastRow string
+	// Arrival lists what a state row holds for the step that led to it, and not for
+	// the step that leaves it: "action", "reward", "probabilities" or a column.
+	Arrival []string
+	// DecimalComma reads 1,5 in a CSV file as 1.5.
+	DecimalComma bool
+
+	// Stdin is read for the path "-". It defaults to os.Stdin.
+	Stdin io.Reader
+	// Progress, if set, is called now and then with the number of rows read.
+	Progress func(rows int64)
 }
+
+// A Mapping names the column of each role, where its name is not a usual one.
+// The name "none" says that no column has the role.
+type Mapping = layout.Mapping
 
 // A Log is one or more files, read and checked.
 type Log struct {
 	features, columns []string
 	files             []*File
+	warnings          []string
 	steps             int64
 	spool             *spool.File
 }
 
-// A File tells how one file was understood.
-type File struct {
-	Path, Producer, Agent string
-
-	batches []extent
-}
-
-// Open reads and checks every file.
+// Open reads and checks each path: a file, a folder of files, or "-".
 func Open(ctx context.Context, paths []string, options Options) (*Log, error) {
-	kept, err := spool.New()
+	if !slices.Contains([]string{"", assemble.LastRowState, assemble.LastRowStep}, options.LastRow) {
+		return nil, fmt.Errorf("--last-row is %q; it must be state or step", options.LastRow)
+	}
+	paths, err := expand(paths)
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{spool: kept, features: options.Require}
-	for _, path := range paths {
-		if err := l.read(ctx, path); err != nil {
-			l.Close()
-			return nil, fmt.Errorf("%s: %w", path, err)
+	l := &Log{}
+	if l.spool, err = spool.New(); err != nil {
+		return nil, err
+	}
+	if err := l.readAll(ctx, paths, options); err != nil {
+		l.Close()
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
 		}
+		return nil, err
 	}
 	return l, nil
+}
+
+func (l *Log) readAll(ctx context.Context, paths []string, options Options) error {
+	seen := map[string]string{} // paths by producer
+	fatal := 0
+	for _, path := range paths {
+		file, err := l.read(ctx, path, options, len(paths) > 1)
+		if err != nil {
+			return fmt.Errorf("%s: %w", display(path), err)
+		}
+		switch earlier := seen[file.Producer]; {
+		case file.Episodes == 0 && len(paths) == 1:
+			return fmt.Errorf("%s: the file has no rows", file.Path)
+		case file.Episodes == 0:
+			l.warnings = append(l.warnings, file.Path+": the file has no rows")
+		case earlier != "":
+			l.warnings = append(l.warnings, fmt.Sprintf("%s: it holds the same episodes as %s, so they count once", file.Path, earlier))
+		default:
+			seen[file.Producer] = file.Path
+			l.add(file)
+			fatal += file.FatalEpisodes
+		}
+	}
+	if len(l.files) == 0 {
+		return errors.New("none of the files has any rows")
+	}
+	if options.Fatal != "" && options.Fatal != "false" && fatal == 0 {
+		l.warnings = append(l.warnings, fmt.Sprintf("--fatal %q matches no episode of %s", options.Fatal, layout.Quote(paths)))
+	}
+	return nil
+}
+
+func (l *Log) add(file *File) {
+	if len(l.files) == 0 {
+		l.features, l.columns = file.Features, slices.Clone(file.Columns)
+	}
+	l.columns = slices.DeleteFunc(l.columns, func(name string) bool { return !slices.Contains(file.Columns, name) })
+	l.files, l.steps = append(l.files, file), l.steps+file.Transitions
+	for _, warning := range file.Warnings {
+		l.warnings = append(l.warnings, file.Path+": "+warning)
+	}
 }
 
 // Features returns the names of a state's values, in order.
 func (l *Log) Features() []string { return l.features }
 
-// Columns returns the names of the further values of each step, the reward not among them.
+// Columns returns the further values of a step that every file has, the reward
+// not among them. A segment lacks those that were not logged at its steps.
 func (l *Log) Columns() []string { return l.columns }
 
 // Steps returns the number of transitions.
 func (l *Log) Steps() int64 { return l.steps }
 
+// Files tells how each file was understood. Empty and repeated files are left out.
+func (l *Log) Files() []*File { return l.files }
+
 // Warnings returns the signs of damage, each naming its file.
-func (l *Log) Warnings() []string { return nil }
+func (l *Log) Warnings() []string { return l.warnings }
 
 // Close frees the log's temporary file.
 func (l *Log) Close() error { return l.spool.Close() }
-
-func (l *Log) read(ctx context.Context, path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	z, err := npz.Open(f, info.Size(), 1<<40)
-	if err != nil {
-		return err
-	}
-	defer z.Close()
-	states, lengths, ends := z.Array("observations"), z.Array("episode_lengths"), z.Array("episode_ends")
-	if states == nil || lengths == nil || ends == nil {
-		return errors.New("the arrays observations, episode_lengths and episode_ends are needed")
-	}
-	take := func(a *npz.Array, n int) (rows episode.Rows) {
-		for ; a != nil && err == nil && n > 0; n-- {
-			var row []byte
-			row, err = a.Next()
-			rows = episode.Rows{Width: a.Width(), Values: a.Type.AppendFloats(slices.Grow(rows.Values, n*a.Width()), row)}
-		}
-		return rows
-	}
-	var features []string
-	for i := range states.Width() {
-		features = append(features, fmt.Sprint("obs_", i))
-		if names := z.Array("feature_names"); names != nil {
-			row, err := names.Next()
-			if err != nil {
-				return err
-			}
-			features[i] = names.Type.Text(row)
-		}
-	}
-	if l.features == nil {
-		l.features = features
-	} else if !slices.Equal(l.features, features) {
-		return fmt.Errorf("the features are %q, not %q", features, l.features)
-	}
-	p := newPacker(l.spool)
-	counts, codes := take(lengths, lengths.Len()).Values, take(ends, lengths.Len()).Values
-	for i := 0; i < len(codes) && err == nil; i++ {
-		n := int(counts[i])
-		s := episode.Segment{
-			Episode: fmt.Sprint(i), States: take(states, n+1), Actions: take(z.Array("actions"), n),
-			Rewards: take(z.Array("rewards"), n).Values, End: episode.Truncated + episode.End(codes[i]),
-		}
-		l.steps += int64(n)
-		err = errors.Join(err, ctx.Err(), p.add(s))
-	}
-	if err != nil {
-		return err
-	}
-	producer, err := p.finish()
-	l.files = append(l.files, &File{path, producer, filepath.Base(path), p.extents})
-	return err
-}

@@ -71,7 +71,7 @@ func (t Type) Number(row []byte) float64 {
 	case t.Kind != Float:
 		return float64(t.bits(row[:t.Size]))
 	case t.Size == 2:
-		return half(uint16(t.bits(row[:2])))
+		return Half(uint16(t.bits(row[:2])))
 	case t.Size == 4:
 		return float64(math.Float32frombits(uint32(t.bits(row[:4]))))
 	case t.Size == 8:
@@ -114,8 +114,8 @@ func (t Type) signed(row []byte) int64 {
 	return int64(t.bits(row[:t.Size])<<unused) >> unused
 }
 
-// half decodes an IEEE 754 binary16.
-func half(bits uint16) float64 {
+// Half decodes an IEEE 754 binary16.
+func Half(bits uint16) float64 {
 	sign, exponent, fraction := 1-2*float64(bits>>15), int(bits>>10&31), float64(bits&1023)
 	switch {
 	case exponent == 0:

@@ -1,0 +1,263 @@
+// Package assemble turns a table's rows into episodes: it groups and orders
+// them, cuts them at gaps, and decides how each one ended.
+package assemble
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/logfile/internal/layout"
+	"github.com/brink-rl/brink/pkg/logfile/internal/table"
+)
+
+// What the last of an episode's state rows may be.
+const (
+	LastRowState = "state" // the final state
+	LastRowStep  = "step"  // a step, whose outcome is not logged
+)
+
+// Options say what the columns' names cannot.
+type Options struct {
+	Fatal, Safe string
+	LastRow     string   // "" to tell by whether the row has an action
+	Arrival     []string // the fields that a row holds for the step that led to it
+	NamedStep   bool     // the user chose the step column
+	OneEpisode  bool     // a table that marks no episodes holds one
+	Progress    func(rows int64)
+}
+
+// segmentSteps bounds the memory that a long episode takes.
+const segmentSteps = 4095
+
+// Run hands on the table's segments in order. Each is the callee's to keep. If
+// nothing says what is fatal, no episode is, and Tally.Labelled is false.
+func Run(ctx context.Context, t table.Table, l *layout.Layout, options Options, emit func(episode.Segment) error) (*Tally, error) {
+	d := newDecoder(ctx, t, l, options.Progress)
+	j, err := newJudge(d, options)
+	if err != nil {
+		return nil, err
+	}
+	a := &assembler{decoder: d, judge: j, options: options, emit: emit, tally: j.tally}
+	if grouped, knowsEpisodes := t.(table.Grouped); knowsEpisodes {
+		a.options.LastRow = LastRowState
+		return a.tally, eachRow(d.inOrder(grouped), d, a.take)
+	}
+	sorted, err := sortRows(d, options)
+	if err != nil {
+		return nil, err
+	}
+	defer sorted.Close()
+	a.names, a.tally.Reused = sorted.names, sorted.reused
+	if a.stride, err = learnHabits(sorted, options); err != nil {
+		return nil, err
+	}
+	return a.tally, sorted.each(a.take)
+}
+
+type assembler struct {
+	*decoder
+	judge   *judge
+	options Options
+	emit    func(episode.Segment) error
+	tally   *Tally
+	names   []string // by key; nil where episodes are numbered
+	stride  stride
+	part    int // of the episodes under the current key, from 1
+
+	// The current episode.
+	name     string
+	position int64 // the step number of the last state
+	length   int64 // its steps, logged or not
+	total    float64
+
+	// The current segment.
+	firstStep int64
+	states    []float32
+	logged    [][]float32 // for each field
+}
+
+// take adds a row to its episode.
+func (a *assembler) take(w *window) error {
+	var err error
+	switch state := a.state(w.row); {
+	case w.before == nil:
+		a.begin(w)
+	case a.layout.Next != nil:
+		if missed := a.stride.between(w.before, w.row) - 1; missed > 0 || !slices.Equal(state, a.next(w.before)) {
+			err = a.skip(w.row, missed)
+		}
+	case a.stride.between(w.before, w.row) > 1:
+		err = a.skip(w.row, a.stride.between(w.before, w.row))
+	default:
+		err = a.step(w.before, w.row, state)
+	}
+	if err == nil && a.layout.Next != nil {
+		err = a.step(w.row, w.row, a.next(w.row))
+	}
+	if err != nil || !w.isLast {
+		return err
+	}
+	return a.finish(w)
+}
+
+func (a *assembler) begin(w *window) {
+	a.name = fmt.Sprint(w.row.key)
+	if a.names != nil {
+		a.name = a.names[w.row.key]
+	}
+	a.position, a.length, a.total = 0, 0, 0
+	if w.reusesKey {
+		a.part++
+		a.name = fmt.Sprintf("%s#%d", a.name, a.part)
+		a.tally.Reused++
+	} else {
+		a.part, a.length = 1, a.stride.before(w.row)
+	}
+	a.restart(a.state(w.row))
+}
+
+// skip ends the segment at a gap of some steps, and starts the next at a row.
+func (a *assembler) skip(r *row, missed int64) error {
+	if a.tally.Gaps++; a.tally.Gaps == 1 {
+		a.tally.FirstGap = a.table.Where(r.place, -1)
+	}
+	err := a.flush(episode.Open)
+	a.position, a.length = a.position+max(missed, 1), a.length+missed
+	if a.position > episode.MaxCount {
+		return a.errorAt(r, a.layout.Step, "the step number is too large. If the column is a clock, pass --step-column none")
+	}
+	a.restart(a.state(r))
+	return err
+}
+
+// step adds the step from one row to the next, which is the same for a row that is a transition.
+func (a *assembler) step(from, to *row, state []float32) error {
+	cut := len(a.states) > segmentSteps*len(state)
+	for i := range a.fields {
+		values, err := a.fieldOf(i, from, to)
+		if err != nil {
+			return err
+		}
+		// A segment has a field at all its steps or at none.
+		cut = cut || len(a.states) > len(state) && (len(values) == 0) != (len(a.logged[i]) == 0)
+		a.fields[i].pending = values
+	}
+	if cut {
+		if err := a.flush(episode.Open); err != nil {
+			return err
+		}
+		a.restart(a.states[len(a.states)-len(state):])
+	}
+	for i := range a.fields {
+		a.logged[i] = append(a.logged[i], a.fields[i].pending...)
+	}
+	for _, reward := range a.fields[rewardField].pending {
+		a.total += float64(reward)
+	}
+	a.states = append(a.states, state...)
+	a.position++
+	a.length++
+	a.tally.Steps++
+	return nil
+}
+
+// fieldOf returns a field's checked values for a step, or nil if it may be left off.
+func (a *assembler) fieldOf(i int, from, to *row) ([]float32, error) {
+	f, r := &a.fields[i], from
+	if f.arrives {
+		r = to
+	}
+	values := f.of(r)
+	if len(values) == 0 || f.Optional && f.isBlank(r) {
+		return nil, nil
+	}
+	if err := a.checkFinite(r, values, f.Refs); err != nil {
+		return nil, err
+	}
+	if i == probabilitiesField && !areProbabilities(values) {
+		return nil, a.errorAt(r, f.Refs[0].Column, "the probabilities are negative or do not sum to 1. Log one for each action, not logits, or pass --probabilities-column none")
+	}
+	return values, nil
+}
+
+// areProbabilities applies the test of a batch, which allows for two decimals.
+func areProbabilities(values []float32) bool {
+	var sum float32
+	for _, p := range values {
+		sum += p
+	}
+	return slices.Min(values) >= 0 && math.Abs(float64(sum)-1) <= 0.05
+}
+
+func (a *assembler) finish(w *window) error {
+	e := ending{last: w.row, before: w.before, marks: w.row.marks, final: a.state(w.row)}
+	if w.before != nil && w.before.marks.ends() {
+		e.marks |= w.before.marks
+	}
+	switch {
+	case a.layout.Next != nil:
+		e.before, e.final = nil, a.next(w.row)
+	case a.isStep(w):
+		e.before = nil
+		a.tally.Repeated++
+		if err := a.step(w.row, w.row, e.final); err != nil {
+			return err
+		}
+	case e.marks.ends() && !w.row.marks.ends():
+		// The step before ended the episode, and this row only adds the final state.
+		e.last, e.before = w.before, nil
+	}
+	e.length, e.total = a.length, a.total
+	end, err := a.judge.decide(&e)
+	if err != nil {
+		return err
+	}
+	return a.flush(end)
+}
+
+// isStep reports whether the last of an episode's state rows is a step, which
+// leaves the final state unlogged.
+func (a *assembler) isStep(w *window) bool {
+	if a.options.LastRow != "" {
+		return a.options.LastRow == LastRowStep
+	}
+	endedBefore := w.before != nil && w.before.marks.ends() && !w.row.marks.ends()
+	return a.layout.End < 0 && !endedBefore && !a.lead().arrives && !a.lead().isBlank(w.row)
+}
+
+func (a *assembler) restart(state []float32) {
+	a.firstStep, a.states = a.position, append(a.states[:0], state...)
+	if a.logged == nil {
+		a.logged = make([][]float32, len(a.fields))
+	}
+	for i := range a.logged {
+		a.logged[i] = a.logged[i][:0]
+	}
+}
+
+func (a *assembler) flush(end episode.End) error {
+	rows := func(i int) episode.Rows {
+		if len(a.logged[i]) == 0 {
+			return episode.Rows{}
+		}
+		return episode.Rows{Width: len(a.fields[i].Refs), Values: slices.Clone(a.logged[i])}
+	}
+	s := episode.Segment{
+		Episode:       a.name,
+		FirstStep:     a.firstStep,
+		States:        episode.Rows{Width: len(a.layout.State), Values: slices.Clone(a.states)},
+		Actions:       rows(actionField),
+		Probabilities: rows(probabilitiesField),
+		Rewards:       rows(rewardField).Values,
+		End:           end,
+	}
+	for i := firstExtraField; i < len(a.fields); i++ {
+		if values := rows(i).Values; values != nil {
+			s.Columns = append(s.Columns, episode.Column{Name: a.fields[i].Name, Values: values})
+		}
+	}
+	return a.emit(s)
+}

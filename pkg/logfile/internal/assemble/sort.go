@@ -1,0 +1,206 @@
+package assemble
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/logfile/internal/rowsort"
+)
+
+// MaxEpisodes is the number of episodes that a file may have, unless it lists their lengths.
+const MaxEpisodes = 1 << 24
+
+// sortedRows holds a table's rows on disk, by episode and then by step.
+type sortedRows struct {
+	*decoder
+	*rowsort.Sorter
+	names  []string // by key; nil where episodes have no ids
+	keys   uint32
+	reused int // ids that started again after their episode had ended
+
+	// isCounter is set where the step column merely counts the file's rows.
+	isCounter bool
+}
+
+// A track is what is remembered of an id, or of an environment whose episodes have none.
+type track struct {
+	key                 uint32
+	uses                int
+	firstStep, lastStep float64
+	ended, flagged      bool // by any row of the episode; by its latest
+	leads               bool // the episode's first row holds a step
+}
+
+// A record is a row as it is sorted: key, step, place, marks and values.
+const (
+	sortKeyBytes = 12
+	headerBytes  = sortKeyBytes + 9
+	runBytes     = 16 << 20
+)
+
+func sortRows(d *decoder, options Options) (*sortedRows, error) {
+	l := d.layout
+	if l.Episode == nil && l.Env == nil && max(l.Step, l.Start) < 0 && !hasEnds(l) && !options.OneEpisode {
+		return nil, errors.New("no column says where an episode ends. Name its id with --episode-column or its flag with --done-column; if the file is one episode, pass --episode-column none")
+	}
+	sorter, err := rowsort.New(headerBytes+4*len(d.gather), sortKeyBytes, runBytes)
+	if err != nil {
+		return nil, err
+	}
+	s := &sortedRows{decoder: d, Sorter: sorter, isCounter: true}
+	if err := s.fill(options); err != nil {
+		sorter.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *sortedRows) fill(options Options) error {
+	tracks := map[string]*track{}
+	var record []byte
+	var previous row
+	interleaved := false
+	for r := s.newRow(); ; previous = *r {
+		if err := s.read(r); errors.Is(err, io.EOF) {
+			s.isCounter = s.isCounter && interleaved
+			return nil
+		} else if err != nil {
+			return err
+		}
+		id, err := s.readID(r)
+		if err != nil {
+			return err
+		}
+		t := tracks[id]
+		if t == nil {
+			t = &track{}
+			tracks[strings.Clone(id)] = t
+		}
+		if t.uses > 0 && r.step < t.lastStep && r.step != math.Trunc(r.step) && !options.NamedStep && !t.ended {
+			return s.errorAt(r, s.layout.Step, "it is no whole number and it falls, so it may be no step. Say which column is with --step-column NAME, or pass --step-column none")
+		}
+		if err := s.follow(t, id, r); err != nil {
+			return err
+		}
+		if s.rows > 1 {
+			s.isCounter, interleaved = s.isCounter && r.step == previous.step+1, interleaved || r.key < previous.key
+		}
+		record = r.appendRecord(record[:0])
+		if err := s.Add(record); err != nil {
+			return err
+		}
+	}
+}
+
+// readID joins the columns that tell episodes or environments apart.
+func (s *sortedRows) readID(r *row) (id string, err error) {
+	for _, columns := range [][]int{s.layout.Env, s.layout.Episode} {
+		for _, column := range columns {
+			text, err := s.table.Text(column)
+			if err != nil {
+				return "", s.errorAt(r, column, "%w", err)
+			}
+			if text == "" {
+				return "", s.errorAt(r, column, missingValue)
+			}
+			// pandas writes 12 as 12.0 in a column that ever held a blank.
+			if whole, isFloat := strings.CutSuffix(text, ".0"); isFloat && whole != "" && strings.Trim(whole, "-0123456789") == "" {
+				text = whole
+			}
+			if id != "" {
+				id += "/"
+			}
+			id += text
+		}
+	}
+	return id, nil
+}
+
+// follow gives a row its key: its track's, or a new one where it starts an episode.
+func (s *sortedRows) follow(t *track, id string, r *row) error {
+	hasIDs, hasSteps := s.layout.Episode != nil, s.layout.Step >= 0
+	starts := t.uses == 0
+	switch {
+	case starts:
+	case hasIDs:
+		// Rows may come in any order, so only a second first step shows a second episode.
+		starts = hasSteps && t.ended && r.step == t.firstStep
+	case t.flagged && t.leads && s.layout.Next == nil && !r.marks.ends() && s.lead().isBlank(r):
+		// The final state, after the step that ended the episode.
+	case hasSteps && r.step == t.lastStep && !t.ended && r.marks&start == 0:
+		return s.errorAt(r, s.layout.Step, "step %v comes twice in a row. Name the column that tells episodes or environments apart with --episode-column or --env-column", r.step)
+	default:
+		starts = t.ended || r.marks&start != 0 || hasSteps && r.step < t.lastStep
+	}
+	if starts {
+		if s.keys == MaxEpisodes {
+			return s.errorAt(r, -1, "the file has over %d episodes, which is the limit. Split it", MaxEpisodes)
+		}
+		*t = track{key: s.keys, uses: t.uses + 1, firstStep: r.step, leads: !s.lead().isBlank(r)}
+		s.keys++
+		if hasIDs {
+			if err := s.name(id, t.uses); err != nil {
+				return s.errorAt(r, s.layout.Episode[0], "%w", err)
+			}
+		}
+	}
+	r.key = t.key
+	t.lastStep, t.flagged, t.ended = r.step, r.marks.ends(), t.ended || r.marks.ends()
+	return nil
+}
+
+func (s *sortedRows) name(id string, use int) error {
+	// A later episode under the same id gets a suffix, for which there must be room.
+	const maxIDBytes = episode.MaxNameBytes - 32
+	if len(id) > maxIDBytes {
+		return fmt.Errorf("the id is over the limit of %d bytes", maxIDBytes)
+	}
+	if use > 1 {
+		id = fmt.Sprintf("%s#%d", id, use)
+		s.reused++
+	}
+	s.names = append(s.names, strings.Clone(id))
+	return episode.CheckName("the id", id)
+}
+
+// each visits the rows in order.
+func (s *sortedRows) each(visit func(*window) error) error {
+	records, err := s.Read()
+	if err != nil {
+		return err
+	}
+	return eachRow(func(r *row) error {
+		record, err := records.Next()
+		if err == nil {
+			r.readRecord(record)
+			err = s.ctx.Err()
+		}
+		return err
+	}, s.decoder, visit)
+}
+
+func (r *row) appendRecord(to []byte) []byte {
+	// With these bits flipped, floats sort as their bytes do.
+	step := math.Float64bits(r.step + 0)
+	step ^= uint64(int64(step)>>63) | 1<<63
+	to = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(to, r.key), step)
+	to = append(binary.LittleEndian.AppendUint64(to, uint64(r.place)), byte(r.marks))
+	for _, v := range r.values {
+		to = binary.LittleEndian.AppendUint32(to, math.Float32bits(v))
+	}
+	return to
+}
+
+func (r *row) readRecord(record []byte) {
+	step := binary.BigEndian.Uint64(record[4:])
+	r.key, r.step = binary.BigEndian.Uint32(record), math.Float64frombits(step^(uint64(int64(^step)>>63)|1<<63))
+	r.place, r.marks = int64(binary.LittleEndian.Uint64(record[sortKeyBytes:])), marks(record[headerBytes-1])
+	for i := range r.values {
+		r.values[i] = math.Float32frombits(binary.LittleEndian.Uint32(record[headerBytes+4*i:]))
+	}
+}

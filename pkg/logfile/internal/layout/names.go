@@ -1,0 +1,89 @@
+package layout
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// The usual names of each role, in order of preference, as normal spells them.
+var (
+	episodeNames = words(`episode episode_id eps_id episode_index episode_idx episode_number episode_num episode_no ep ep_id ep_idx
+		traj traj_id traj_idx trajectory trajectory_id trajectory_index rollout rollout_id`)
+	streamNames = words(`env env_id env_index env_idx worker worker_id worker_index run run_id rank agent_id agent_index`)
+	stepNames   = words(`step steps frame_index step_index step_idx step_id step_number step_num episode_step timestep time_step timesteps t
+		frame frame_idx tick global_step`)
+	terminatedNames = words(`terminated terminateds terminal terminals termination terminations is_terminal is_terminated next_terminated`)
+	truncatedNames  = words(`truncated truncateds truncation truncations timeout timeouts time_out time_limit is_truncated next_truncated
+		timelimit_truncated info_timelimit_truncated infos_timelimit_truncated`)
+	doneNames        = words(`done dones next_done is_done is_last`)
+	startNames       = words(`is_first episode_start episode_starts`)
+	fatalNames       = words(`fatal is_fatal`)
+	endNames         = words(`end`)
+	rewardNames      = words(`reward rewards r_reward next_reward rews rew`)
+	actionStems      = words(`action actions acts act`)
+	probabilityStems = words(`action_probabilities action_probs probabilities probs action_probability action_prob probability prob`)
+	stateStems       = words(`observations observation obs observation_state states state`)
+	// These stems also start ordinary names, such as state_of_charge and o2.
+	weakStateStems = words(`states state s o`)
+)
+
+var (
+	// bookkeeping matches ids, clocks, and what a learner logs about itself.
+	bookkeeping = regexp.MustCompile(`^(|unnamed_\d+|index|id|idx|uuid|seed|type|time|timestamp|date|datetime|wall_time|epoch|iteration|task_index|` +
+		`discounts?|returns?|advantages?|value_targets|vf_preds|values_bootstrapped|log_probs?|logp|weights|weights_seq_no|seq_lens|index_level_\d+|` +
+		`(episode|ep|rewards?|actions?)_.*|prev_(action|obs).*|.*_(id|idx|steps?|rewards?|returns?))$`)
+	// outcome matches columns that tell how an episode went, which would give the answer away.
+	outcome = regexp.MustCompile(`^(infos?_|next_)?(is_|has_)?(success|succeeded|fail|failed|failure|crash|crashed|collision|collided|fell|fallen|dead|died|death|` +
+		`outcome|result|reason|end_reason|termination_reason)$`)
+	cost = regexp.MustCompile(`^(costs?|costs?_.*|.*_cost)$`)
+	// extra matches the prefix of a further value of each step.
+	extra = regexp.MustCompile(`(?i)^(infos?[._/]|column_)`)
+	// member matches the prefix of a named part of the state.
+	member     = regexp.MustCompile(`(?i)^(o:|(obs|observations?|states?)[./:])`)
+	separators = regexp.MustCompile(`[^\pL\pN']+`)
+	camelCase  = regexp.MustCompile(`(\p{Ll})(\p{Lu})`)
+	numbered   = regexp.MustCompile(`^(.*?)_?(\d+)$`)
+)
+
+func words(list string) []string { return strings.Fields(list) }
+
+// normal spells a name in lower case, with underscores between its words.
+func normal(name string) string {
+	name = strings.ReplaceAll(camelCase.ReplaceAllString(name, "${1}_$2"), "Time_Limit", "timelimit")
+	return strings.Trim(separators.ReplaceAllString(strings.ToLower(name), "_"), "_")
+}
+
+// splitNumber splits a normal name such as obs_12 into its stem and number, which is -1 if there is none.
+func splitNumber(name string) (string, int) {
+	if parts := numbered.FindStringSubmatch(name); parts != nil {
+		if number, err := strconv.Atoi(parts[2]); err == nil {
+			return parts[1], number
+		}
+	}
+	return name, -1
+}
+
+// successorNames returns the normal names under which a column's next value may be logged.
+func successorNames(name string) []string {
+	names := []string{"next_" + name, "new_" + name, name + "_next", name + "'", name + "_prime", name + "_tp1"}
+	if stem, number := splitNumber(name); number >= 0 {
+		names = append(names, stem+"_next"+name[len(stem):], "n"+name)
+	}
+	if rest, isObservation := strings.CutPrefix(name, "observation"); isObservation {
+		names = append(names, "next_obs"+strings.TrimPrefix(rest, "s"))
+	}
+	if name == "obs" {
+		names = append(names, "obs2", "next_observation", "next_observations")
+	}
+	return names
+}
+
+// isRoleName reports whether a normal name belongs to a role, even if another column won it.
+func isRoleName(name string) bool {
+	// A column "t" beside a step is as likely a temperature as a clock.
+	return name != "t" && slices.Contains(roleNames, name)
+}
+
+var roleNames = slices.Concat(episodeNames, streamNames, stepNames, terminatedNames, truncatedNames, doneNames, startNames, fatalNames, endNames, rewardNames, actionStems)
