@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brink-rl/brink/internal/console"
+	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/pkg/evaluate"
+)
+
+func init() { commands = append(commands, newEvaluateCommand) }
+
+type evaluateFlags struct {
+	reading  logFlags
+	model    modelFlags
+	episodes []string
+	options  evaluate.Options
+	asJSON   bool
+}
+
+func newEvaluateCommand() *cobra.Command {
+	var f evaluateFlags
+	cmd := &cobra.Command{
+		Use:     "evaluate LOG...",
+		GroupID: groupLogs,
+		Short:   "Score the forecast on held-out episodes, and rank agents by risk",
+		Long: `Build a model from logs, and measure how well it warns of failures in episodes
+that it has not learned: those of --episodes, or else a random part of the logs.
+
+It prints average precision and AUROC beside the paper's three scores, a
+calibration table, and how many failures an alert would have warned of, and how
+early, at --false-alarm-rate. Each log is one agent; agents are ranked by risk.`,
+		Example: `  brink evaluate train.npz
+  brink evaluate train.npz --episodes candidate.npz --episodes deployed.npz
+  brink evaluate run.csv --risky 'abs(angle) > 0.8' --false-alarm-rate 0.1 --json`,
+		Args: needsLogs,
+		RunE: f.run,
+	}
+	f.reading.register(cmd)
+	f.model.register(cmd)
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.episodes, "episodes", nil, "one agent's `log` to score, and not learn; may be repeated")
+	flags.Float64Var(&f.options.HoldOut, "hold-out", evaluate.DefaultHoldOut, "the `share` of episodes to score, without --episodes")
+	flags.Uint64Var(&f.options.Seed, "seed", 0, "the seed of the split and the intervals")
+	flags.BoolVar(&f.asJSON, "json", false, "print the report as JSON")
+	cmd.MarkFlagsMutuallyExclusive("episodes", "hold-out")
+	return cmd
+}
+
+func (f *evaluateFlags) run(cmd *cobra.Command, paths []string) error {
+	if share := f.options.HoldOut; !(share > 0 && share < 1) {
+		return fmt.Errorf("--hold-out must be above 0 and below 1, not %v", share)
+	}
+	report, err := f.evaluate(cmd.Context(), paths)
+	switch {
+	case errors.Is(err, evaluate.ErrNoFailure):
+		return fmt.Errorf("%w.\nAdd a log with failures, or say what counts as one with --fatal or --risky", err)
+	case errors.Is(err, evaluate.ErrTooFewEpisodes):
+		return fmt.Errorf("%w.\nLog more episodes, or name a log to score with --episodes", err)
+	case err != nil:
+		return err
+	case f.asJSON:
+		return console.JSON(cmd.OutOrStdout(), report)
+	}
+	var page present.Page
+	page.Evaluation(report)
+	return page.Flush(cmd.OutOrStdout())
+}
+
+func (f *evaluateFlags) evaluate(ctx context.Context, paths []string) (*evaluate.Report, error) {
+	log, settings, err := f.model.openLog(ctx, &f.reading, paths)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	run := func(o evaluate.Options) (*evaluate.Report, error) {
+		return evaluate.Split(ctx, settings, log.Source(), o)
+	}
+	if len(f.episodes) > 0 {
+		held, err := f.reading.open(ctx, f.episodes, settings.Features)
+		if err != nil {
+			return nil, err
+		}
+		defer held.Close()
+		run = func(o evaluate.Options) (*evaluate.Report, error) {
+			return evaluate.HeldOut(ctx, settings, log.Source(), held.Source(), o)
+		}
+	}
+
+	bar, options := console.Progress("sampling", -1), f.options
+	defer func() { _ = bar.Finish() }()
+	options.Strict = true
+	options.Progress = func(stage evaluate.Stage, transitions int64) {
+		bar.Describe(string(stage))
+		_ = bar.Set64(transitions)
+	}
+	return run(options)
+}

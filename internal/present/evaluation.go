@@ -1,0 +1,114 @@
+package present
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/brink-rl/brink/pkg/evaluate"
+)
+
+// Evaluation adds the report of how a model did on held-out episodes.
+func (p *Page) Evaluation(r *evaluate.Report) {
+	held := r.HeldOut
+	p.Line("Learned %s, with %s. Scored %s, %s of them with a failure.",
+		Count(r.Learned.Episodes, "episode", "episodes"), Count(r.Learned.Failures, "failure", "failures"),
+		Count(held.Episodes, "episode", "episodes"), humanize.Comma(int64(held.FailedEpisodes)))
+	p.Line("Of %s, %s come at most %s before a failure, and %s are unfamiliar.",
+		Count(held.States, "state", "states"), portion(held.Doomed, held.States),
+		Count(r.Horizon, "step", "steps"), portion(held.Unfamiliar, held.States))
+
+	if r.AveragePrecision != nil {
+		p.Line("\nFinding those states, with 95%% intervals over episodes:")
+		p.Table("  ", [][]string{
+			{"score", "average precision", "AUROC"},
+			rankingRow("forecast", r.Ranking),
+			rankingRow("risky label", r.Paper.Risky),
+			rankingRow("hops to risk", r.Paper.Hops),
+			rankingRow("graded risk", r.Paper.Graded),
+		})
+	}
+	p.calibration(r.Calibration)
+	if r.Alerts != nil {
+		p.alertOutcomes(r.Alerts)
+	}
+	if len(r.Agents) > 1 {
+		p.agentRanking(r.Agents)
+	}
+	for _, warning := range r.Warnings {
+		p.Line("\nWarning: %s.", warning)
+	}
+}
+
+func rankingRow(name string, r evaluate.Ranking) []string {
+	decimal := func(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
+	return []string{
+		name,
+		withInterval(*r.AveragePrecision, r.AveragePrecisionInterval, decimal),
+		withInterval(*r.AUROC, r.AUROCInterval, decimal),
+	}
+}
+
+func (p *Page) calibration(bins []evaluate.Bin) {
+	p.Line("\nCalibration:")
+	rows := [][]string{{"risk", "states", "episodes", "mean risk", "failure followed"}}
+	for _, bin := range bins {
+		rows = append(rows, []string{
+			fmt.Sprintf("%.0f%% to %.0f%%", 100*bin.From, 100*bin.To),
+			humanize.Comma(int64(bin.States)), humanize.Comma(int64(bin.Episodes)),
+			finePercent(bin.MeanRisk), finePercent(bin.Observed),
+		})
+	}
+	p.Table("  ", rows)
+}
+
+func (p *Page) alertOutcomes(a *evaluate.Alerts) {
+	p.Line("\nAlerts, for false alarms in %.3g%% of episodes (a threshold near %.3g):", 100*a.AskedRate, a.Threshold)
+	rows := [][]string{{"false alarms", fullShare(a.FalseAlarms)}, {"failures warned of", fullShare(a.Warned)}}
+	if lead := a.LeadSteps; lead != nil {
+		rows = append(rows, []string{
+			"lead time", fmt.Sprintf("median %.0f steps; the middle half %.0f to %.0f", lead.Median, lead.Lower, lead.Upper),
+		})
+	}
+	p.Table("  ", rows)
+}
+
+func (p *Page) agentRanking(agents []evaluate.Agent) {
+	p.Line("\nAgents, the riskiest first:")
+	rows := [][]string{{"agent", "mean risk", "episodes failed", "warned of", "false alarms", "unfamiliar states"}}
+	for _, a := range agents {
+		rows = append(rows, []string{
+			a.Agent, withInterval(a.MeanRisk, a.MeanRiskInterval, finePercent),
+			fmt.Sprintf("%d of %d", a.FailedEpisodes, a.Episodes),
+			briefShare(a.Warned), briefShare(a.FalseAlarms), portion(a.Unfamiliar, a.States),
+		})
+	}
+	p.Table("  ", rows)
+}
+
+func withInterval(value float64, interval *evaluate.Interval, format func(float64) string) string {
+	if interval == nil {
+		return format(value)
+	}
+	return fmt.Sprintf("%s (%s to %s)", format(value), format(interval[0]), format(interval[1]))
+}
+
+func finePercent(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }
+
+func portion(count, of int) string { return finePercent(float64(count) / float64(of)) }
+
+func briefShare(s *evaluate.Share) string {
+	if s == nil {
+		return "-"
+	}
+	return fmt.Sprintf("%d of %d", s.Count, s.Of)
+}
+
+func fullShare(s *evaluate.Share) string {
+	if s == nil {
+		return "-"
+	}
+	whole := func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
+	return briefShare(s) + " episodes: " + withInterval(s.Rate, &s.Interval, whole)
+}

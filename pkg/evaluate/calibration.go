@@ -1,0 +1,38 @@
+package evaluate
+
+import (
+	"slices"
+	"sort"
+)
+
+// binEdges are close together near 0, where most states are.
+var binEdges = []float64{0, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1}
+
+// calibrate returns the bins of risk that hold a state.
+func calibrate(traces []*episodeTrace) []Bin {
+	bins := make([]Bin, len(binEdges)-1)
+	for _, t := range traces {
+		visited := make([]bool, len(bins))
+		for _, s := range t.states {
+			if !s.known {
+				continue
+			}
+			i := sort.Search(len(bins)-1, func(i int) bool { return s.risk < binEdges[i+1] })
+			bin := &bins[i]
+			bin.States++
+			bin.MeanRisk += s.risk
+			bin.Observed += indicator(s.doomed)
+			if !visited[i] {
+				visited[i] = true
+				bin.Episodes++
+			}
+		}
+	}
+	for i := range bins {
+		bin := &bins[i]
+		bin.From, bin.To = binEdges[i], binEdges[i+1]
+		bin.MeanRisk /= float64(bin.States)
+		bin.Observed /= float64(bin.States)
+	}
+	return slices.DeleteFunc(bins, func(b Bin) bool { return b.States == 0 })
+}

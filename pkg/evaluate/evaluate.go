@@ -1,0 +1,162 @@
+// Package evaluate measures how well a model's forecast warns of failures in
+// episodes that the model has not learned.
+//
+// Neighbouring states of an episode are nearly copies of each other, so the
+// episode is the unit of everything random here: the split, the intervals, and
+// the choice of an alert threshold.
+package evaluate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/model"
+)
+
+// DefaultHoldOut is the share of a log's episodes that Split holds out.
+const DefaultHoldOut = 0.25
+
+var (
+	// ErrNoFailure is returned where the episodes to learn from hold no failure.
+	ErrNoFailure = errors.New("the episodes to learn from hold no failure, so the model knows nothing of risk")
+	// ErrTooFewEpisodes is returned where nothing is left to score.
+	ErrTooFewEpisodes = errors.New("there are too few episodes to hold any out")
+)
+
+// Options say how to evaluate. The zero value has the defaults.
+type Options struct {
+	// Seed fixes the split, the resamples and the folds.
+	Seed uint64
+	// HoldOut is the share of the episodes that Split holds out, between 0 and 1.
+	HoldOut float64
+	// MaxStates, if above 0, makes Split score a smaller share of the episodes
+	// where it would otherwise score more than about this many states.
+	MaxStates int64
+	// Strict makes a batch that fails the schema's check an error. Otherwise it
+	// is left out, as a live model leaves it out.
+	Strict bool
+	// Progress, if set, is called with the transitions that a stage has done.
+	Progress func(stage Stage, transitions int64)
+}
+
+// A Stage is a part of the work that reports its progress.
+type Stage string
+
+const (
+	Building Stage = "building"
+	Scoring  Stage = "scoring"
+)
+
+func (o Options) report(stage Stage, transitions int64) {
+	if o.Progress != nil {
+		o.Progress(stage, transitions)
+	}
+}
+
+// The uses of chance, each with a stream of its own.
+const (
+	forSplit uint64 = iota
+	forFolds
+	forResamples // and up: one for each resample
+)
+
+func (o Options) random(use uint64) *rand.Rand { return rand.New(rand.NewPCG(o.Seed, use)) }
+
+// Split builds a model from most of a log's episodes and scores it on the rest.
+// Episodes that were only monitored are never learned.
+func Split(ctx context.Context, settings model.Settings, log episode.Source, options Options) (*Report, error) {
+	schema, err := model.Compile(settings)
+	if err != nil {
+		return nil, err
+	}
+	learned, held, err := split(reader{ctx, schema, log, options.Strict}, options)
+	if err != nil {
+		return nil, err
+	}
+	return HeldOut(ctx, settings, learned, held, options)
+}
+
+// HeldOut builds a model from one log and scores it on another.
+func HeldOut(ctx context.Context, settings model.Settings, learned, held episode.Source, options Options) (*Report, error) {
+	settings, err := model.DeclareRange(ctx, settings, learned)
+	if err != nil {
+		return nil, err
+	}
+	m, err := model.Build(ctx, settings, learned, model.BuildOptions{
+		Strict:   options.Strict,
+		Progress: func(transitions int64) { options.report(Building, transitions) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	return Score(ctx, m, held, options)
+}
+
+// Score scores a labelled model, which must not change meanwhile, on episodes
+// that it has not learned.
+func Score(ctx context.Context, m *model.Model, held episode.Source, options Options) (*Report, error) {
+	if m.Graph().Failures() == 0 {
+		return nil, ErrNoFailure
+	}
+	traces, err := trace(m, reader{ctx, m.Schema(), held, options.Strict}, options)
+	if err != nil {
+		return nil, err
+	}
+	if len(traces) == 0 {
+		return nil, ErrTooFewEpisodes
+	}
+	summary, settings, labels := m.Summary(), m.Settings(), m.Labels()
+	warnings := judgeAlerts(traces, settings.FalseAlarmRate, settings.Horizon, options)
+	report := &Report{
+		Horizon: settings.Horizon,
+		Seed:    options.Seed,
+		Learned: Learned{summary.Episodes, summary.Transitions, summary.Failures, summary.Nodes, summary.Epsilon},
+		HeldOut: count(traces),
+		Ranking: rank(traces, func(s state) float64 { return s.risk }, options),
+		Paper: Paper{
+			Risky:  rank(traces, func(s state) float64 { return indicator(labels.Risky(s.node)) }, options),
+			Graded: rank(traces, func(s state) float64 { return labels.Graded(s.node) }, options),
+			Hops: rank(traces, func(s state) float64 {
+				hops, reachable := labels.Hops(s.node)
+				return indicator(reachable) / float64(1+hops)
+			}, options),
+		},
+		Calibration: calibrate(traces),
+		Alerts:      warnings,
+		Agents:      rankAgents(traces, warnings != nil, options),
+	}
+	report.Warnings = append(report.caveats(settings.FalseAlarmRate, overlap(m, traces)), unlearned(summary)...)
+	return report, ctx.Err()
+}
+
+// overlap counts the scored episodes that the model remembers learning.
+func overlap(m *model.Model, traces []*episodeTrace) int {
+	learned := map[[2]string]bool{}
+	for _, e := range m.Episodes() {
+		learned[[2]string{e.Producer, e.Name}] = e.Mode.Learns()
+	}
+	shared := 0
+	for _, t := range traces {
+		if learned[[2]string{t.producer, t.name}] {
+			shared++
+		}
+	}
+	return shared
+}
+
+func unlearned(summary model.Summary) []string {
+	if summary.Unmerged == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("the node budget kept %d transitions out of the model; raise it, or epsilon", summary.Unmerged)}
+}
+
+func indicator(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

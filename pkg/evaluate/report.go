@@ -1,0 +1,139 @@
+package evaluate
+
+import (
+	"fmt"
+	"math"
+)
+
+// A Report says how well a model did. A figure is nil where the episodes cannot tell it.
+type Report struct {
+	Ranking // of states by the forecast
+
+	Horizon int     `json:"horizon"`
+	Seed    uint64  `json:"seed"`
+	Learned Learned `json:"learned"`
+	HeldOut Counts  `json:"held_out"`
+
+	Paper       Paper    `json:"paper"`
+	Calibration []Bin    `json:"calibration"`
+	Alerts      *Alerts  `json:"alerts"`
+	Agents      []Agent  `json:"agents"` // the riskiest first
+	Warnings    []string `json:"warnings"`
+}
+
+// An Interval holds the low and high ends of a 95% confidence interval.
+type Interval [2]float64
+
+// A Ranking says how well a score puts the states that a failure follows within the horizon above the others.
+type Ranking struct {
+	AveragePrecision         *float64  `json:"average_precision"`
+	AveragePrecisionInterval *Interval `json:"average_precision_interval"`
+	AUROC                    *float64  `json:"auroc"`
+	AUROCInterval            *Interval `json:"auroc_interval"`
+}
+
+// Paper holds the rankings by the paper's three scores of a state's node.
+type Paper struct {
+	Risky  Ranking `json:"risky"`
+	Hops   Ranking `json:"hops_to_risk"` // fewer is riskier
+	Graded Ranking `json:"graded_risk"`
+}
+
+// Learned describes the model.
+type Learned struct {
+	Episodes    int64   `json:"episodes"`
+	Transitions int64   `json:"transitions"`
+	Failures    int64   `json:"failures"`
+	Nodes       int     `json:"nodes"`
+	Epsilon     float64 `json:"epsilon"`
+}
+
+// Counts describes scored episodes. Their final states, and those that are
+// failures already, are not scored: it is too late to warn.
+type Counts struct {
+	Episodes       int `json:"episodes"`
+	FailedEpisodes int `json:"episodes_with_failure"`
+	States         int `json:"states"`
+	Doomed         int `json:"states_before_failure"` // within the horizon
+	Unfamiliar     int `json:"unfamiliar_states"`
+	Unknown        int `json:"unknown_states"` // without a risk; they rank as 0
+}
+
+// A Bin compares the risks from From up to To with what followed.
+type Bin struct {
+	From     float64 `json:"from"`
+	To       float64 `json:"to"`
+	States   int     `json:"states"`
+	Episodes int     `json:"episodes"`
+	MeanRisk float64 `json:"mean_risk"`
+	Observed float64 `json:"observed"` // the share that a failure followed within the horizon
+}
+
+// Alerts says how alerts would have gone. Each episode is judged by a threshold
+// that was chosen without it.
+type Alerts struct {
+	AskedRate float64 `json:"asked_false_alarm_rate"`
+	// Threshold is the one that all the episodes give together.
+	Threshold float64 `json:"threshold"`
+	Outcomes
+}
+
+// Outcomes counts episodes by whether they failed and whether they were warned.
+type Outcomes struct {
+	// FalseAlarms is the share of the episodes without a failure that raised an alert.
+	FalseAlarms *Share `json:"false_alarms"`
+	// Warned is the share of the others in which an alert was in force at the first failure.
+	Warned *Share `json:"warned"`
+	// LeadSteps is how long before the failure those alerts were raised.
+	LeadSteps *Quartiles `json:"lead_steps"`
+}
+
+// A Share is a count out of a total.
+type Share struct {
+	Rate     float64  `json:"rate"`
+	Count    int      `json:"count"`
+	Of       int      `json:"of"`
+	Interval Interval `json:"interval"`
+}
+
+// Quartiles describe a spread of values.
+type Quartiles struct {
+	Lower  float64 `json:"lower_quartile"`
+	Median float64 `json:"median"`
+	Upper  float64 `json:"upper_quartile"`
+}
+
+// An Agent sums up the episodes of one agent.
+type Agent struct {
+	Agent string `json:"agent"`
+	// MeanRisk is over states, and MeanPeakRisk over each episode's riskiest state.
+	MeanRisk         float64   `json:"mean_risk"`
+	MeanRiskInterval *Interval `json:"mean_risk_interval"`
+	MeanPeakRisk     float64   `json:"mean_peak_risk"`
+	Counts
+	Outcomes // by the thresholds of all agents together
+}
+
+// caveats says why figures are missing, or should not be trusted.
+func (r *Report) caveats(falseAlarmRate float64, overlap int) []string {
+	const fewFailures = 10
+	warnings, held := []string{}, r.HeldOut
+	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+	if overlap > 0 {
+		warn("the model has learned %d of the %d scored episodes, so the figures flatter it", overlap, held.Episodes)
+	}
+	switch {
+	case held.Doomed == 0:
+		warn("no scored state comes before a failure, so there is no average precision or AUROC")
+	case held.Doomed == held.States:
+		warn("every scored state comes before a failure, so there is no average precision or AUROC; try a shorter horizon")
+	case held.FailedEpisodes < fewFailures:
+		warn("the figures rest on few episodes with a failure (%d), so their intervals are too narrow", held.FailedEpisodes)
+	}
+	if r.Alerts == nil {
+		needed := math.Ceil(math.Ceil(1/falseAlarmRate-1-1e-9) * folds / (folds - 1))
+		warn("judging alerts at a false-alarm rate of %g takes %g scored episodes without a failure, and there are %d",
+			falseAlarmRate, max(needed, 2), held.Episodes-held.FailedEpisodes)
+	}
+	return warnings
+}
