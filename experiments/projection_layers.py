@@ -16,7 +16,7 @@ from typing import Any
 import cvxpy
 import numpy as np
 import torch
-from cvxpylayers.torch import CvxpyLayer
+from cvxpylayers.torch.cvxpylayer import CvxpyLayer
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]

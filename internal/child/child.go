@@ -145,7 +145,7 @@ func (p *Process) Exchange(ctx context.Context, request []byte) ([]byte, error) 
 	// Writing beside the read keeps two full pipes from waiting for each other.
 	// A write fails only if the program closed its input, which the read reports better.
 	line := append(request[:len(request):len(request)], '\n')
-	go p.stdin.Write(line)
+	go func() { _, _ = p.stdin.Write(line) }()
 	return p.Receive(ctx)
 }
 

@@ -90,29 +90,29 @@ func (b Ball) Gradient(dst, x []float64) {
 // projection lands nearest the boundary when they are about equal at the anchor.
 type Max []Constraint
 
+// active returns the constraint with the largest value, or one whose value is NaN.
+func (m Max) active(x []float64) (active Constraint, largest float64) {
+	largest = math.Inf(-1)
+	for _, constraint := range m {
+		if value := constraint.Value(x); value > largest || math.IsNaN(value) {
+			active, largest = constraint, value
+		}
+	}
+	return active, largest
+}
+
 // Value returns the largest of the values.
 func (m Max) Value(x []float64) float64 {
-	largest := math.Inf(-1)
-	for _, constraint := range m {
-		largest = max(largest, constraint.Value(x))
-	}
+	_, largest := m.active(x)
 	return largest
 }
 
 // Gradient is that of the constraint with the largest value.
 func (m Max) Gradient(dst, x []float64) {
-	var active Constraint
-	largest := math.Inf(-1)
-	for _, constraint := range m {
-		if value := constraint.Value(x); value > largest {
-			active, largest = constraint, value
-		}
+	clear(dst)
+	if active, _ := m.active(x); active != nil {
+		active.Gradient(dst, x)
 	}
-	if active == nil {
-		clear(dst)
-		return
-	}
-	active.Gradient(dst, x)
 }
 
 // validate checks this package's own constraints against a dimension.

@@ -25,7 +25,7 @@ var ErrNotFinite = errors.New("the point or the constraint's value is not finite
 
 // A Projection maps points into a constraint. It never changes, so goroutines may share it.
 type Projection struct {
-	constraint Constraint
+	constraint Max
 	anchor     []float64
 	depth      float64 // the constraint's value at the anchor; negative
 }
@@ -43,7 +43,11 @@ func New(constraint Constraint, anchor []float64) (*Projection, error) {
 	if !(depth < 0) {
 		return nil, fmt.Errorf("%w: the constraint's value there is %v, and must be negative", ErrAnchor, depth)
 	}
-	return &Projection{constraint, slices.Clone(anchor), depth}, nil
+	all, ok := constraint.(Max)
+	if !ok {
+		all = Max{constraint}
+	}
+	return &Projection{all, slices.Clone(anchor), depth}, nil
 }
 
 // A Result is a projected point. It refers to the input, which must not change
@@ -54,7 +58,7 @@ type Result struct {
 
 	projection *Projection
 	input      []float64
-	moved      bool
+	violated   Constraint // the one that input violates most, or nil
 }
 
 // Project returns a feasible point: a copy of x, if that is feasible.
@@ -63,7 +67,7 @@ func (p *Projection) Project(x []float64) (Result, error) {
 		return Result{}, fmt.Errorf("the point has %d coordinates and the anchor %d", len(x), len(p.anchor))
 	}
 	r := Result{Point: slices.Clone(x), Eta: 1, projection: p, input: x}
-	h := p.constraint.Value(x)
+	active, h := p.constraint.active(x)
 	if !gaussian.Finite(x...) || !(h < math.Inf(1)) {
 		return Result{}, ErrNotFinite
 	}
@@ -73,7 +77,7 @@ func (p *Projection) Project(x []float64) (Result, error) {
 
 	// Rounding can leave the exact formula just outside, so retreat by a few
 	// units in the last place, and further only if that is not enough.
-	r.moved = true
+	r.violated = active
 	eta := p.depth / (p.depth - h)
 	for retreat := 0x1p-48; retreat < 1; retreat *= 16 {
 		r.Eta = eta * (1 - retreat)
@@ -95,7 +99,7 @@ func (r Result) Backward(dst, y []float64) []float64 {
 	if dst == nil {
 		dst = make([]float64, len(y))
 	}
-	if !r.moved {
+	if r.violated == nil {
 		copy(dst, y)
 		return dst
 	}
@@ -104,7 +108,7 @@ func (r Result) Backward(dst, y []float64) []float64 {
 	for i, anchor := range p.anchor {
 		along += y[i] * (r.Point[i] - anchor)
 	}
-	p.constraint.Gradient(dst, r.input)
+	r.violated.Gradient(dst, r.input)
 	along /= p.depth
 	for i := range dst {
 		dst[i] = r.Eta * (y[i] + along*dst[i])

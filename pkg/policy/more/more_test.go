@@ -24,7 +24,7 @@ func Example() {
 		samples := optimizer.Ask(rng)
 		returns := make([]float64, len(samples))
 		for i, x := range samples {
-			returns[i] = -math.Pow(x[0]-3, 2) - math.Pow(x[0]+x[1], 2)
+			returns[i] = -square(x[0]-3) - square(x[0]+x[1])
 		}
 		if err := optimizer.Tell(samples, returns); err != nil {
 			panic(err)
@@ -34,9 +34,11 @@ func Example() {
 	// Output: [3.000 -3.000]
 }
 
+func square(x float64) float64 { return x * x }
+
 func rosenbrock(x []float64) (score float64) {
 	for i := range len(x) - 1 {
-		score -= 100*math.Pow(x[i+1]-x[i]*x[i], 2) + math.Pow(1-x[i], 2)
+		score -= 100*square(x[i+1]-x[i]*x[i]) + square(1-x[i])
 	}
 	return score
 }

@@ -8,7 +8,7 @@ import (
 func TestFindsTheFeasibleEnd(t *testing.T) {
 	for _, want := range []float64{1e-12, 0.3, 1, 7, 1e12} {
 		for name, slack := range map[string]func(float64) float64{
-			"smooth": func(x float64) float64 { return 1 - math.Pow(want/x, 2) },
+			"smooth": func(x float64) float64 { return 1 - want*want/(x*x) },
 			"steep":  func(x float64) float64 { return math.Pow(x/want, 200) - 1 },
 			"jump":   func(x float64) float64 { return math.Copysign(1, x-want) },
 			"NaN":    func(x float64) float64 { return math.Sqrt(x/want - 1) },
