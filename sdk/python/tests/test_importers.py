@@ -98,14 +98,25 @@ def test_a_faulty_d4rl_file_is_named_and_leaves_nothing(episodes, tmp_path, out)
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
-def test_minari(data_format, tmp_path, out, monkeypatch):
+def test_minari(data_format, episodes, tmp_path, out, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
-    witness = witnessed("LunarLanderContinuous-v3")
-    collector = minari.DataCollector(witness, data_format=data_format)
-    play(collector, 600)
-    collector.create_dataset("lander/random-v0")
-    from_minari("lander/random-v0", out, crashed)
-    assert_same(read(out), witness.episodes)
+    buffers = []
+    for episode in episodes:
+        last = np.arange(len(episode["rewards"]), 0, -1) == 1
+        buffers.append(
+            minari.data_collector.EpisodeBuffer(
+                observations=np.array(episode["states"]),
+                actions=np.concatenate(episode["actions"]),
+                rewards=episode["rewards"],
+                terminations=last & (episode["end"] == FATAL),
+                truncations=last & (episode["end"] == TRUNCATED),
+                infos={"cost": np.arange(len(last) + 1.0)},
+            )
+        )
+    minari.create_dataset_from_buffers("pole/random-v0", buffers, env="CartPole-v1", data_format=data_format)
+    from_minari("pole/random-v0", out, lambda step: step.terminated and step.info["cost"], columns=["cost"])
+    assert_same(read(out), episodes)
+    assert all(e["column_cost"].tolist() == list(range(1, len(e["states"]))) for e in read(out))
 
 
 def test_episodes_need_their_final_observation(out):

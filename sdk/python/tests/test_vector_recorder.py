@@ -3,7 +3,18 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
-from brink_episodes import FATAL, Counter, assert_both_ends, assert_same, crashed, make, play, read, witnessed
+from brink_episodes import (
+    FATAL,
+    TRUNCATED,
+    Counter,
+    assert_both_ends,
+    assert_same,
+    crashed,
+    make,
+    play,
+    read,
+    witnessed,
+)
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import brink
@@ -102,7 +113,8 @@ def test_tuple_observations_match_the_single_recorder(tmp_path):
     for episode in read(env.path):
         for action in episode["actions"]:
             envs.step(action.astype(int))
-        envs.step(np.array([0]))
+        if episode["end"] != TRUNCATED:
+            envs.step(np.array([0]))  # the reset
     envs.close()
     assert_same(read(envs.path), read(env.path))
 

@@ -147,6 +147,11 @@ class Model:
         batch_of_one = not isinstance(rows, Mapping | tuple) and len(rows) == 1
         if state.size == width and not batch_of_one:
             return self.explain_many(state[None], **query)[0]
+        if isinstance(rows, tuple):  # of observations, or of the batched parts of a Tuple space?
+            raise ValueError(
+                f"this tuple has {state.size} values, and the model {width} features. "
+                "Pass several observations as a list, or a batch of a Tuple space to explain_many"
+            )
         return self.explain_many(rows, **query)
 
     def explain_many(self, observations: Any, **query: Any) -> Explanations:

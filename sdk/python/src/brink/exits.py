@@ -39,6 +39,8 @@ def watch(resource: Closable) -> None:
 
 def forget(resource: Closable) -> None:
     _open.discard(resource)
+    if not _open and _in_main_thread():
+        _restore_sigterm()
 
 
 @contextlib.contextmanager
@@ -57,6 +59,11 @@ def uninterrupted() -> Iterator[None]:
 
 def _in_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
+
+
+def _restore_sigterm() -> None:
+    if signal.getsignal(signal.SIGTERM) is _on_sigterm:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _close_all() -> None:
@@ -85,8 +92,7 @@ def _after_fork() -> None:
     _inherited.extend(_open)
     _open.clear()
     _hooked, _main_thread_busy, _terminated = False, 0, False
-    if signal.getsignal(signal.SIGTERM) is _on_sigterm:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    _restore_sigterm()
 
 
 if hasattr(os, "register_at_fork"):  # Windows has no fork

@@ -38,11 +38,11 @@ class Explanation:
     @classmethod
     def parse(cls, raw: Mapping[str, Any], features: Sequence[str]) -> "Explanation":
         values: dict[str, Any] = {entry.name: raw.get(entry.name) for entry in fields(cls)}
-        direction = None if raw["direction"] is None else np.array(raw["direction"], float)
-        lists = {name: raw.get(name) or [] for name in ("top_features", "similar_failures")}
-        risk = None if raw["risk"] is None else float(raw["risk"])
-        whole = {"features": features, "stale": bool(raw.get("stale")), "raw": raw}
-        return cls(**values | lists | {"risk": risk, "direction": direction} | whole)
+        values["risk"] = None if raw["risk"] is None else float(raw["risk"])
+        values["direction"] = None if raw["direction"] is None else np.array(raw["direction"], float)
+        values.update({name: raw.get(name) or [] for name in ("top_features", "similar_failures")})
+        values.update(features=features, stale=bool(raw.get("stale")), raw=raw)
+        return cls(**values)
 
     @property
     def cautious_risk(self) -> float:

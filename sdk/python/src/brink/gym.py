@@ -94,7 +94,9 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
 class VectorRecorder(_Records, VectorWrapper):
     """A `Recorder` for a vector environment, in any autoreset mode."""
 
-    def __init__(self, env: VectorEnv, to: Destination, fatal: Fatal | None = None, **options: Unpack[Options]) -> None:
+    def __init__(
+        self, env: VectorEnv[Any, Any, Any], to: Destination, fatal: Fatal | None = None, **options: Unpack[Options]
+    ) -> None:
         super().__init__(env)
         spaces = env.single_observation_space, env.single_action_space
         self.recording = Recording(*spaces, to=to, fatal=fatal, **options)
@@ -121,7 +123,10 @@ class VectorRecorder(_Records, VectorWrapper):
         return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        packed = self._lanes.pack_actions(actions)
+        # A tuple is a batch of a Tuple space, unless the space is another: then it has an action for each environment.
+        plain = isinstance(actions, tuple) and not isinstance(self.single_action_space, gymnasium.spaces.Tuple)
+        batch = list(actions) if plain else actions
+        packed = self._lanes.pack_actions(batch)
         probabilities, self._probabilities = self._probabilities, None
         try:
             observations, rewards, terminated, truncated, infos = result = self.env.step(actions)
@@ -137,7 +142,7 @@ class VectorRecorder(_Records, VectorWrapper):
         if self._mode is AutoresetMode.SAME_STEP:
             results.final = lambda i: _info_of(infos, i)["final_obs"]
             results.info = lambda i: _info_of(infos, i, final=terminated[i] or truncated[i])
-        self._lanes.step(actions, packed, probabilities, results)
+        self._lanes.step(batch, packed, probabilities, results)
         return result
 
     def close(self, **kwargs: Any) -> None:

@@ -55,7 +55,12 @@ class VectorMonitor(VectorWrapper):
     """A `Monitor` for a vector environment, with one query for all of its observations."""
 
     def __init__(
-        self, env: VectorEnv, model: Model, *, timeout: float = 0.25, state: Callable[[Any], Any] | None = None
+        self,
+        env: "VectorEnv[Any, Any, Any]",
+        model: Model,
+        *,
+        timeout: float = 0.25,
+        state: Callable[[Any], Any] | None = None,
     ) -> None:
         super().__init__(env)
         self._asker = _Asker(model, timeout, state)

@@ -215,7 +215,7 @@ def _layout(features: list[str], action_space: Any, columns: list[str]) -> Layou
     from gymnasium.spaces import Discrete
 
     if isinstance(action_space, Discrete):
-        choices = int(action_space.n) if action_space.n <= batch.MAX_WIDTH else 0
+        choices = int(action_space.n) if int(action_space.n) <= batch.MAX_WIDTH else 0
         return Layout(features, 1, columns, choices, int(action_space.start))
     try:
         width = len(spaces.feature_names(action_space))

@@ -94,7 +94,7 @@ class Sender:
                 self._waiters -= 1
 
     def close(self) -> None:
-        """Wait for the server while it takes batches, then leave the rest in the spool."""
+        """Give the server close_timeout seconds to take the batches, and leave the rest in the spool."""
         with self._changed:
             error = self._spill()  # first, in case a kill cuts the wait short
             failures = self._failures

@@ -112,7 +112,7 @@ class Track:
         if has_probabilities and not proper[step].all():
             message = "action probabilities that are negative or do not sum to 1 are left out: pass no logits"
             self._problems.report("probabilities", message)
-        for name in itertools.compress(layout.columns, ~columns[step].all(axis=0)):
+        for name in itertools.compress(layout.columns, np.atleast_1d(~columns[step].all(axis=0))):
             message = (
                 f"info[{name!r}] is missing or not a finite number at some steps, which are logged without it. "
                 f"If a missing value means 0, pass columns={{{name!r}: 0}}"

@@ -78,7 +78,7 @@ class Transport:
         if (pool := self._pools.get(os.getpid())) is None:
             pool = self._pools[os.getpid()] = urllib3.PoolManager(maxsize=16, ca_certs=self._ca_file or None)
         # Without retries there are no redirects either, so the token goes to this address alone.
-        options = {"timeout": timeout or self.timeout, "retries": False, "redirect": False} | more
+        options: dict[str, Any] = {"timeout": timeout or self.timeout, "retries": False, "redirect": False} | more
         answer = pool.urlopen(method, url, body=data, headers={**self._headers, **headers}, **options)
         if answer.status >= 300:
             raise _refusal(url, answer)

@@ -117,7 +117,7 @@ def held_by(buffer, envs):
 @pytest.mark.parametrize("count", [1, 3])
 def test_replay_buffer(count, size, path):
     envs = DummyVecEnv([witnessed] * count)
-    buffer = agent(DQN, envs, buffer_size=size).learn(600).replay_buffer
+    buffer = agent(DQN, envs, learning_starts=600, buffer_size=size).learn(600).replay_buffer
     from_replay_buffer(buffer, path, crashed)
     assert_both_ends(held_by(buffer, envs))
     assert_same(read(path), held_by(buffer, envs))
@@ -127,7 +127,7 @@ def test_replay_buffer(count, size, path):
 def test_replay_buffer_that_saves_memory(size, path):
     envs = DummyVecEnv([witnessed] * 3)
     options = {"optimize_memory_usage": True, "replay_buffer_kwargs": {"handle_timeout_termination": False}}
-    buffer = agent(DQN, envs, buffer_size=size, **options).learn(600).replay_buffer
+    buffer = agent(DQN, envs, learning_starts=600, buffer_size=size, **options).learn(600).replay_buffer
     with pytest.raises(ValueError, match="max_episode_steps"):
         from_replay_buffer(buffer, path, crashed)
     from_replay_buffer(buffer, path, crashed, max_episode_steps=LIMITS["CartPole-v1"])

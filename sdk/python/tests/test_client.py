@@ -1,0 +1,161 @@
+import math
+import pickle
+import ssl
+import subprocess
+import uuid
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from brink_episodes import crashed, make, play
+from brink_fixtures import free_port
+
+import brink
+from brink.importers import Episode, from_episodes
+
+MARKUP = '<img src=x onerror="alert(1)">'
+
+
+@pytest.fixture
+def model(server, model_name):
+    return brink.Client(server.url).model(model_name)
+
+
+def corridor(count=60, fatal=True):
+    """Walks from the middle of a corridor. Those that go right fall off its end."""
+    random = np.random.default_rng(0)
+    for i in range(count):
+        x = np.linspace(0, 3 if i % 2 else -3, 31) + random.normal(0, 0.02, 31)
+        yield Episode(np.column_stack([x, random.normal(0, 1, 31)]), "fatal" if i % 2 and fatal else "safe")
+
+
+@pytest.fixture(scope="module")
+def cliff(server):
+    model = brink.Client(server.url).model(f"cliff-{uuid.uuid4().hex}")
+    from_episodes(corridor(), model, features=["x", MARKUP])
+    model.wait()
+    return model
+
+
+def test_the_life_of_a_model(model):
+    with pytest.raises(brink.NotFound) as missing:
+        model.status()
+    assert (missing.value.code, missing.value.status) == ("unknown_model", 404)
+    assert model.create(["x", "y"], horizon=np.int64(5)).settings["horizon"] == 5
+    with pytest.raises(brink.Conflict) as conflict:
+        model.create(["x", "y"], horizon=6)
+    assert pickle.loads(pickle.dumps(conflict.value)).code == "settings_conflict"
+    assert model.wait().transitions == 0
+    for _ in range(2):  # the second import adds nothing
+        from_episodes(corridor(), model)
+    before = model.wait()
+    assert (before.transitions, before.episodes, before["fatal_episodes"]) == (1800, 60, 30)
+    model.rebuild(epsilon=1.5)
+    after = model.wait()
+    assert (after.epsilon, after.transitions) == (1.5, 1800) and after.generation > before.generation
+    with pytest.raises(TimeoutError, match="is at"):
+        model.wait(after.position + 1, timeout=0.3)
+    with pytest.raises(brink.Invalid, match="horizon"):
+        model.rebuild(horizon=-1)
+    assert model.name in [status.name for status in model.client.models()]
+    model.delete()
+    assert model.name not in [status.name for status in model.client.models()]
+
+
+def test_one_state_or_many(cliff):
+    states = np.column_stack([np.linspace(-2.5, 2.9, 600), np.zeros(600)])
+    many, one = cliff.explain(states), cliff.explain(states[-1])
+    assert many.risk.shape == (600,) and many.direction.shape == (600, 2)
+    assert many.risk[0] < 0.05 and many.risk[-1] == one.risk > 0.9
+    assert cliff.explain({"b": 0, "a": states[-1, :1]}).risk == cliff.explain((states[-1, 0], 0)).risk == one.risk
+    assert cliff.explain({"a": states[:3, 0], "b": states[:3, 1]}).risk.tolist() == many.risk[:3].tolist()
+    assert len(cliff.explain(states[:1])) == 1 and len(cliff.explain(states[:0])) == 0
+    assert cliff.explain([0.9, 0]).direction[0] > 0.5
+    with pytest.raises(brink.Invalid, match="2 features"):
+        cliff.explain([1, 2, 3])
+    with pytest.raises(ValueError, match="value 1 of state 0"):
+        cliff.explain([1, math.nan])
+
+
+def test_neither_an_unknown_risk_nor_an_unfamiliar_state_looks_safe(cliff, model):
+    far = cliff.explain([-50, 0])
+    assert (far.verdict, far.familiar, far.cautious_risk) == ("unfamiliar", False, math.inf)
+    assert "Unfamiliar" in far._repr_html_()
+    from_episodes(corridor(fatal=False), model)
+    model.wait()
+    unknown = model.explain([0, 0])
+    assert (unknown.risk, unknown.verdict, unknown.cautious_risk) == (None, "unknown", math.inf)
+    assert "Risk unknown" in unknown._repr_html_()
+    assert model.explain([[0, 0], [1, 0]]).risk.tolist() == [math.inf] * 2
+
+
+def test_the_chart_shows_a_feature_name_as_text(cliff):
+    tags, texts = set(), []
+    parser = HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
+    parser.feed(cliff.explain([0.9, 0])._repr_html_() + cliff.explain([[0.9, 0], [9, 9]])._repr_html_())
+    assert MARKUP in texts and tags == {"div", "span", "b"}
+
+
+def test_alerts_are_listed_and_streamed_through_a_restart(new_server):
+    server = new_server()
+    model = brink.Client(server.url).model("pole")
+    with brink.gym.Recorder(make(), to=model, fatal=crashed, settings={"horizon": 3}) as env:
+        play(env, 6000)
+    learned = model.wait().transitions
+
+    def fall(agent):
+        with brink.gym.Recorder(make(), to=model, fatal=crashed, mode="monitor", agent=agent) as env:
+            env.reset(seed=0)
+            while not env.step(1)[2]:
+                pass
+
+    stream = model.watch(timeout=120)
+    fall("first")
+    first = next(stream)
+    server.kill()
+    server.start()
+    fall("second")
+    second = next(stream)
+    assert (first.agent, second.agent) == ("first", "second")
+    assert first.risk >= first.threshold and first.state.shape == (4,) and first.explanation.features[0] == "obs_0"
+    assert [alert.id for alert in model.alerts()] == [first.id, second.id]
+    assert next(model.watch(after=first.id, timeout=120)).id == second.id
+    assert list(model.watch(timeout=0.3)) == []
+    assert model.wait().transitions == learned
+
+
+def test_tokens_and_tls(new_server, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=brink"
+    files = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *files], check=True, capture_output=True)
+    admin, worker = "a" * 32, "w" * 32
+    env = {"BRINK_ADMIN_TOKENS": admin, "BRINK_INGEST_TOKENS": worker}
+    env |= {"BRINK_TLS_CERT": certificate, "BRINK_TLS_KEY": key}
+    monkeypatch.setenv("BRINK_URL", new_server(env=env, tls=ssl.create_default_context(cafile=certificate)).url)
+    with pytest.raises(brink.BrinkError, match="ca_file"):
+        brink.Client(token=admin).models()
+    with pytest.raises(brink.Denied, match="BRINK_TOKEN"):
+        brink.Client(ca_file=certificate).models()
+    model = brink.Client(token=admin, ca_file=certificate).model("pole")
+    model.create(list("abcd"))
+    monkeypatch.setenv("BRINK_TOKEN", worker)
+    with brink.gym.Recorder(make(), to=brink.Client(ca_file=certificate).model("pole"), fatal=crashed) as recorder:
+        play(recorder, 50)
+    assert model.wait().transitions == 50
+    assert admin not in repr(model)
+
+
+def test_addresses(monkeypatch):
+    with pytest.raises(brink.Unreachable, match="brink serve"):
+        brink.Client(f"http://127.0.0.1:{free_port()}").models()
+    assert brink.Client().ingest_url == "http://127.0.0.1:8420"
+    monkeypatch.setenv("BRINK_URL", "https://explain.example/")
+    monkeypatch.setenv("BRINK_INGEST_URL", "https://ingest.example")
+    assert (brink.Client().url, brink.Client().ingest_url) == ("https://explain.example", "https://ingest.example")
+    assert brink.Client("https://other.example").ingest_url == "https://other.example"
+    with pytest.raises(ValueError, match="such as http://"):
+        brink.Client("localhost:8420")
+    with pytest.raises(ValueError, match="cannot name a model"):
+        brink.Client().model("../models")
