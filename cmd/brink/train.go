@@ -149,7 +149,7 @@ func (f *trainFlags) run(ctx context.Context, out io.Writer, argv []string) erro
 		return err
 	}
 	defer env.Close()
-	run, err := train.Open(env, f.settings, f.files)
+	run, err := train.Open(env, f.settings, f.files, f.evaluate)
 	if err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (f *trainFlags) run(ctx context.Context, out io.Writer, argv []string) erro
 
 	result := trainResult{Policy: f.files.Policy}
 	if err = f.iterate(ctx, run, &result.Progress); err == nil {
-		result.Evaluation, err = run.Evaluate(ctx, f.evaluate)
+		result.Evaluation, err = run.Evaluate(ctx)
 	}
 	if err != nil {
 		if ctx.Err() != nil {
@@ -218,9 +218,9 @@ func (r trainResult) print(out io.Writer, features []string) error {
 	}
 	var text strings.Builder
 	if len(r.Rules) > 0 {
-		text.WriteString("Share  Rule\n")
+		text.WriteString(" Share  Rule\n")
 		for _, rule := range r.Rules {
-			fmt.Fprintf(&text, "%4.1f%%  %s\n", 100*rule.Share, rule.Text(features, nil))
+			fmt.Fprintf(&text, "%5.1f%%  %s\n", 100*rule.Share, rule.Text(features, nil))
 		}
 		text.WriteString("\n")
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
 	"github.com/brink-rl/brink/pkg/policy/moto"
 	"github.com/brink-rl/brink/pkg/policy/papi"
+	"github.com/brink-rl/brink/pkg/policy/trained"
 )
 
 // The methods.
@@ -64,8 +65,12 @@ func Defaults() Settings {
 	}
 }
 
-// mostNumbers bounds the observations of one iteration, at 2 GiB.
+// mostNumbers bounds what is held of one iteration's steps, at 2 GiB.
 const mostNumbers = 1 << 28
+
+// widestMOTO bounds an observation and an action together: the time of MOTO's
+// quadratic fit grows with the sixth power of their size.
+const widestMOTO = 64
 
 // Check reports the first setting that is out of range.
 func (s Settings) Check() error {
@@ -79,6 +84,10 @@ func (s Settings) Check() error {
 		return need(value >= least && value <= most, flag, value, fmt.Sprintf("from %d to %d", least, most))
 	}
 	positive := func(value float64) bool { return value > 0 && gaussian.Finite(value) }
+	leastSteps := 2
+	if s.Method == Experts {
+		leastSteps = s.Experts
+	}
 	return cmp.Or(
 		need(slices.Contains([]string{MOTO, PAPI, Experts}, s.Method), "method", s.Method, "moto, papi or experts"),
 		within("envs", s.Envs, 1, 1024),
@@ -88,7 +97,7 @@ func (s Settings) Check() error {
 		within("max-steps", s.MaxSteps, 0, mostNumbers),
 		within("episodes", s.Episodes, 0, mostNumbers),
 		within("experts", s.Experts, experts.MinRules, 1000),
-		within("steps", s.Steps, s.Experts, mostNumbers),
+		within("steps", s.Steps, leastSteps, mostNumbers),
 		need(s.Gamma > 0 && s.Gamma <= 1, "gamma", s.Gamma, "above 0 and at most 1"),
 		need(s.Lambda >= 0 && s.Lambda <= 1, "lambda", s.Lambda, "from 0 to 1"),
 		within("hidden", s.Hidden, 1, 1024),
@@ -105,6 +114,9 @@ func (s Settings) resolve(env *environment.Copies) (Settings, error) {
 		s.MaxSteps = min(s.MaxSteps, env.MaxSteps)
 	}
 	if s.Method == MOTO {
+		if inputs+outputs > widestMOTO {
+			return s, fmt.Errorf("MOTO takes at most %d numbers in an observation and an action together, and this environment has %d. Use --method papi", widestMOTO, inputs+outputs)
+		}
 		s.KL, s.EntropyStep = cmp.Or(s.KL, moto.Defaults().KL), cmp.Or(s.EntropyStep, moto.Defaults().EntropyStep)
 		s.Steps, s.Episodes = 0, cmp.Or(s.Episodes, moto.Rollouts(inputs, outputs))
 		if least := moto.LeastRollouts(inputs, outputs); s.Episodes < least {
@@ -113,11 +125,21 @@ func (s Settings) resolve(env *environment.Copies) (Settings, error) {
 	} else {
 		s.KL, s.EntropyStep = cmp.Or(s.KL, papi.Defaults().KL), cmp.Or(s.EntropyStep, 0.0075)
 	}
-	steps := float64(s.Steps) + float64(max(s.Envs, s.Episodes))*float64(s.MaxSteps)
-	if numbers := steps * float64(inputs+outputs); numbers > mostNumbers {
-		return s, fmt.Errorf("an iteration could hold %.3g numbers, and the limit is %.3g. Lower --max-steps (%d), --envs, --steps or --episodes", numbers, float64(mostNumbers), s.MaxSteps)
+	return s, s.checkSize(s.quota(), env.Environment)
+}
+
+// checkSize refuses a quota whose episodes might not fit in memory.
+func (s Settings) checkSize(quota environment.Quota, env trained.Environment) error {
+	const overhead = 8 // a step's reward, advantage and slice headers
+	width := env.Observation.Size + env.Action.Outputs() + overhead
+	if s.Method == Experts {
+		width += s.Experts
 	}
-	return s, nil
+	steps := float64(quota.Steps) + float64(max(s.Envs, quota.Episodes))*float64(quota.MaxSteps)
+	if numbers := steps * float64(width); numbers > mostNumbers {
+		return fmt.Errorf("one batch of episodes could hold %.3g numbers, and the limit is %.3g. Lower --max-steps (%d), --envs, --steps, --episodes or --evaluate", numbers, float64(mostNumbers), quota.MaxSteps)
+	}
+	return nil
 }
 
 func (s Settings) quota() environment.Quota {

@@ -7,6 +7,7 @@ package train
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 	"gonum.org/v1/gonum/stat"
 
@@ -41,35 +43,55 @@ type Run struct {
 	// Recorder, if set, gets each iteration's episodes before the checkpoint moves past them.
 	Recorder *Recorder
 
-	env   *environment.Copies
-	files Files
-	state *state
-	curve *checkpoint.Curve
+	env        *environment.Copies
+	files      Files
+	state      *state
+	curve      *checkpoint.Curve
+	lock       *flock.Flock
+	evaluation environment.Quota
 }
 
-// Open resumes from the checkpoint if there is one, and otherwise starts a run.
-// The settings have passed Check. The caller must Close the run.
-func Open(env *environment.Copies, settings Settings, files Files) (*Run, error) {
+// Open resumes from the checkpoint if there is one, and otherwise starts a run,
+// which will be evaluated on the given number of episodes. The settings have
+// passed Check. The caller must Close the run.
+func Open(env *environment.Copies, settings Settings, files Files, evaluate int) (*Run, error) {
 	settings, err := settings.resolve(env)
 	if err != nil {
 		return nil, err
 	}
-	if err := files.check(); err != nil {
+	r := &Run{env: env, files: files, evaluation: environment.Quota{Episodes: evaluate, MaxSteps: settings.MaxSteps}, state: &state{}}
+	if err := cmp.Or(settings.checkSize(r.evaluation, env.Environment), files.check()); err != nil {
 		return nil, err
 	}
-	r := &Run{env: env, files: files, state: &state{}}
+	if err := r.takeLock(); err != nil {
+		return nil, err
+	}
 	if err = format.Load(files.Checkpoint, r.state); errors.Is(err, fs.ErrNotExist) {
 		r.state, err = newState(settings, env.Environment, stream(settings.Seed, 0))
 	} else if err == nil {
 		err = r.checkResume(settings)
 	}
-	if err != nil {
-		return nil, err
+	if err == nil {
+		r.curve, err = checkpoint.OpenCurve(files.Curve, curveColumns, r.state.Iterations)
 	}
-	if r.curve, err = checkpoint.OpenCurve(files.Curve, curveColumns, r.state.Iterations); err != nil {
-		return nil, err
+	if err != nil {
+		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
+}
+
+// takeLock keeps two runs, such as two seeds left with the default --out, from
+// replacing each other's files.
+func (r *Run) takeLock() error {
+	r.lock = flock.New(r.files.Policy + ".lock")
+	free, err := r.lock.TryLock()
+	if err != nil {
+		return fmt.Errorf("cannot write beside %s: %w", r.files.Policy, err)
+	}
+	if !free {
+		return fmt.Errorf("another brink train is writing %s. Give each run its own --out", r.files.Policy)
+	}
+	return nil
 }
 
 // check refuses paths that would cost the user a file, or the first iteration.
@@ -119,8 +141,10 @@ func sameJSON(a, b trained.Environment) bool {
 	return bytes.Equal(first, second)
 }
 
-// Close closes the learning curve.
-func (r *Run) Close() error { return r.curve.Close() }
+// Close lets go of the run's files.
+func (r *Run) Close() error {
+	return errors.Join(r.curve.Close(), os.Remove(r.lock.Path()), r.lock.Close())
+}
 
 // stream returns the random numbers of one iteration. Iterations count from 1.
 func stream(seed uint64, iteration int) *rand.Rand {
@@ -206,14 +230,13 @@ type Evaluation struct {
 	Rules []experts.Rule `json:"rules,omitempty"`
 }
 
-// Evaluate runs a positive number of episodes, whose seeds are not training's.
-func (r *Run) Evaluate(ctx context.Context, count int) (Evaluation, error) {
-	quota := environment.Quota{Episodes: count, MaxSteps: r.state.Settings.MaxSteps}
-	episodes, err := r.env.Collect(ctx, r.actor(nil), quota, stream(r.state.Settings.Seed, -1))
+// Evaluate scores the policy on episodes whose seeds are not training's.
+func (r *Run) Evaluate(ctx context.Context) (Evaluation, error) {
+	episodes, err := r.env.Collect(ctx, r.actor(nil), r.evaluation, stream(r.state.Settings.Seed, -1))
 	if err != nil {
 		return Evaluation{}, err
 	}
-	e := Evaluation{Episodes: count, Rules: r.state.Policy.Rules(rollout.States(episodes))}
+	e := Evaluation{Episodes: len(episodes), Rules: r.state.Policy.Rules(rollout.States(episodes))}
 	e.Return, e.Deviation = stat.PopMeanStdDev(returns(episodes), nil)
 	return e, nil
 }

@@ -164,12 +164,13 @@ def test_an_environment_may_print(tmp_path, undisturbed):
     assert files(out) == undisturbed
 
 
-def test_an_interrupt_keeps_the_checkpoint(tmp_path):
+def test_a_run_owns_its_files_until_it_is_interrupted(tmp_path):
     out = tmp_path / "policy.json"
     arguments = [BINARY, *command(out, "papi", 1_000_000)]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=environment(PATHS)) as process:
         try:
             wait_until(out.exists, "the first iteration")
+            assert "another brink train is writing" in train(out, "papi", 1, check=False).stderr
             process.send_signal(signal.SIGINT)
             stderr = process.communicate(timeout=DEADLINE)[1]
         finally:
@@ -203,6 +204,7 @@ def test_another_run_does_not_replace_a_checkpoint(tmp_path):
         ("papi", ["--record", "slider"], SLIDER, "--record needs --fatal"),
         ("papi", ["--method", "ppo"], SLIDER, "must be moto, papi or experts"),
         ("experts", ["--experts", 2], SLIDER, "must be from 3"),
+        ("moto", [], "Taxi-v3", "MOTO takes at most 64"),
         ("moto", ["--episodes", 2], SLIDER, "MOTO needs at least"),
     ],
 )

@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat/sampleuv"
 
 	"github.com/brink-rl/brink/pkg/policy/papi"
 	"github.com/brink-rl/brink/pkg/policy/rollout"
@@ -41,7 +42,7 @@ func searchPrototypes(m Mixture, o papi.Objective, schedule *Schedule, proposals
 			nearness[i] -= math.Sqrt(m.distance(state, prototype))
 		}
 	}
-	rules, states := newRanking(shares), newRanking(nearness)
+	rules, states := newRanking(shares, rng), newRanking(nearness, rng)
 	order := rng.Perm(len(o.States))
 	screen, whole := newJudge(m, o.Rows(order[:min(len(order), screeningStates)])), newJudge(m, o.Rows(order))
 
@@ -49,7 +50,7 @@ func searchPrototypes(m Mixture, o papi.Objective, schedule *Schedule, proposals
 		size := min(int(math.Ceil(schedule.Moves)), len(o.States))
 		moves := make([]move, proposals)
 		for i := range moves {
-			moves[i] = move{rules: rules.draw(size, rng), states: rollout.Pick(o.States, states.draw(size, rng))}
+			moves[i] = move{rules: rules.draw(size), states: rollout.Pick(o.States, states.draw(size))}
 		}
 		moves = screen.best(moves, finalists)
 		if moves = whole.best(moves, 1); len(moves) > 0 {
@@ -79,26 +80,26 @@ func ascending(values []float64) []int {
 // A ranking draws indices with probability proportional to 1/rank, the index of
 // the least value ranking first.
 type ranking struct {
-	order      []int
-	cumulative []float64
+	weights []float64
+	sampler sampleuv.Weighted
 }
 
-func newRanking(values []float64) ranking {
+func newRanking(values []float64, rng *rand.Rand) ranking {
 	weights := make([]float64, len(values))
-	for i := range weights {
-		weights[i] = 1 / float64(i+1)
+	for rank, i := range ascending(values) {
+		weights[i] = 1 / float64(rank+1)
 	}
-	return ranking{ascending(values), floats.CumSum(weights, weights)}
+	return ranking{weights, sampleuv.NewWeighted(weights, rng)}
 }
 
-// draw returns n different indices.
-func (r ranking) draw(n int, rng *rand.Rand) []int {
-	drawn := make([]int, 0, n)
-	for len(drawn) < n {
-		rank, _ := slices.BinarySearch(r.cumulative, rng.Float64()*r.cumulative[len(r.cumulative)-1])
-		if !slices.Contains(drawn, r.order[rank]) {
-			drawn = append(drawn, r.order[rank])
-		}
+// draw returns n different indices, and puts them back for the next draw.
+func (r ranking) draw(n int) []int {
+	drawn := make([]int, n)
+	for i := range drawn {
+		drawn[i], _ = r.sampler.Take()
+	}
+	for _, index := range drawn {
+		r.sampler.Reweight(index, r.weights[index])
 	}
 	return drawn
 }

@@ -140,15 +140,15 @@ func TestSearchAdaptsHowManyPrototypesMove(t *testing.T) {
 }
 
 func TestRankingDrawsInProportionToInverseRank(t *testing.T) {
-	rng, r := rand.New(rand.NewPCG(6, 6)), newRanking([]float64{0.5, 0.1, 0.9})
+	r := newRanking([]float64{0.5, 0.1, 0.9}, rand.New(rand.NewPCG(6, 6)))
 	counts := make([]float64, 3)
 	for range 22_000 {
-		counts[r.draw(1, rng)[0]]++
+		counts[r.draw(1)[0]]++
 	}
 	if !floats.EqualApprox(counts, []float64{6000, 12_000, 4000}, 0.05) {
 		t.Errorf("the counts are %v", counts)
 	}
-	if all := slices.Sorted(slices.Values(r.draw(3, rng))); !slices.Equal(all, []int{0, 1, 2}) {
+	if all := slices.Sorted(slices.Values(r.draw(3))); !slices.Equal(all, []int{0, 1, 2}) {
 		t.Errorf("drew %v", all)
 	}
 }
