@@ -48,8 +48,8 @@ func (s *sighting) add(episode string, step int64) {
 }
 
 // paddings are the runs of zero states that are suspect: among real numbers, on
-// a grid, and where zero is a start that an agent may linger at.
-var paddings = [3]int{1, 2, 64}
+// a grid, and, in a third of the episodes, where an agent may well linger at zero.
+var paddings = [3]int{1, 2, 8}
 
 // New returns a watcher of states with the given features.
 func New(features []string) *Watcher {
@@ -89,6 +89,7 @@ func (w *Watcher) Watch(s *episode.Segment) {
 func (w *Watcher) begin(first []float32) {
 	state := w.hash(first)
 	w.episodes++
+	w.jumps.addStart(first)
 	w.starts[state]++
 	if w.afterFatal {
 		end := &w.fatalEnds[len(w.fatalEnds)-1]
@@ -142,7 +143,9 @@ func (w *Watcher) resets() string {
 func (w *Watcher) padding() string {
 	seen := w.padded[1]
 	if w.leavesZero || len(w.jumps.features) == 1 {
-		seen = w.padded[2]
+		if seen = w.padded[2]; 3*seen.count < w.episodes {
+			return ""
+		}
 	} else if w.hasFractions {
 		seen = w.padded[0]
 	}
