@@ -200,3 +200,15 @@ func TestNothingToFind(t *testing.T) {
 		t.Errorf("k = 0 found %v", found)
 	}
 }
+
+func TestAWarmSearchDoesNotAllocate(t *testing.T) {
+	x := New(24)
+	x.Add(rows(trajectories, 5000, 24))
+	s := borrowSearch(x) // held, since the race detector empties pools at random
+	defer s.release()
+	for _, k := range []int{1, 256} {
+		if n := testing.AllocsPerRun(20, func() { s.kNearest(x.Point(7), k) }); n > 0 {
+			t.Errorf("k = %d: %g allocations for each query", k, n)
+		}
+	}
+}

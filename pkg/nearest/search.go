@@ -55,7 +55,8 @@ func (s *search) nearest(query []float32, bar Neighbour) Neighbour {
 func (s *search) kNearest(query []float32, k int) []Neighbour {
 	s.found.list = s.found.list[:0]
 	if k == 1 {
-		return append(s.found.list, s.nearest(query, within(math.Inf(1))))
+		s.found.list = append(s.found.list, s.nearest(query, within(math.Inf(1))))
+		return s.found.list
 	}
 	s.query, s.k, s.bar = query[:s.index.points.width], k, within(math.Inf(1))
 	s.visit(s.index.root)
