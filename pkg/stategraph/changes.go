@@ -54,6 +54,7 @@ func (g *Graph) writeNode(w *wire.Writer, id NodeID, allEdges bool) {
 		witness.Write(w)
 		w.Int(witness.Step)
 		w.Int(witness.StepsLeft)
+		w.F64s(g.FailedSum(id))
 	}
 	// An edge that exists has a count, so a zero ends the list.
 	for i := range g.out[id] {
@@ -108,8 +109,11 @@ func (g *Graph) readNode(r *wire.Reader, id NodeID) {
 	}
 	if node.Failed > 0 {
 		witness := Witness{ReadEpisode(r), r.Int(), r.Int()}
-		if g.index != nil {
+		if g.index == nil {
+			r.Take(8 * g.width)
+		} else {
 			g.witnesses[id] = witness
+			r.F64s(g.failedSum(id))
 		}
 	}
 	for count := r.Int(); count > 0; count = r.Int() {
@@ -140,6 +144,7 @@ func (g *Graph) WriteWalk(w *wire.Writer, walk *Walk) {
 	w.Int(int64(walk.unknown))
 	w.Int(int64(walk.unfailed))
 	w.Bool(walk.absorbed)
+	w.F32s(walk.states[len(walk.states)-walk.unfailed*g.width:])
 }
 
 // ReadWalk reads a walk of the given episode through this graph.
@@ -148,5 +153,7 @@ func (g *Graph) ReadWalk(r *wire.Reader, episode Episode) Walk {
 	for i := range tail {
 		tail[i] = NodeID(r.Below(g.Len()))
 	}
-	return Walk{episode, tail, r.Int(), r.Below(len(tail) + 1), r.Below(len(tail) + 1), r.Bool()}
+	walk := Walk{episode, tail, nil, r.Int(), r.Below(len(tail) + 1), r.Below(len(tail) + 1), r.Bool()}
+	walk.states = r.F32s(walk.unfailed * g.width)
+	return walk
 }

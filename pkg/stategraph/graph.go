@@ -66,9 +66,10 @@ type Graph struct {
 	in    [][]NodeID
 
 	// What a graph made by NewTopology lacks.
-	index     *nearest.Index
-	sums      []float64 // for each node: its states' sum, then a sum and a count for each column
-	witnesses map[NodeID]Witness
+	index      *nearest.Index
+	sums       []float64 // for each node: its states' sum, then a sum and a count for each column
+	witnesses  map[NodeID]Witness
+	failedSums [][]float64 // for each node; nil where Failed is 0
 
 	states, edges, failures int64
 	inexact                 bool // some state differs from its representative
@@ -115,6 +116,10 @@ func (g *Graph) Point(id NodeID) []float32 { return g.index.Point(id) }
 // Sum returns the sum of the node's scaled states: its centroid times its visits.
 func (g *Graph) Sum(id NodeID) []float64 { return g.record(id)[:g.width] }
 
+// FailedSum returns the part of Sum that comes from the visits counted in
+// Failed, or nil where there are none.
+func (g *Graph) FailedSum(id NodeID) []float64 { return g.failedSums[id] }
+
 // ColumnMean returns the mean of a logged column over the steps from the node,
 // and false where none of them had a value.
 func (g *Graph) ColumnMean(id NodeID, column int) (float64, bool) {
@@ -148,12 +153,18 @@ func (g *Graph) record(id NodeID) []float64 {
 	return g.sums[int(id)*g.stride():][:g.stride()]
 }
 
+// failedSum is FailedSum for a node that is about to have one.
+func (g *Graph) failedSum(id NodeID) []float64 {
+	g.failedSums[id] = Grow(g.failedSums[id], g.width)
+	return g.failedSums[id]
+}
+
 // grow adds nodes without visits until there are n.
 func (g *Graph) grow(n int) {
 	g.nodes, g.out, g.in = Grow(g.nodes, n), Grow(g.out, n), Grow(g.in, n)
 	g.unsaved.has, g.changed.has = Grow(g.unsaved.has, n), Grow(g.changed.has, n)
 	if g.index != nil {
-		g.sums = Grow(g.sums, n*g.stride())
+		g.sums, g.failedSums = Grow(g.sums, n*g.stride()), Grow(g.failedSums, n)
 	}
 }
 

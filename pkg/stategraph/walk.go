@@ -8,8 +8,9 @@ type Walk struct {
 	Episode Episode
 
 	// tail ends with the nodes of the last horizon+1 states, the current one last.
-	tail []NodeID
-	step int64 // of the current state
+	tail   []NodeID
+	states []float32 // ends with the last unfailed scaled states
+	step   int64     // of the current state
 	// How many of the last states have no known outcome, and how many no
 	// failure has been counted for. unknown <= unfailed <= horizon+1.
 	unknown, unfailed int
@@ -49,6 +50,10 @@ func (g *Graph) Visit(w *Walk, id NodeID, z []float32, step int64) {
 	if len(w.tail) >= 2*(g.horizon+1) {
 		w.tail = w.tail[:copy(w.tail, w.tail[len(w.tail)-g.horizon:])]
 	}
+	if keep := g.horizon * g.width; len(w.states) > 2*keep {
+		w.states = w.states[:copy(w.states, w.states[len(w.states)-keep:])]
+	}
+	w.states = append(w.states, z...)
 	w.tail, w.step, w.absorbed = append(w.tail, id), step, false
 	w.unknown++
 	w.unfailed = min(w.unfailed+1, g.horizon+1)
@@ -78,6 +83,10 @@ func (g *Graph) Fail(w *Walk) {
 	for ; w.unfailed > 0; w.unfailed-- {
 		left := w.unfailed - 1
 		g.touch(w.back(left)).Failed++
+		sum := g.failedSum(w.back(left))
+		for i, v := range w.states[len(w.states)-w.unfailed*g.width:][:g.width] {
+			sum[i] += float64(v)
+		}
 		g.witnesses[w.back(left)] = Witness{w.Episode, w.step - int64(left), int64(left)}
 	}
 }
