@@ -1,7 +1,8 @@
 """The interpolation projection beside a cvxpylayers projection layer, forward and backward.
 
 Both map the same infeasible points into the same set. The solver returns the nearest feasible point and
-interpolation does not, so the table also shows how far each moves a point. Building the layer is not timed.
+interpolation does not, so the table also shows how far each moves a point. Times are means; building
+the solver's layer and its first batch are not timed.
 
 Usage: projection_layers.py PROGRAM, where PROGRAM is built from experiments/projection.
 """
@@ -64,7 +65,7 @@ def solve(region: Region, points: Array, gradients: Array) -> tuple[float, Array
         (projected,) = layer(inputs)
         projected.backward(incoming)
         seconds.append((time.perf_counter() - start) / len(points))
-    return min(seconds), projected.detach().numpy()
+    return float(np.mean(seconds[1:])), projected.detach().numpy()
 
 
 def main() -> None:
