@@ -131,7 +131,7 @@ func Prolong(w http.ResponseWriter) {
 // Body reads a request's body of at most limit bytes. A fault of the request gets the given code.
 func Body(w http.ResponseWriter, r *http.Request, limit int64, code api.Code) ([]byte, error) {
 	tooLarge := func() error {
-		Discard(w, r, 4*limit)
+		discard(w, r, 4*limit)
 		return api.Errorf(api.TooLarge, "the body is over the limit of %s: send less at once", humanize.IBytes(uint64(limit)))
 	}
 	if r.ContentLength > limit {

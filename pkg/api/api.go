@@ -38,23 +38,6 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Settings create a model.
-type Settings struct {
-	model.Settings
-	// KeepBytes, unless 0, lets the server drop the oldest merged batches once
-	// the model's stream is larger than this. The graph keeps what it has
-	// learned from them, but can no longer be rebuilt in full.
-	KeepBytes int64 `json:"keep_bytes,omitempty"`
-}
-
-// Changes asks for a rebuild. Its keys are the JSON names of the Settings to
-// change, where nil restores a default, and FromRemainder.
-type Changes map[string]any
-
-// FromRemainder is the key that, if true, allows a trimmed model to be rebuilt
-// from what is left of its stream.
-const FromRemainder = "from_remainder"
-
 // An Ack says that a batch is on disk.
 type Ack struct {
 	// Position is its place in the model's stream. Batches that were written
@@ -139,3 +122,9 @@ type Alert struct {
 type Alerts struct {
 	Alerts []Alert `json:"alerts"`
 }
+
+// The reasons for a rebuild.
+const (
+	Requested = "it was asked for"
+	Outgrown  = "the log has outgrown its scale or epsilon"
+)

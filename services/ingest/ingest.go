@@ -84,9 +84,8 @@ func (s *Service) handle(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Service) ingest(ctx context.Context, w http.ResponseWriter, r *http.Request) (uint64, error) {
-	release, err := s.budget.Admit(r, episode.MaxBatchBytes)
+	release, err := s.budget.Admit(w, r, episode.MaxBatchBytes)
 	if err != nil {
-		httpapi.Discard(w, r, episode.MaxBatchBytes)
 		return 0, err
 	}
 	defer release()

@@ -1,0 +1,70 @@
+package explain
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/brink-rl/brink/internal/bus"
+	"github.com/brink-rl/brink/internal/envelope"
+	"github.com/brink-rl/brink/internal/httpapi"
+)
+
+const (
+	sweepEvery = 5 * time.Second
+	// A tombstone outlasts any writer that has not yet heard of it, and might write its journal again.
+	tombstoneLife = 2 * time.Minute
+)
+
+func init() { routes = append(routes, (*Service).deleteRoutes) }
+
+func (s *Service) deleteRoutes() []httpapi.Route {
+	return []httpapi.Route{{
+		Pattern: "DELETE /v1/models/{model}", Handle: s.delete,
+		ID: "deleteModel", Summary: "Remove a model with its batches, graph and alerts.",
+	}}
+}
+
+func (s *Service) delete(w http.ResponseWriter, r *http.Request) error {
+	ctx := r.Context()
+	if err := s.bus.Refresh(ctx); err != nil {
+		return err
+	}
+	m, err := s.bus.Find(ctx, r.PathValue("model"))
+	if err != nil {
+		return err
+	}
+	if err := s.bus.Delete(ctx, m.Record); err != nil {
+		return err
+	}
+	s.log.Info("deleted", "model", m.Name)
+	if err := s.purge(ctx, m.Record); err != nil {
+		s.log.Warn("some of a deleted model's data is left; it will go once its store is back", "model", m.Name, "error", err)
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (s *Service) purge(ctx context.Context, deleted bus.Record) error {
+	err := s.bus.Purge(ctx, deleted)
+	ctx, cancel := context.WithTimeout(ctx, sweepEvery)
+	defer cancel()
+	return errors.Join(err, s.store.Delete(ctx, envelope.GraphJournal(deleted.ID)), s.store.Delete(ctx, envelope.RiskJournal(deleted.ID)))
+}
+
+// sweep finishes the deletions that a crash or an outage has cut short. It goes
+// by tombstones, never by what the registry lacks: that may be the registry's loss.
+func (s *Service) sweep(ctx context.Context) {
+	for bus.Await(ctx, nil, sweepEvery) {
+		for _, deleted := range s.bus.Deleted() {
+			err := s.purge(ctx, deleted)
+			if err == nil && time.Since(deleted.Created) > tombstoneLife {
+				err = s.bus.Forget(ctx, deleted)
+			}
+			if err != nil {
+				s.log.Debug("a deleted model's data is still there", "model", deleted.Name, "error", err)
+			}
+		}
+	}
+}

@@ -1,0 +1,160 @@
+// Package explain follows every model's two journals into memory and answers
+// from there: status, explanations, and whatever else reads a model. It also
+// keeps the registry of models and relays their alerts. Any number of replicas may run.
+//
+// A file adds its routes with
+//
+//	func init() { routes = append(routes, (*Service).myRoutes) }
+//
+// and its handlers read a model through [Service.Read]. A GET under /v1/ needs
+// the read right and any other method admin, unless package access lists the route.
+package explain
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/brink-rl/brink/internal/bus"
+	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/internal/instrument"
+	"github.com/brink-rl/brink/pkg/journal"
+)
+
+// heldBytes bounds the queries in memory.
+const heldBytes = 64 << 20
+
+// routes holds a function for each group of routes. It must not touch its service, which may be nil.
+var routes []func(*Service) []httpapi.Route
+
+// A Service is one replica of explain.
+type Service struct {
+	bus    *bus.Bus
+	store  *journal.Store
+	log    *slog.Logger
+	budget httpapi.Budget
+
+	mu        sync.Mutex
+	followers map[string]*follower // by model id
+	following sync.WaitGroup
+
+	// lasting ends with Run. open ends earlier, with Drain.
+	lasting, open context.Context
+	stop, drain   context.CancelFunc
+
+	loaded      atomic.Bool
+	storeDownAt atomic.Pointer[time.Time] // when the store last answered, or nil while it does
+
+	explained metric.Int64Counter
+	seconds   metric.Float64Histogram
+}
+
+func New(b *bus.Bus, store *journal.Store, log *slog.Logger) *Service {
+	s := &Service{
+		bus: b, store: store, log: log, budget: httpapi.NewBudget(heldBytes), followers: map[string]*follower{},
+		explained: instrument.Counter("brink.explain.states", "States explained"),
+		seconds:   instrument.Seconds("brink.explain.duration", "The time to answer a query"),
+	}
+	s.lasting, s.stop = context.WithCancel(context.Background())
+	s.open, s.drain = context.WithCancel(s.lasting)
+	return s
+}
+
+// Routes returns the service's routes. A nil service gives them for their descriptions.
+func (s *Service) Routes() []httpapi.Route {
+	var all []httpapi.Route
+	for _, group := range routes {
+		all = append(all, group(s)...)
+	}
+	return all
+}
+
+// Run follows the models until ctx ends.
+func (s *Service) Run(ctx context.Context) {
+	s.reportGauges(ctx)
+	s.following.Go(func() { s.watchStore(ctx) })
+	s.following.Go(func() { s.sweep(ctx) })
+	s.bus.OnChange(ctx, s.follow)
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.following.Wait()
+}
+
+// Drain ends the answers that would otherwise go on: streams of alerts, and waits for a position.
+func (s *Service) Drain() { s.drain() }
+
+// Ready returns an error until every model that there was at the start has been
+// loaded, or found to have nothing usable. From then on the replica can answer
+// from memory, whatever is down.
+func (s *Service) Ready(context.Context) error {
+	if s.loaded.Load() {
+		return nil
+	}
+	for _, m := range s.bus.Models() {
+		if !s.follower(m).tried.Load() {
+			return errors.New("still loading the models")
+		}
+	}
+	s.loaded.Store(true)
+	return nil
+}
+
+// follow keeps a follower for each model, and no other.
+func (s *Service) follow(models []*bus.Model) {
+	for _, m := range models {
+		s.follower(m)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id, f := range s.followers {
+		if s.bus.ByID(id) == nil {
+			f.stop()
+			delete(s.followers, id)
+		}
+	}
+}
+
+// follower returns a model's follower, which it starts if need be.
+func (s *Service) follower(m *bus.Model) *follower {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.followers[m.ID]; f != nil {
+		return f
+	}
+	f := &follower{service: s, id: m.ID, progress: m.Progress, log: s.log.With("model", m.Name)}
+	f.lasting, f.stop = context.WithCancel(s.lasting)
+	if s.bus.ByID(m.ID) == nil || s.lasting.Err() != nil {
+		f.stop()
+		return f
+	}
+	s.followers[m.ID] = f
+	s.following.Go(func() { f.run(f.lasting) })
+	s.following.Go(func() { f.poll(f.lasting) })
+	return f
+}
+
+func (s *Service) watchStore(ctx context.Context) {
+	for answered := time.Now(); ; {
+		call, cancel := context.WithTimeout(ctx, 2*time.Second)
+		err := s.store.Ping(call)
+		cancel()
+		if last := answered; err == nil {
+			answered = time.Now()
+			s.storeDownAt.Store(nil)
+		} else if ctx.Err() == nil {
+			s.bus.AnnounceStoreDown()
+			if s.storeDownAt.Swap(&last) == nil {
+				s.log.Warn("the journals cannot be reached; answering from memory", "error", err)
+			}
+		}
+		if !bus.Await(ctx, nil, 250*time.Millisecond) {
+			return
+		}
+	}
+}

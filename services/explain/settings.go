@@ -1,0 +1,157 @@
+package explain
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/brink-rl/brink/internal/bus"
+	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/model"
+)
+
+func init() { routes = append(routes, (*Service).settingsRoutes) }
+
+// rebuildRequest describes a rebuild's body, which is read field by field.
+type rebuildRequest struct {
+	api.Settings
+	Features      []string `json:"features,omitempty"`
+	FromRemainder bool     `json:"from_remainder,omitempty"`
+}
+
+func (s *Service) settingsRoutes() []httpapi.Route {
+	return []httpapi.Route{{
+		Pattern: "PUT /v1/models/{model}", Handle: s.create,
+		ID: "createModel", Summary: "Create a model (201). It is no error if it exists with equal settings (200).",
+		Request: api.Settings{}, Response: api.Status{},
+	}, {
+		Pattern: "POST /v1/models/{model}/rebuild", Handle: s.rebuild,
+		ID: "rebuildModel", Summary: "Build a new generation with the given settings changed, while the old one answers. A null restores a default.",
+		Request: rebuildRequest{}, Response: api.Status{},
+	}}
+}
+
+func (s *Service) create(w http.ResponseWriter, r *http.Request) error {
+	ctx, name := r.Context(), r.PathValue("model")
+	var settings api.Settings
+	if err := httpapi.Decode(w, r, api.MaxSettingsBytes, api.InvalidSettings, &settings); err != nil {
+		return err
+	}
+	settings, err := checked(settings)
+	if err != nil {
+		return err
+	}
+	code := http.StatusOK
+	err = s.change(ctx, func() error {
+		m, err := s.bus.Find(ctx, name)
+		if api.CodeOf(err) == api.UnknownModel {
+			code = http.StatusCreated
+			return s.bus.Create(ctx, name, settings)
+		} else if err != nil {
+			return err
+		}
+		code = http.StatusOK
+		if differing := slices.Sorted(maps.Keys(api.Differences(m.Settings, settings))); len(differing) > 0 {
+			return api.Errorf(api.SettingsConflict, "model %q exists with other settings: %s. Change them with `brink rebuild` or POST /v1/models/%s/rebuild, or choose another name",
+				name, strings.Join(differing, ", "), name)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return s.answerStatus(w, r, code, 0)
+}
+
+// change makes a change to the latest registry, and again if another came first.
+func (s *Service) change(ctx context.Context, attempt func() error) error {
+	const attempts = 10
+	err := s.bus.Refresh(ctx)
+	for i := 0; err == nil && i == 0 || errors.Is(err, bus.ErrRaced) && i < attempts; i++ {
+		err = attempt()
+	}
+	return err
+}
+
+// checked returns valid settings with their defaults spelled out, so that a later release's defaults do not change a model.
+func checked(settings api.Settings) (api.Settings, error) {
+	if settings.KeepBytes != 0 && settings.KeepBytes < api.MinKeepBytes {
+		return settings, api.Errorf(api.InvalidSettings, "keep_bytes must be 0, to keep everything, or at least %d, not %d", api.MinKeepBytes, settings.KeepBytes)
+	}
+	schema, err := model.Compile(settings.Settings)
+	if err != nil {
+		return settings, api.Errorf(api.InvalidSettings, "%v", err)
+	}
+	settings.Settings = schema.Settings()
+	return settings, nil
+}
+
+func (s *Service) rebuild(w http.ResponseWriter, r *http.Request) error {
+	ctx := r.Context()
+	body, err := httpapi.Body(w, r, api.MaxSettingsBytes, api.InvalidSettings)
+	if err != nil {
+		return err
+	}
+	var request rebuildRequest
+	var changes api.Changes
+	if len(bytes.TrimSpace(body)) > 0 {
+		if err := episode.DecodeJSON(body, &request); err != nil {
+			return api.Errorf(api.InvalidSettings, "%v", err)
+		}
+		if err := json.Unmarshal(body, &changes); err != nil {
+			return api.Errorf(api.InvalidSettings, "%v", err)
+		}
+	}
+	err = s.change(ctx, func() error {
+		m, err := s.bus.Find(ctx, r.PathValue("model"))
+		if err != nil {
+			return err
+		}
+		record, err := s.nextRecord(ctx, m.Record, changes, request.FromRemainder)
+		if err != nil {
+			return err
+		}
+		return s.bus.Update(ctx, record)
+	})
+	if err != nil {
+		return err
+	}
+	return s.answerStatus(w, r, http.StatusOK, 0)
+}
+
+// nextRecord returns the record that asks for a rebuild.
+func (s *Service) nextRecord(ctx context.Context, record bus.Record, changes api.Changes, fromRemainder bool) (bus.Record, error) {
+	was := record.Settings
+	settings, err := changes.Apply(was)
+	if err != nil {
+		return record, api.Errorf(api.InvalidSettings, "%v", err)
+	}
+	if len(settings.Features) != len(was.Features) {
+		return record, api.Errorf(api.InvalidSettings, "the log's states have %d features, not %d: features can be renamed or derived, not added or dropped",
+			len(was.Features), len(settings.Features))
+	}
+	if record.Settings, err = checked(settings); err != nil {
+		return record, err
+	}
+	if _, sizes := changes[api.KeepBytes]; sizes && len(changes) == 1 {
+		return record, nil // the graph does not depend on it
+	}
+
+	stream, err := s.bus.Log(record.ID).State(ctx)
+	if err != nil {
+		return record, err
+	}
+	if stream.First > record.From && !fromRemainder {
+		return record, api.Errorf(api.Trimmed, "model %q has been trimmed, so a rebuild would forget all that it learned before position %d. To accept that, add --from-remainder, or %q: true",
+			record.Name, stream.First, api.FromRemainder)
+	}
+	record.Generation, record.From, record.Reason, record.Failure = record.Generation+1, stream.First, api.Requested, ""
+	return record, nil
+}
