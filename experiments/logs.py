@@ -1,0 +1,50 @@
+"""Logs in Brink's own .npz layout, as the experiments read and write them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+TRUNCATED, FATAL, SAFE = 0, 1, 2
+
+
+@dataclass
+class Log:
+    observations: Array  # each episode's states, its final one included
+    episode_lengths: Array  # in steps
+    episode_ends: Array
+    optional: dict[str, Array] = field(default_factory=dict)  # actions, rewards, feature_names
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Log":
+        with np.load(path) as file:
+            arrays = dict(file)
+        lengths = arrays.pop("episode_lengths").astype(np.int64)
+        return cls(arrays.pop("observations"), lengths, arrays.pop("episode_ends"), arrays)
+
+    def write(self, path: Path) -> Path:
+        arrays: dict[str, Any] = vars(self) | self.optional
+        del arrays["optional"]
+        np.savez(path, **arrays)
+        return path
+
+    @property
+    def final_rows(self) -> Array:
+        return np.cumsum(self.episode_lengths + 1) - 1
+
+    def per_state(self, values: Array) -> Array:
+        """Repeat each episode's value for all its states."""
+        return np.repeat(values, self.episode_lengths + 1)
+
+    @property
+    def steps_left(self) -> Array:
+        left: Array = self.per_state(self.final_rows) - np.arange(len(self.observations))
+        return left
+
+    def fails_within(self, horizon: int) -> Array:
+        doomed: Array = self.per_state(self.episode_ends == FATAL) & (self.steps_left <= horizon)
+        return doomed
