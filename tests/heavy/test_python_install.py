@@ -45,7 +45,7 @@ def test_a_git_url_installs_a_typed_package_that_needs_no_extra(checkout, tmp_pa
     call("git", "init", cwd=checkout)
     call("git", "add", ".", cwd=checkout)
     call("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-m", "Add", cwd=checkout)
-    python = install(f"brink-rl @ git+{checkout.as_uri()}#subdirectory=sdk/python", tmp_path)
+    python = install(f"git+{checkout.as_uri()}#subdirectory=sdk/python", tmp_path)
     check = """
 import importlib.resources, brink
 assert importlib.resources.files("brink").joinpath("py.typed").is_file()

@@ -110,7 +110,7 @@ def test_minari(data_format, episodes, tmp_path, out, monkeypatch):
                 rewards=episode["rewards"],
                 terminations=last & (episode["end"] == FATAL),
                 truncations=last & (episode["end"] == TRUNCATED),
-                infos={"cost": np.arange(len(last) + 1.0)},
+                infos={"cost": np.arange(len(last) + 1.0)[:, None]},
             )
         )
     minari.create_dataset_from_buffers("pole/random-v0", buffers, env="CartPole-v1", data_format=data_format)
