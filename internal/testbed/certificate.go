@@ -11,7 +11,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"testing"
 	"time"
 )
 
@@ -23,7 +22,7 @@ type Certificate struct {
 }
 
 // NewCertificate writes a new certificate and its key to a folder of the test's.
-func NewCertificate(t testing.TB) Certificate {
+func NewCertificate(t T) Certificate {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	Check(t, err)
@@ -51,7 +50,7 @@ func NewCertificate(t testing.TB) Certificate {
 }
 
 // WriteFile returns the path of a new file with the given content.
-func WriteFile(t testing.TB, content string) string {
+func WriteFile(t T, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
 	Check(t, os.WriteFile(path, []byte(content), 0o600))
@@ -59,9 +58,9 @@ func WriteFile(t testing.TB, content string) string {
 }
 
 // Check ends the test if there is an error.
-func Check(t testing.TB, err error) {
+func Check(t T, err error) {
 	t.Helper()
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 }

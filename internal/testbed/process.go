@@ -1,5 +1,5 @@
-// Package testbed runs real servers for tests, as processes on loopback ports
-// that a test may kill, pause and start again.
+// Package testbed runs real servers for tests and benchmarks, as processes on
+// loopback ports that may be killed, paused and started again.
 package testbed
 
 import (
@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"testing"
 	"time"
 )
 
@@ -22,7 +21,7 @@ import (
 const Patience = 2 * time.Minute
 
 // Eventually waits until check returns nil.
-func Eventually(t testing.TB, what string, check func() error) {
+func Eventually(t T, what string, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Patience)
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
@@ -41,7 +40,7 @@ var handedOut sync.Map
 
 // FreeAddress returns an unused loopback address. Its port lies below those
 // that the system gives to clients, so it stays free while its server is down.
-func FreeAddress(t testing.TB) string {
+func FreeAddress(t T) string {
 	t.Helper()
 	for range 1000 {
 		address := fmt.Sprintf("127.0.0.1:%d", 12000+rand.IntN(20000))
@@ -53,7 +52,7 @@ func FreeAddress(t testing.TB) string {
 			return address
 		}
 	}
-	t.Fatal("found no free port")
+	t.Fatalf("found no free port")
 	return ""
 }
 
@@ -66,14 +65,14 @@ type Process struct {
 	Command []string // may be changed between starts, as may Env
 	Env     []string
 
-	t       testing.TB
+	t       T
 	process *os.Process
 	exited  chan struct{}
 	exit    error // set before exited is closed
 }
 
 // NewProcess returns a process that has no command yet.
-func NewProcess(t testing.TB, name string) *Process {
+func NewProcess(t T, name string) *Process {
 	p := &Process{Name: name, Address: FreeAddress(t), Dir: t.TempDir(), t: t}
 	t.Cleanup(func() {
 		p.Kill()
@@ -96,7 +95,7 @@ func (p *Process) Launch() {
 	p.t.Helper()
 	log, err := os.OpenFile(filepath.Join(p.Dir, "log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
-		p.t.Fatal(err)
+		p.t.Fatalf("%v", err)
 	}
 	defer log.Close()
 	cmd := exec.Command(p.Command[0], p.Command[1:]...)
@@ -153,6 +152,9 @@ func (p *Process) Wait() error {
 	return p.exit
 }
 
+// PID returns the id of the process that was started last.
+func (p *Process) PID() int { return p.process.Pid }
+
 // Signal sends a signal to the process.
 func (p *Process) Signal(signal os.Signal) {
 	p.t.Helper()
@@ -183,7 +185,7 @@ func (p *Process) Log() string {
 }
 
 // StartRedis starts a Redis server that keeps its data across restarts.
-func StartRedis(t testing.TB, arguments ...string) *Process {
+func StartRedis(t T, arguments ...string) *Process {
 	t.Helper()
 	p := NewRedis(t, arguments...)
 	p.Start()
@@ -191,7 +193,7 @@ func StartRedis(t testing.TB, arguments ...string) *Process {
 }
 
 // NewRedis is like StartRedis, but leaves the start to the caller.
-func NewRedis(t testing.TB, arguments ...string) *Process {
+func NewRedis(t T, arguments ...string) *Process {
 	p := NewProcess(t, "redis")
 	p.Command = append([]string{"redis-server", "--bind", "127.0.0.1", "--port", p.Port(), "--save", "", "--appendonly", "yes"}, arguments...)
 	return p
