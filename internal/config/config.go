@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/kelseyhightower/envconfig"
 )
 
@@ -24,7 +25,29 @@ type Config struct {
 	TLS   KeyPair // of the HTTP server
 	Log   Log
 
+	Stream Stream
+	// MaxBacklog is how many stream positions a model's stages may be behind before ingest answers 429.
+	MaxBacklog uint64 `split_words:"true" default:"4096"`
+	// MinFreeBytes is kept free on the disk of the embedded stores.
+	MinFreeBytes Bytes `split_words:"true" default:"256MiB"`
+
 	Tokens
+}
+
+// Stream shapes each model's stream of batches.
+type Stream struct {
+	Replicas int   `default:"1"`
+	MaxBytes Bytes `split_words:"true"` // 0 for the NATS server's limit
+}
+
+// Bytes is a size, written as in 512MiB or 10GB.
+type Bytes uint64
+
+// Decode implements envconfig.Decoder.
+func (b *Bytes) Decode(text string) error {
+	size, err := humanize.ParseBytes(text)
+	*b = Bytes(size)
+	return err
 }
 
 // Log says what is logged and how.

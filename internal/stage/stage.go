@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	callTimeout = time.Minute // enough for a large snapshot
-	drainTimeout  = 5 * time.Second
-	retryAfter    = 200 * time.Millisecond
+	callTimeout  = time.Minute // enough for a large snapshot
+	drainTimeout = 5 * time.Second
+	retryAfter   = 200 * time.Millisecond
 )
 
 // Damaged reports whether an error says that a journal has to be written anew.

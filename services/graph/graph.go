@@ -29,14 +29,14 @@ type Service struct {
 	builds chan struct{}
 
 	transitions, published, rebuilds, repairs metric.Int64Counter
-	commitSeconds                          metric.Float64Histogram
+	commitSeconds                             metric.Float64Histogram
 }
 
 func New(b *bus.Bus, store *journal.Store, log *slog.Logger) *Service {
 	return &Service{
 		bus: b, store: store, log: log, builds: make(chan struct{}, max(runtime.GOMAXPROCS(0), 2)),
 		transitions:   instrument.Counter("brink.graph.transitions", "Transitions taken from the stream, repeats included"),
-		published: instrument.Counter("brink.alerts", "Alerts published"),
+		published:     instrument.Counter("brink.alerts", "Alerts published"),
 		rebuilds:      instrument.Counter("brink.graph.rebuilds", "Rebuilds that have ended, by outcome"),
 		repairs:       instrument.Counter("brink.graph.repairs", "Times that a lost, rewound or corrupt journal was written anew"),
 		commitSeconds: instrument.Seconds("brink.graph.commit.duration", "The time to commit to the graph journal"),
