@@ -194,3 +194,20 @@ def test_is_a_lawful_wrapper_that_can_be_copied_and_leaves_chance_alone(path):
     assert twin.path != env.path
     assert len(read(twin.path)[0]["rewards"]) == 1
     assert random.getstate() == before
+
+
+def test_a_running_normaliser_must_not_lie_beneath(path, caplog):
+    normalised = gymnasium.wrappers.NormalizeObservation(make())
+    with pytest.raises(ValueError, match="would drift"):
+        brink.gym.Recorder(gymnasium.wrappers.ClipReward(normalised, -1, 1), path, crashed)
+    for envs in (
+        gymnasium.vector.SyncVectorEnv([lambda: normalised]),
+        gymnasium.wrappers.vector.NormalizeObservation(gymnasium.make_vec("CartPole-v1", 2)),
+    ):
+        with pytest.raises(ValueError, match="would drift"):
+            brink.gym.VectorRecorder(envs, path, crashed)
+    normalised.update_running_mean = False
+    brink.gym.Recorder(normalised, path, crashed)
+    assert not caplog.text
+    brink.gym.Recorder(gymnasium.wrappers.NormalizeReward(make()), path, crashed)
+    assert "scaled rewards" in caplog.text

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,13 @@ class Alert:
     """A monitored episode's risk has risen above its agent's threshold."""
 
     id: int  # rises with each alert of a model
+    model: str = field(repr=False)
     time: str  # in RFC 3339
     agent: str
     producer: str
     episode: str
+    ordinal: int = field(repr=False)  # the episode's place among the model's
+    position: int = field(repr=False)  # of the batch that raised it
     step: int
     risk: float
     threshold: float
@@ -36,9 +39,9 @@ class Alert:
 
     @classmethod
     def parse(cls, raw: Mapping[str, Any]) -> "Alert":
-        plain = {key: raw[key] for key in ("id", "time", "agent", "producer", "episode", "step", "risk", "threshold")}
+        plain: dict[str, Any] = {entry.name: raw.get(entry.name) for entry in fields(cls)}
         explanation = Explanation.parse(raw["explanation"], raw["features"])
-        return cls(**plain, state=np.array(raw["state"], np.float32), explanation=explanation, raw=raw)
+        return cls(**plain | {"state": np.array(raw["state"], np.float32), "explanation": explanation, "raw": raw})
 
 
 def follow(transport: Transport, url: str, after: int, deadline: float) -> Iterator[Alert]:

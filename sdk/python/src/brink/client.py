@@ -5,6 +5,7 @@ import math
 import os
 import re
 import time
+import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -89,6 +90,11 @@ class Model:
         """Send JSON to a route beneath this model, such as "/explain", and return the answer's."""
         return self.client.transport.call(method, self._url(path), body, timeout)
 
+    def get(self, path: str, **parameters: Any) -> Any:
+        """Read a route beneath this model, with the query parameters that are not None."""
+        given = {name: value for name, value in parameters.items() if value is not None}
+        return self.request("GET", f"{path}?{urllib.parse.urlencode(given)}" if given else path)
+
     def create(self, features: Sequence[str], **settings: Any) -> Status:
         """Create the model. If it exists with other settings, this raises Conflict: see `rebuild`."""
         return self._keep(self.request("PUT", body={"features": spaces.check_features(features)} | settings))
@@ -166,9 +172,9 @@ class Model:
             items += (Explanation.parse(raw | stale, answer["features"]) for raw in answer["explanations"])
         return Explanations(items, items[0].features if items else [])
 
-    def alerts(self, limit: int = 100) -> list[Alert]:
-        """Return the latest alerts, oldest first."""
-        return [Alert.parse(raw) for raw in self.request("GET", f"/alerts?limit={int(limit)}")["alerts"]]
+    def alerts(self, limit: int = 100, *, after: int | None = None) -> list[Alert]:
+        """Return the latest alerts, or those that follow the one with the given id, oldest first."""
+        return [Alert.parse(raw) for raw in self.get("/alerts", limit=limit, after=after)["alerts"]]
 
     def watch(self, after: int | None = None, timeout: float = math.inf) -> Iterator[Alert]:
         """Yield the alerts after the one with the given id, or from now on, for `timeout` seconds.

@@ -26,11 +26,14 @@ class Explanation:
     features: Sequence[str] = field(repr=False)
     top_features: list[dict[str, Any]] = field(repr=False)
     similar_failures: list[dict[str, Any]] = field(repr=False)
+    path_to_risk: dict[str, Any] | None = field(repr=False)
     node: int = field(repr=False)
     distance: float = field(repr=False)
+    familiar_within: float = field(repr=False)
     risky: bool = field(repr=False)
     hops_to_risk: int | None = field(repr=False)
     graded_risk: float = field(repr=False)
+    reachable: int | None = field(repr=False)  # the size of the reachable set, where the direction was sought in it
     version: int = field(repr=False)
     stale: bool = field(repr=False)  # the model is behind its log, or cut off from it
     raw: Mapping[str, Any] = field(repr=False)

@@ -14,6 +14,7 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("brink.gym needs Gymnasium: pip install 'gymnasium>=1.1'", name=error.name) from error
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
 
+from brink import normalisers
 from brink.lanes import Lanes, Results
 from brink.monitor import Monitor, VectorMonitor
 from brink.recording import Destination, Lane, Options, Recording
@@ -38,7 +39,7 @@ class _Records:
         return self.recording.problems.counts["lost steps"]
 
     def flush(self, timeout: float = 60) -> bool:
-        """Wait for the steps so far to reach the server, and return whether they did."""
+        """Wait for the steps so far to reach the server, and return whether none still waits. See also `lost_steps`."""
         return self.recording.flush(timeout)
 
 
@@ -53,6 +54,7 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
     ) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, to=to, fatal=fatal, **options)
         gymnasium.Wrapper.__init__(self, env)
+        normalisers.check(env)
         self.recording = Recording(env.observation_space, env.action_space, to=to, fatal=fatal, **options)
         self._lane = Lane(self.recording)
         self._probabilities = b""
@@ -98,6 +100,7 @@ class VectorRecorder(_Records, VectorWrapper):
         self, env: VectorEnv[Any, Any, Any], to: Destination, fatal: Fatal | None = None, **options: Unpack[Options]
     ) -> None:
         super().__init__(env)
+        normalisers.check(env)
         spaces = env.single_observation_space, env.single_action_space
         self.recording = Recording(*spaces, to=to, fatal=fatal, **options)
         self._lanes = Lanes(self.recording, env.num_envs)

@@ -70,7 +70,7 @@ class Lanes:
                 continue
             observation = results.final(i) if results.final else spaces.member(results.observations, i)
             flags = bool(results.terminated[i]), bool(results.truncated[i])
-            length = lane.length + 1 if lane.whole else info.get("episode", {}).get("l")
+            length = lane.length + 1 if lane.whole else _reported_length(info)
             end = lane.judge(Step(observation, _member(actions, i), rewards[i], *flags, info, length))
             state = recording.pack_state(observation)
             if results.final and lane.state != state == states[i] and (end == "fatal" or _has_fraction(state)):
@@ -104,6 +104,12 @@ def _member(values: Any, index: int) -> Any:
         return spaces.member(values, index)
     except (LookupError, TypeError):
         return None
+
+
+def _reported_length(info: Mapping[str, Any]) -> int | None:
+    """Return an episode's length as a wrapper that keeps statistics reports it."""
+    statistics = info.get("episode")
+    return statistics.get("l") if isinstance(statistics, Mapping) else None
 
 
 def _has_fraction(state: bytes) -> bool:

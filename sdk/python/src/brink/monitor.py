@@ -73,9 +73,12 @@ class VectorMonitor(VectorWrapper):
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
         return observations, rewards, terminated, truncated, self._annotate(observations, infos)
 
-    def _annotate(self, observations: Any, infos: dict[str, Any]) -> dict[str, Any]:
+    def _annotate(self, observations: Any, infos: Any) -> Any:
         answers = self._asker.ask([spaces.member(observations, i) for i in range(self.num_envs)])
-        entries, infos = [_entries(answer) for answer in answers], dict(infos)
+        entries = [_entries(answer) for answer in answers]
+        if isinstance(infos, list):  # as DictInfoToList makes them
+            return [info | entry for info, entry in zip(infos, entries, strict=True)]
+        infos = dict(infos)
         for key in entries[0]:
             infos[key] = np.array([entry[key] for entry in entries], float if key == "risk" else object)
             infos[f"_{key}"] = np.ones(self.num_envs, bool)

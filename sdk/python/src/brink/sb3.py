@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete
+from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecEnv
 
+from brink import normalisers
 from brink.lanes import Lanes, Results
 from brink.recording import Destination, Options, Recording
 from brink.step import Fatal, check_fatal
@@ -25,7 +26,7 @@ class RecorderCallback(BaseCallback):
     """Records each call of `learn`, with the observations and rewards that lie beneath any VecNormalize.
 
     It takes the options of `brink.gym.Recorder`. With `probabilities`, it also logs those of the discrete actions
-    of PPO or A2C, at the cost of a second pass through the policy.
+    of PPO, A2C or DQN, at the cost of a second pass through the policy.
     """
 
     def __init__(
@@ -43,13 +44,14 @@ class RecorderCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         if self._probabilities and not (
-            isinstance(self.model.policy, ActorCriticPolicy) and isinstance(self.model.action_space, Discrete)
+            isinstance(self.model, PPO | A2C | DQN) and isinstance(self.model.action_space, Discrete)
         ):
-            raise ValueError("probabilities=True needs an actor-critic policy, as in PPO, and Discrete actions")
+            raise ValueError("probabilities=True needs PPO, A2C or DQN, and Discrete actions")
         if self.recording:  # still open if an exception ended the last call of learn
             self._on_training_end()
         normalizer = self.model.get_vec_normalize_env()
         env = normalizer.venv if normalizer else self.training_env
+        normalisers.check(env.unwrapped)
         spaces = env.observation_space, env.action_space
         self.recording = Recording(*spaces, to=self._to, fatal=self._fatal, **self._options)
         self._lanes = Lanes(self.recording, env.num_envs)
@@ -59,21 +61,28 @@ class RecorderCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         taken, self._tap.steps = self._tap.steps, 0
-        if taken != 1 or self._tap.was_reset:  # something else, such as an evaluation, has used the environments
+        # Something else, such as an evaluation, may have used the environments. The last step may then be its own.
+        if disturbed := taken != 1 or self._tap.was_reset:
             self._tap.was_reset = False
             self._lanes.start(self._tap.before, whole=False)
         actions, results = self._tap.actions, self._tap.results
         assert results is not None
-        self._lanes.step(actions, self._lanes.pack_actions(actions), self._pack_probabilities(), results)
+        chances = self._lanes.pack_probabilities(self._chances()) if self._probabilities and not disturbed else None
+        self._lanes.step(actions, self._lanes.pack_actions(actions), chances, results)
         return True
 
-    def _pack_probabilities(self) -> list[bytes] | None:
-        if not self._probabilities:
-            return None
-        policy: Any = self.model.policy
-        with torch.no_grad():
-            chances = policy.get_distribution(self.locals["obs_tensor"]).distribution.probs
-        return self._lanes.pack_probabilities(chances.cpu().numpy())
+    def _chances(self) -> Any:
+        """Return the probabilities with which the step's actions were drawn. The policy has not changed since."""
+        model: Any = self.model
+        if not isinstance(self.model, DQN):
+            with torch.no_grad():
+                return model.policy.get_distribution(self.locals["obs_tensor"]).distribution.probs
+        warming_up = model.num_timesteps - model.n_envs < model.learning_starts
+        exploration = 1.0 if warming_up else model.exploration_rate
+        greedy, _ = model.policy.predict(model._last_obs, deterministic=True)
+        chances = np.full((model.n_envs, model.action_space.n), exploration / model.action_space.n)
+        chances[np.arange(model.n_envs), greedy] += 1 - exploration
+        return chances
 
     def _on_training_end(self) -> None:
         assert self.recording is not None

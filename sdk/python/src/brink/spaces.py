@@ -17,14 +17,14 @@ def flatten(value: Any) -> Floats:
     """Return one observation or action as a vector, which may share memory with it."""
     if isinstance(value, Mapping | tuple):
         return np.concatenate([flatten(part) for part in _parts(value)])
-    return np.asarray(value, np.float32).ravel()
+    return _floats(value).ravel()
 
 
 def flatten_many(values: Any) -> Floats:
     """Return a batch, as a vector environment gives it, as a matrix with a row for each member."""
     if isinstance(values, Mapping | tuple):
         return np.concatenate([flatten_many(part) for part in _parts(values)], axis=1)
-    rows = np.asarray(values, np.float32)
+    rows = _floats(values)
     return rows.reshape(len(rows), math.prod(rows.shape[1:]))
 
 
@@ -35,6 +35,11 @@ def member(values: Any, index: int | slice) -> Any:
     if isinstance(values, tuple):
         return tuple(member(part, index) for part in values)
     return values[index]
+
+
+def _floats(value: Any) -> Floats:
+    """Convert anything like an array, including a torch tensor that has a gradient or lies on another device."""
+    return np.asarray(value.detach().float().cpu().numpy() if hasattr(value, "detach") else value, np.float32)
 
 
 def _parts(value: Mapping[Any, Any] | tuple[Any, ...]) -> Sequence[Any]:

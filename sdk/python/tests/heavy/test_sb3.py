@@ -4,6 +4,7 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from brink_episodes import (
     FATAL,
     LIMITS,
@@ -74,6 +75,30 @@ def test_subprocesses_and_probabilities(path):
     for episode in read(path):
         chances = model.policy.get_distribution(model.policy.obs_to_tensor(episode["states"][:-1])[0]).distribution
         np.testing.assert_allclose(episode["action_probabilities"], chances.probs.detach(), atol=1e-6)
+
+
+def test_the_probabilities_of_dqn_are_those_that_it_acts_by(path):
+    exploration = {"exploration_initial_eps": 0.4, "exploration_final_eps": 0.4, "learning_starts": 10}
+    model = agent(DQN, DummyVecEnv([witnessed]), **exploration)
+    model.learn(1500, callback=brink.sb3.RecorderCallback(path, crashed, probabilities=True))
+    log = np.load(path)
+    taken = np.take_along_axis(log["action_probabilities"], log["actions"].astype(int), axis=1)[:, 0]
+    assert taken[:10].tolist() == [0.5] * 10 and set(taken[10:]) == set(np.float32([0.2, 0.8]))
+    assert (taken[10:] > 0.5).mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_probabilities_may_be_a_tensor_with_a_gradient(path):
+    with brink.gym.Recorder(witnessed(), path, crashed) as env:
+        env.reset()
+        env.set_probabilities(torch.zeros(2, requires_grad=True).softmax(0))
+        env.step(0)
+    assert np.load(path)["action_probabilities"].tolist() == [[0.5, 0.5]]
+
+
+def test_a_running_normaliser_inside_the_environments_is_refused(path):
+    envs = VecNormalize(DummyVecEnv([lambda: gymnasium.wrappers.NormalizeObservation(witnessed())]))
+    with pytest.raises(ValueError, match="would drift"):
+        agent(A2C, envs).learn(5, callback=brink.sb3.RecorderCallback(path, crashed))
 
 
 def transitions(episodes):
