@@ -1,0 +1,34 @@
+// Numbers as people read them. A missing one is a dash.
+
+const formatter = (options) => {
+  const format = new Intl.NumberFormat("en", options);
+  return (value) => (value == null || Number.isNaN(value) ? "–" : format.format(value || 0).replace(/^-/, "−"));
+};
+
+export const count = formatter({ maximumFractionDigits: 0 });
+export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
+export const fixed = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const plain = formatter({ maximumSignificantDigits: 3, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+const scientific = formatter({ notation: "scientific", maximumSignificantDigits: 3 });
+const wholePercent = formatter({ style: "percent" });
+const finePercent = formatter({ style: "percent", maximumFractionDigits: 1 });
+
+export const number = (value) => (value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e7) ? scientific : plain)(value);
+export const signed = (value, format = number) => (value > 0 ? "+" : "") + format(value);
+
+/** Never rounds a chance to certainty. */
+export function percent(share) {
+  if (share > 0 && share < 0.001) return "<0.1%";
+  if (share < 1 && share > 0.999) return ">99.9%";
+  return (share < 0.1 || share > 0.99 ? finePercent : wholePercent)(share);
+}
+
+export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const agentName = (name) => name || "(unnamed)";
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
+
+export function ago(time) {
+  const seconds = Math.max(0, (Date.now() - new Date(time)) / 1000);
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([least]) => seconds >= least) ?? [1, "s"];
+  return `${Math.floor(seconds / size)} ${unit} ago`;
+}

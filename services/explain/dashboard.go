@@ -1,0 +1,23 @@
+package explain
+
+import (
+	"net/http"
+
+	"github.com/brink-rl/brink/internal/dashboard"
+	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/pkg/api"
+)
+
+func init() { routes = append(routes, (*Service).dashboardRoutes) }
+
+func (*Service) dashboardRoutes() []httpapi.Route {
+	return []httpapi.Route{
+		{Pattern: "GET /{$}", Handle: func(w http.ResponseWriter, _ *http.Request) error { return dashboard.ServePage(w) }},
+		{Pattern: "GET /assets/{name...}", Handle: func(w http.ResponseWriter, r *http.Request) error {
+			if name := r.PathValue("name"); !dashboard.ServeAsset(w, r, name) {
+				return api.Errorf(api.NotFound, "the dashboard has no file %.200q", name)
+			}
+			return nil
+		}},
+	}
+}
