@@ -12,6 +12,10 @@ const (
 	// unfamiliarShare is the share of an unseen episode's states that should lie beyond the radius.
 	unfamiliarShare = 0.01
 	radiusProbes    = 256
+
+	// doubt is the least risk of a state that is far from all that was logged.
+	// The floor rises to it from 0 at the radius.
+	doubt = 0.1
 )
 
 // familiarRadius estimates the distance to the nearest node that all but

@@ -8,6 +8,7 @@
 package forecast
 
 import (
+	"math"
 	"slices"
 
 	"github.com/brink-rl/brink/pkg/nearest"
@@ -110,6 +111,9 @@ func (f *Forecaster) estimate(w *workspace, z []float32) Estimate {
 		e.Risk, e.Known = f.NodeRisk(e.Nearest.ID), true
 	default:
 		e.Risk, e.Slope, e.Known = w.logistic(f.graph, z)
+	}
+	if e.Known && !e.Familiar {
+		e.Risk = max(e.Risk, doubt*(1-f.radius/math.Sqrt(e.Nearest.Squared)))
 	}
 	return e
 }
