@@ -1,5 +1,6 @@
 """Logs in Brink's own .npz layout, as the experiments read and write them."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,11 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 TRUNCATED, FATAL, SAFE = 0, 1, 2
+
+
+def data_sets() -> Path:
+    """The folder of the full-size logs. make sets it from DATA."""
+    return Path(os.environ["BRINK_DATA_SETS"])
 
 
 @dataclass

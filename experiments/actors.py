@@ -1,0 +1,76 @@
+"""The recorded TD3 actors, and their episodes in the real simulators."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+import numpy as np
+from logs import FATAL, SAFE, TRUNCATED, Array, Log, data_sets
+
+ENVIRONMENTS = {"lunar": "LunarLanderContinuous-v3", "bipedal": "BipedalWalker-v3"}
+NOISE = 0.1  # the deviation of the noise on the logged agents' actions
+FATAL_REWARD = -100
+
+Policy = Callable[[Array], Array]
+Environment = gymnasium.Env[Any, Any]
+
+
+def make(task: str) -> Environment:
+    return gymnasium.make(ENVIRONMENTS[task])
+
+
+def actor(name: str) -> Policy:
+    """The action, without noise, of an actor such as lunar_bad or bipedal_good, for one state or for rows of them."""
+    with np.load(data_sets() / "actors" / f"{name}.npz") as file:
+        w = dict(file)
+
+    def act(states: Array) -> Array:
+        hidden = np.maximum(np.maximum(states @ w["w0"] + w["b0"], 0) @ w["w1"] + w["b1"], 0)
+        action: Array = np.tanh(hidden @ w["w2"] + w["b2"])
+        return action
+
+    return act
+
+
+@dataclass
+class Episode:
+    states: list[Array]
+    actions: list[Array]
+    rewards: list[float]
+    end: int = TRUNCATED
+
+
+def fly(env: Environment, policy: Policy, state: Array, random: np.random.Generator, steps: int = 10_000) -> Episode:
+    """Go on from the environment's current state to the episode's end, or for so many steps."""
+    episode = Episode([state], [], [])
+    for _ in range(steps):
+        action = policy(episode.states[-1])
+        action = np.clip(action + NOISE * random.standard_normal(len(action)), -1, 1).astype(np.float32)
+        state, reward, terminated, truncated, _ = env.step(action)
+        episode.states.append(state)
+        episode.actions.append(action)
+        episode.rewards.append(float(reward))
+        if terminated:
+            episode.end = FATAL if float(reward) <= FATAL_REWARD else SAFE
+        if terminated or truncated:
+            break
+    return episode
+
+
+def play(env: Environment, policy: Policy, seed: int) -> Episode:
+    """One whole episode. The seed fixes the terrain and the noise."""
+    return fly(env, policy, env.reset(seed=seed)[0], np.random.default_rng(seed))
+
+
+def as_log(episodes: Iterable[Episode]) -> Log:
+    listed = list(episodes)
+    return Log(
+        np.concatenate([episode.states for episode in listed], dtype=np.float32),
+        np.array([len(episode.rewards) for episode in listed]),
+        np.array([episode.end for episode in listed], np.uint8),
+        {
+            "actions": np.concatenate([episode.actions for episode in listed], dtype=np.float32),
+            "rewards": np.concatenate([episode.rewards for episode in listed], dtype=np.float32),
+        },
+    )
