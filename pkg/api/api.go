@@ -45,6 +45,11 @@ type Ack struct {
 	Position uint64 `json:"position"`
 }
 
+// Held says that a model has all of a producer's batches from 1 through Sequence. It may have more.
+type Held struct {
+	Sequence uint64 `json:"sequence"`
+}
+
 // Status describes a model, as of the version that answers queries.
 type Status struct {
 	Name string `json:"name"`

@@ -18,6 +18,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/brink-rl/brink/pkg/api"
@@ -38,6 +39,8 @@ type Options struct {
 	// Patience is how long a request that is safe to repeat is tried again while
 	// the server is busy or away. Zero means DefaultPatience, and less means never.
 	Patience time.Duration
+	// FirstPatience, if set, takes its place until the server has answered once.
+	FirstPatience time.Duration
 	// OnRetry, if set, hears of each failure that will be tried again.
 	OnRetry func(error)
 	HTTP    *http.Client
@@ -52,6 +55,7 @@ func FromEnvironment() Options {
 type Client struct {
 	options        Options
 	server, ingest *url.URL
+	answered       atomic.Bool
 }
 
 // New checks the options. It makes no request.
@@ -72,7 +76,7 @@ func New(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{options, server, ingest}, nil
+	return &Client{options: options, server: server, ingest: ingest}, nil
 }
 
 func parseURL(address, variable string) (*url.URL, error) {
@@ -150,7 +154,7 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 		}
 		// Jitter keeps a fleet of producers from coming back all at once.
 		wait := max(failure.wait, delay) + rand.N(delay)
-		if ctx.Err() != nil || time.Since(firstFailure)+wait > c.options.Patience {
+		if ctx.Err() != nil || time.Since(firstFailure)+wait > c.patience() {
 			return cmp.Or(ctx.Err(), failure.error)
 		}
 		if c.options.OnRetry != nil {
@@ -162,6 +166,13 @@ func (c *Client) retry(ctx context.Context, attempt func() error) error {
 			return ctx.Err()
 		}
 	}
+}
+
+func (c *Client) patience() time.Duration {
+	if c.answered.Load() {
+		return c.options.Patience
+	}
+	return cmp.Or(c.options.FirstPatience, c.options.Patience)
 }
 
 // send makes one attempt. The caller closes the body of a successful answer.
@@ -183,6 +194,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	if err != nil {
 		return nil, r.unanswered(errors.Unwrap(err))
 	}
+	c.answered.Store(true)
 	if response.StatusCode < http.StatusMultipleChoices {
 		return response, nil
 	}

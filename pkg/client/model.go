@@ -18,6 +18,9 @@ type Model struct {
 // Model returns a handle. It makes no request.
 func (c *Client) Model(name string) *Model { return &Model{c, name} }
 
+// Name returns the model's name.
+func (m *Model) Name() string { return m.name }
+
 func (m *Model) request(method, route, query string) request {
 	address := m.client.server.JoinPath("v1/models", m.name, route)
 	address.RawQuery = query

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/brink-rl/brink/pkg/api"
@@ -16,6 +17,13 @@ import (
 // once it is on disk. A batch that is sent twice counts once.
 func (m *Model) Ingest(ctx context.Context, batch *episode.Batch) (uint64, error) {
 	return m.ingest(ctx, m.encode(batch))
+}
+
+// Held returns how many of a producer's first batches the model is known to have.
+func (m *Model) Held(ctx context.Context, producer string) (uint64, error) {
+	var held api.Held
+	err := m.client.call(ctx, m.request(http.MethodGet, "held", "producer="+url.QueryEscape(producer)), &held)
+	return held.Sequence, err
 }
 
 func (m *Model) encode(batch *episode.Batch) request {

@@ -46,6 +46,15 @@ func (l *Ledger) firstSight(batch *episode.Batch) bool {
 	return true
 }
 
+// Held returns how many of a producer's batches, from 1 on without a gap, have been seen whole.
+func (l *Ledger) Held(id string) uint64 {
+	p := l.producers.values[id]
+	if p == nil || len(p.seen) == 0 || p.seen[0].from != episode.MaxParts {
+		return 0
+	}
+	return p.seen[0].to/episode.MaxParts - 1
+}
+
 // addGaps keeps the count in range whatever sequences producers invent.
 func addGaps(gaps, more int64) int64 { return min(max(gaps+more, 0), episode.MaxCount) }
 

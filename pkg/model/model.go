@@ -97,6 +97,9 @@ func (m *Model) Forecaster() *forecast.Forecaster { return m.forecaster }
 // Position returns the stream position of the last batch that the model has seen.
 func (m *Model) Position() uint64 { return m.counts.position }
 
+// Held returns how many of a producer's batches, from 1 on without a gap, the model has taken.
+func (m *Model) Held(producer string) uint64 { return m.ledger.Held(producer) }
+
 // Episodes returns the episodes that the model remembers, by ordinal.
 func (m *Model) Episodes() []ledger.Episode { return m.ledger.Episodes() }
 

@@ -24,8 +24,9 @@ type View struct {
 	Position   uint64 // of the last batch that the model has taken
 	api.Staleness
 
-	stream bus.Log
-	from   uint64
+	stream  bus.Log
+	from    uint64
+	reached bus.Anchor
 }
 
 // Read calls use with the named model, which stays at one version meanwhile.
@@ -73,7 +74,7 @@ func (s *Service) read(ctx context.Context, name string, brief bool, use func(Vi
 	if shown == nil {
 		return api.Errorf(api.Unavailable, "model %q cannot answer yet: %s", name, f.staleness().StaleReason)
 	}
-	return use(View{shown.model, m.ID, shown.Generation, shown.Reached.Position, f.staleness(), s.bus.Log(m.ID), shown.From})
+	return use(View{shown.model, m.ID, shown.Generation, shown.Reached.Position, f.staleness(), s.bus.Log(m.ID), shown.From, shown.Reached})
 }
 
 // await waits, for at most the given time, until a version that has learned from the position is shown.

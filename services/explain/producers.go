@@ -1,0 +1,42 @@
+package explain
+
+import (
+	"net/http"
+
+	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/pkg/api"
+)
+
+func init() { routes = append(routes, (*Service).producerRoutes) }
+
+func (s *Service) producerRoutes() []httpapi.Route {
+	return []httpapi.Route{{
+		Pattern: "GET /v1/models/{model}/held", Handle: s.held,
+		ID: "heldBatches", Summary: "How many of a producer's first batches need not be sent again.", Response: api.Held{},
+		Parameters: []httpapi.Parameter{{Name: "producer", Type: "string", Description: "The producer's id."}},
+	}}
+}
+
+// held may say too little, which costs a repeat, but never too much: a version
+// that is stale may hold what its stream has lost.
+func (s *Service) held(w http.ResponseWriter, r *http.Request) error {
+	var held api.Held
+	var from View
+	err := s.read(r.Context(), r.PathValue("model"), true, func(v View) error {
+		held.Sequence, from = v.Model.Held(r.URL.Query().Get("producer")), v
+		return nil
+	})
+	if err != nil && api.CodeOf(err) != api.Unavailable {
+		return err
+	}
+	if held.Sequence > 0 && !s.lasts(r, from) {
+		held.Sequence = 0
+	}
+	return httpapi.JSON(w, http.StatusOK, held)
+}
+
+// lasts reports whether the stream still holds a version's log, and the next generation will read all of it.
+func (s *Service) lasts(r *http.Request, v View) bool {
+	m := s.bus.ByID(v.ID)
+	return m != nil && m.From == v.from && v.stream.Verify(r.Context(), v.reached) == nil
+}
