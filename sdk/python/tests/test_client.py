@@ -1,3 +1,4 @@
+import dataclasses
 import math
 import pickle
 import ssl
@@ -89,12 +90,21 @@ def test_neither_an_unknown_risk_nor_an_unfamiliar_state_looks_safe(cliff, model
     assert model.explain([[0, 0], [1, 0]]).risk.tolist() == [math.inf] * 2
 
 
+def test_answers_have_every_field_that_the_server_describes(server):
+    schemas = server.request("GET", "/openapi.json")[1]["components"]["schemas"]
+    for kind, schema in ((brink.Explanation, "model.Explanation"), (brink.Alert, "Alert")):
+        assert set(schemas[schema]["properties"]) <= {entry.name for entry in dataclasses.fields(kind)}
+    assert set(brink.Status.__annotations__) <= set(schemas["Status"]["properties"])
+
+
 def test_the_chart_shows_a_feature_name_as_text(cliff):
     tags, texts = set(), []
     parser = HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
     parser.feed(cliff.explain([0.9, 0])._repr_html_() + cliff.explain([[0.9, 0], [9, 9]])._repr_html_())
     assert MARKUP in texts and tags == {"div", "span", "b"}
+    halving = cliff.explain([0.9, 0]).top_features[0]["change_to_halve_risk"]
+    assert f"{halving:+.2g}" in texts and any("logged failures: episode" in text for text in texts)
 
 
 def test_alerts_are_listed_and_streamed_through_a_restart(new_server):
@@ -120,6 +130,7 @@ def test_alerts_are_listed_and_streamed_through_a_restart(new_server):
     assert (first.agent, second.agent) == ("first", "second")
     assert first.risk >= first.threshold and first.state.shape == (4,) and first.explanation.features[0] == "obs_0"
     assert [alert.id for alert in model.alerts()] == [first.id, second.id]
+    assert [alert.id for alert in model.alerts(after=first.id)] == [second.id]
     assert next(model.watch(after=first.id, timeout=120)).id == second.id
     assert list(model.watch(timeout=0.3)) == []
     assert model.wait().transitions == learned

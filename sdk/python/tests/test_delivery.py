@@ -155,6 +155,17 @@ def test_a_refused_batch_is_set_aside_and_the_next_goes_on(server, model_name, s
     assert model.wait().transitions == 4
 
 
+def test_a_spawned_worker_is_a_producer_of_its_own(server, model_name):
+    model = brink.Client(server.url).model(model_name)
+    with brink.gym.Recorder(Counter(), model, crashed, close_timeout=DEADLINE) as env:
+        play(env, 6)
+        assert env.flush(DEADLINE)
+        worker = multiprocessing.get_context("spawn").Process(target=play, args=(env, 14))
+        worker.start()
+        worker.join(DEADLINE)
+    assert counts(model.wait()) == [20, 4, 3]
+
+
 STEPS = 250  # of each worker, between two restarts
 PHASES = 5
 

@@ -25,6 +25,8 @@ def test_risk_rises_towards_a_fall_and_an_absent_server_is_not_safe(new_server):
     envs = brink.gym.VectorMonitor(gymnasium.make_vec("CartPole-v1", 3, "sync"), model, timeout=60)
     observations, infos = envs.reset(seed=0)
     np.testing.assert_array_equal(infos["risk"], model.explain(observations).cautious_risk)
+    listed = brink.gym.VectorMonitor(gymnasium.wrappers.vector.DictInfoToList(envs.env), model, timeout=60)
+    assert [info["risk"] for info in listed.reset(seed=0)[1]] == infos["risk"].tolist()
 
     server.kill()
     assert env.reset(seed=0)[1] == {"risk": math.inf, "risk_verdict": "unavailable", "risk_explanation": None}

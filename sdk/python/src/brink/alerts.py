@@ -33,6 +33,9 @@ class Alert:
     step: int
     risk: float
     threshold: float
+    calibrated_on: str = field(repr=False)  # whose episodes set the threshold
+    calibration_episodes: int = field(repr=False)
+    features: list[str] = field(repr=False)
     state: Floats = field(repr=False)
     explanation: Explanation = field(repr=False)
     raw: Mapping[str, Any] = field(repr=False)

@@ -2,50 +2,61 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 if TYPE_CHECKING:
     from brink.explanation import Explanation, Explanations
 
-_RED, _BLUE, _AMBER, _PURPLE = "#d1453b", "#3b7dd1", "#d9922e", "#8a63c9"
-_COLOURS = {"high": _RED, "raised": _AMBER, "low": _BLUE, "unfamiliar": _PURPLE, "unknown": _PURPLE}
-_MOST_BARS = 12
+_RAISES, _LOWERS = "#3b7dd1", "#d1453b"  # as in the dashboard
+_VERDICTS = {"high": "#d1453b", "raised": "#d9922e", "low": "#3a9a5c"}
+_UNSURE = "#8a63c9"
 _MOST_COLUMNS = 300
 
 
 def explanation_html(explanation: Explanation) -> str:
-    """Return the verdict, and a bar for each of the weightiest features."""
+    """Return the verdict, a bar for each of the top features, and the nearest logged failures."""
     e = explanation
-    risk = "Risk unknown" if e.risk is None else f"Risk {e.risk:.1%}"
-    if e.verdict == "unfamiliar":
-        risk = f"Unfamiliar state (a guess at its risk: {e.risk:.1%})"
-    elif e.risk is not None:
-        risk += f": {e.verdict}"
-    colour = _COLOURS.get(e.verdict, _PURPLE)
-    parts = [f'<div style="border-left:6px solid {colour};padding-left:8px"><b>{escape(risk)}</b></div>']
-    parts += [f"<div>Note: {escape(e.warning)}.</div>"] if e.warning else []
-    if e.direction is None:
-        parts.append(f"<div>No direction: {escape(e.reason or '')}.</div>")
+    if e.risk is None:
+        headline = "Risk unknown"
+    elif e.verdict == "unfamiliar":
+        headline = f"Unfamiliar state (a guess at its risk: {e.risk:.1%})"
     else:
-        order = np.argsort(-abs(e.direction), kind="stable")[:_MOST_BARS]
-        parts += [_bar(e.features[i], e.direction[i]) for i in order]
-        parts.append('<div style="opacity:.7">To the right: more of the feature raises the objective.</div>')
-    return f'<div style="font-family:sans-serif;max-width:40em;line-height:1.6">{"".join(parts)}</div>'
+        headline = f"Risk {e.risk:.1%}: {e.verdict}"
+    colour = _VERDICTS.get(e.verdict, _UNSURE)
+    parts = [f'<div style="border-left:6px solid {colour};padding-left:8px"><b>{escape(headline)}</b></div>']
+    notes = [e.warning, e.stale_reason if e.stale else None]
+    parts += [f"<div>Note: {escape(note)}.</div>" for note in notes if note]
+    parts.append(f"<div>No direction: {escape(e.reason or '')}.</div>" if e.direction is None else _feature_table(e))
+    if e.similar_failures:
+        failures = ("episode {episode}, step {step}".format_map(failure) for failure in e.similar_failures)
+        parts.append(_faint(f"Nearest states before logged failures: {'; '.join(failures)}."))
+    return _frame(parts)
 
 
-def _bar(name: str, weight: float) -> str:
+def _feature_table(e: Explanation) -> str:
+    heads = ["Feature", "Value", f"More of it lowers | raises {e.objective}", "Weight", "To halve the risk"]
+    cells = [_faint(head, "center" if at == 2 else "right") for at, head in enumerate(heads)]
+    cells += [cell for feature in e.top_features for cell in _feature_cells(feature)]
+    grid = "display:grid;grid-template-columns:auto auto minmax(14em,1fr) auto auto;gap:0 1em;align-items:center"
+    return f'<div style="{grid};text-align:right;overflow-wrap:anywhere">{"".join(cells)}</div>'
+
+
+def _feature_cells(feature: Mapping[str, Any]) -> list[str]:
+    name, weight, change = escape(feature["name"]), feature["weight"], feature["change_to_halve_risk"]
     length = 50 * min(abs(weight), 1)
-    left, colour = (50, _RED) if weight > 0 else (50 - length, _BLUE)
-    return (
-        '<div style="display:flex;gap:8px;align-items:center">'
-        f'<span style="width:12em;text-align:right;overflow-wrap:anywhere">{escape(name)}</span>'
-        '<span style="flex:1">'
-        f'<span style="display:block;height:1em;margin-left:{left:.1f}%;width:{length:.1f}%;background:{colour}">'
-        f'</span></span><span style="width:3.5em;text-align:right">{weight:+.2f}</span></div>'
-    )
+    left, colour = (50, _RAISES) if weight > 0 else (50 - length, _LOWERS)
+    contents = [
+        f"<b>{name}</b> (actionable)" if feature["actionable"] else name,
+        f"{feature['value']:.3g}",
+        f'<div style="height:1em;margin-left:{left:.1f}%;width:{length:.1f}%;background:{colour}"></div>',
+        f"{weight:+.2f}",
+        "" if change is None else f"{change:+.2g}",
+    ]
+    return [f"<div>{content}</div>" for content in contents]
 
 
 def explanations_html(explanations: Explanations) -> str:
@@ -54,10 +65,24 @@ def explanations_html(explanations: Explanations) -> str:
     groups = np.array_split(np.arange(len(risks)), min(len(risks), _MOST_COLUMNS)) if len(risks) else []
     columns = []
     for worst in (int(group[risks[group].argmax()]) for group in groups):
-        colour, height = _COLOURS.get(explanations[worst].verdict, _PURPLE), 100 * min(risks[worst], 1)
-        columns.append(f'<span style="flex:1;min-height:1px;height:{height:.0f}%;background:{colour}"></span>')
-    return (
-        f'<div style="font-family:sans-serif;max-width:40em"><b>{escape(repr(explanations)[1:-1])}</b>'
-        f'<div style="display:flex;align-items:flex-end;height:8em">{"".join(columns)}</div>'
-        '<div style="opacity:.7">Risk from 0 to 1, state by state. Purple: unknown or unfamiliar.</div></div>'
+        colour, height = _VERDICTS.get(explanations[worst].verdict, _UNSURE), 100 * min(risks[worst], 1)
+        style = f"flex:1;min-height:2px;height:{height:.0f}%;background:{colour}"
+        columns.append(f'<span title="state {worst}: {risks[worst]:.3f}" style="{style}"></span>')
+    plot = "display:flex;align-items:flex-end;height:8em;background:#8882"
+    return _frame(
+        [
+            f"<b>{escape(repr(explanations)[1:-1])}</b>",
+            f'<div style="{plot}">{"".join(columns)}</div>',
+            _faint("Risk from 0 to 1, state by state. Purple: unknown or unfamiliar."),
+        ]
     )
+
+
+def _faint(text: str, align: str = "left") -> str:
+    return f'<div style="opacity:.7;text-align:{align}">{escape(text)}</div>'
+
+
+def _frame(parts: list[str]) -> str:
+    """The classes keep a notebook from typesetting a name that holds dollar signs."""
+    style = "font-family:sans-serif;max-width:50em;line-height:1.6"
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{"".join(parts)}</div>'

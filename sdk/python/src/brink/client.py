@@ -166,10 +166,11 @@ class Model:
         if len(faults := np.argwhere(~np.isfinite(states))):
             raise ValueError("value {1} of state {0} is NaN or infinite".format(*faults[0]))
         items: list[Explanation] = []
+        objective = query.get("objective") or "risk"
         for at in range(0, len(states), _STATES_A_REQUEST):
             answer = self.request("POST", "/explain", {"states": states[at : at + _STATES_A_REQUEST]} | query)
-            stale = {"stale": answer["stale"]}
-            items += (Explanation.parse(raw | stale, answer["features"]) for raw in answer["explanations"])
+            shared = {key: answer.get(key) for key in ("generation", "stale", "stale_reason")}
+            items += (Explanation.parse(raw | shared, answer["features"], objective) for raw in answer["explanations"])
         return Explanations(items, items[0].features if items else [])
 
     def alerts(self, limit: int = 100, *, after: int | None = None) -> list[Alert]:

@@ -22,6 +22,7 @@ class Explanation:
     warning: str | None  # why the risk is missing or only a guess
     familiar: bool
     direction: NDArray[np.float64] | None = field(repr=False)  # a weight for each of `features`; else see `reason`
+    objective: str = field(repr=False)  # what the direction raises
     reason: str | None = field(repr=False)
     features: Sequence[str] = field(repr=False)
     top_features: list[dict[str, Any]] = field(repr=False)
@@ -36,15 +37,17 @@ class Explanation:
     reachable: int | None = field(repr=False)  # the size of the reachable set, where the direction was sought in it
     version: int = field(repr=False)
     stale: bool = field(repr=False)  # the model is behind its log, or cut off from it
+    stale_reason: str | None = field(repr=False)
+    generation: int | None = field(repr=False)  # within which `node` holds; None in an alert
     raw: Mapping[str, Any] = field(repr=False)
 
     @classmethod
-    def parse(cls, raw: Mapping[str, Any], features: Sequence[str]) -> "Explanation":
+    def parse(cls, raw: Mapping[str, Any], features: Sequence[str], objective: str = "risk") -> "Explanation":
         values: dict[str, Any] = {entry.name: raw.get(entry.name) for entry in fields(cls)}
         values["risk"] = None if raw["risk"] is None else float(raw["risk"])
         values["direction"] = None if raw["direction"] is None else np.array(raw["direction"], float)
         values.update({name: raw.get(name) or [] for name in ("top_features", "similar_failures")})
-        values.update(features=features, stale=bool(raw.get("stale")), raw=raw)
+        values.update(features=features, objective=objective, stale=bool(raw.get("stale")), raw=raw)
         return cls(**values)
 
     @property
