@@ -61,6 +61,7 @@ type Bus struct {
 	outdated   Signal // another process has written to the registry
 	changed    Signal
 
+	unread      atomic.Int32 // how many times in a row the registry could not be read
 	storeDownAt atomic.Int64 // Unix nanoseconds
 
 	stop    context.CancelFunc
@@ -110,6 +111,15 @@ func (b *Bus) Connected() error {
 		return fmt.Errorf("%w: not connected", ErrUnavailable)
 	}
 	return nil
+}
+
+// Ready is like Connected, but also returns an error while JetStream keeps
+// failing behind the connection, as it does in a cluster that has no majority.
+func (b *Bus) Ready() error {
+	if b.unread.Load() >= 2 {
+		return fmt.Errorf("%w: JetStream does not answer", ErrUnavailable)
+	}
+	return b.Connected()
 }
 
 // call runs one request under the timeout, and classifies its error.

@@ -120,13 +120,13 @@ func (b *Bus) openBucket(ctx context.Context) error {
 }
 
 func (b *Bus) followRegistry(ctx context.Context) {
-	for failing := false; ; {
+	for {
 		outdated := b.outdated.Next()
-		err := b.Refresh(ctx)
-		if err != nil && !failing && ctx.Err() == nil {
+		if err := b.Refresh(ctx); err == nil {
+			b.unread.Store(0)
+		} else if b.unread.Add(1) == 1 && ctx.Err() == nil {
 			b.log.Warn("cannot read the registry of models; going on with what is known", "error", err)
 		}
-		failing = err != nil
 		if !Await(ctx, outdated, time.Second) {
 			return
 		}

@@ -36,7 +36,7 @@ type Config struct {
 
 // Stream shapes each model's stream of batches.
 type Stream struct {
-	Replicas int   `default:"1"`
+	Replicas int   // 0 for three on a cluster, and one elsewhere
 	MaxBytes Bytes `split_words:"true"` // 0 for the NATS server's limit
 }
 

@@ -3,6 +3,8 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/url"
 	"strings"
 	"time"
@@ -77,4 +79,11 @@ func (n NATS) Connect(name string, extra ...nats.Option) (*nats.Conn, error) {
 		return nil, fmt.Errorf("connect to NATS (check BRINK_NATS_URL and its credentials): %w", err)
 	}
 	return conn, nil
+}
+
+// Unreachable reports whether Connect failed for want of a server, rather than because one refused it.
+func Unreachable(err error) bool {
+	network, ok := errors.AsType[*net.OpError](err)
+	refusedTLS := ok && network.Op == "remote error"
+	return ok && !refusedTLS || errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF)
 }

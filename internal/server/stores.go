@@ -15,14 +15,15 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/brink-rl/brink/internal/bus"
+	"github.com/brink-rl/brink/internal/config"
 	"github.com/brink-rl/brink/pkg/journal"
 )
 
 // DefaultData is the folder of the embedded stores unless another is named.
 const DefaultData = "brink-data"
 
-// natsPatience is how long a replica waits at its start for a cluster to elect its leaders.
-const natsPatience = 30 * time.Second
+// natsPatience is how long a replica waits at its start for NATS to listen, and then to elect its leaders.
+const natsPatience = 2 * time.Minute
 
 // stores are a server's connections, embedded or not.
 type stores struct {
@@ -73,14 +74,33 @@ func (s *stores) open(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	for started := time.Now(); ; {
-		s.bus, err = bus.Open(ctx, conn, options, o.Logger)
-		if err == nil {
-			s.closers = append(s.closers, func() error { s.bus.Close(); return nil })
-			return nil
+	if options.Replicas == 0 && conn.ConnectedClusterName() != "" {
+		options.Replicas = 3 // so that losing a node loses nothing
+	}
+	err = awaitNATS(ctx, o, func() (passing bool, err error) {
+		if s.bus, err = bus.Open(ctx, conn, options, o.Logger); err != nil {
+			err = fmt.Errorf("open the registry of models (NATS needs JetStream, and as many servers as BRINK_STREAM_REPLICAS): %w", err)
 		}
-		if s.folder != "" || time.Since(started) > natsPatience || !bus.Await(ctx, nil, 250*time.Millisecond) {
-			return fmt.Errorf("open the registry of models (NATS needs JetStream, and as many servers as BRINK_STREAM_REPLICAS): %w", err)
+		return s.folder == "", err
+	})
+	if err == nil {
+		s.closers = append(s.closers, func() error { s.bus.Close(); return nil })
+	}
+	return err
+}
+
+// awaitNATS repeats an attempt while its failure may pass, so that a fleet can start in any order.
+func awaitNATS(ctx context.Context, o Options, attempt func() (passing bool, err error)) error {
+	for started, warned := time.Now(), false; ; warned = true {
+		passing, err := attempt()
+		if err == nil || !passing || time.Since(started) > natsPatience {
+			return err
+		}
+		if !warned {
+			o.Logger.Warn("waiting for NATS", "at_most", natsPatience.String(), "error", err)
+		}
+		if !bus.Await(ctx, nil, 250*time.Millisecond) {
+			return err
 		}
 	}
 }
@@ -101,7 +121,11 @@ func (s *stores) embed(_ context.Context, o Options) (*nats.Conn, error) {
 }
 
 func (s *stores) connect(ctx context.Context, o Options) (*nats.Conn, error) {
-	conn, err := o.NATS.Connect("brink " + o.Service)
+	var conn *nats.Conn
+	err := awaitNATS(ctx, o, func() (passing bool, err error) {
+		conn, err = o.NATS.Connect("brink " + o.Service)
+		return config.Unreachable(err), err
+	})
 	if err != nil {
 		return nil, err
 	}

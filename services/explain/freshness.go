@@ -68,7 +68,7 @@ func (f *follower) staleness() api.Staleness {
 	}
 	switch {
 	case reason != "":
-	case f.service.bus.Connected() != nil:
+	case f.service.bus.Ready() != nil:
 		reason = "NATS cannot be reached, so later batches may exist"
 	case f.streamLost.Load():
 		reason = bus.ErrNoStream.Error()

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/brink-rl/brink/internal/bus"
@@ -43,6 +44,13 @@ func New(b *bus.Bus, store *journal.Store, log *slog.Logger) *Service {
 	}
 }
 
+// startCounters exports zeros, since Prometheus sees no increase in a series that first appears at 1.
+func (s *Service) startCounters(ctx context.Context, model string) {
+	s.published.Add(ctx, 0, instrument.Model(model))
+	s.repairs.Add(ctx, 0, instrument.Model(model))
+	s.rebuilds.Add(ctx, 0, instrument.Model(model, attribute.String("outcome", "failed")))
+}
+
 // Run writes this replica's share of the models until ctx ends, and returns once their leases are free.
 func (s *Service) Run(ctx context.Context) {
 	pool := lease.NewPool(s.store, "graph", s.log, s.write)
@@ -57,7 +65,7 @@ func (s *Service) Run(ctx context.Context) {
 
 // Ready returns an error while the replica cannot work.
 func (s *Service) Ready(ctx context.Context) error {
-	if err := s.bus.Connected(); err != nil {
+	if err := s.bus.Ready(); err != nil {
 		return err
 	}
 	return s.store.Ping(ctx)

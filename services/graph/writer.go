@@ -70,6 +70,7 @@ func (s *Service) write(ctx context.Context, lease journal.Lease) error {
 	w := &writer{Service: s, id: m.ID, name: m.Name, log: s.log.With("model", m.Name), stream: s.bus.Log(m.ID), unmarked: true}
 	w.journal = stage.NewWriter(s.store, lease, w.log)
 	defer w.stopRebuild()
+	s.startCounters(ctx, m.Name)
 	if err := w.open(ctx); err != nil {
 		return w.unlessDeleted(ctx, err)
 	}

@@ -44,13 +44,18 @@ type Service struct {
 // New returns a service that refuses a model's batches while graph or risk is
 // maxBacklog positions behind its stream.
 func New(b *bus.Bus, maxBacklog uint64) *Service {
-	return &Service{
+	s := &Service{
 		bus: b, maxBacklog: maxBacklog, budget: httpapi.NewBudget(heldBytes), waiting: map[string][]*write{},
 		batches:     instrument.Counter("brink.ingest.batches", "Batches acknowledged"),
 		transitions: instrument.Counter("brink.ingest.transitions", "Transitions acknowledged, repeats included"),
 		refusals:    instrument.Counter("brink.ingest.refusals", "Batches refused, by the error's code"),
 		seconds:     instrument.Seconds("brink.ingest.duration", "From a request to its acknowledgement"),
 	}
+	// Prometheus sees no increase in a series that first appears at 1.
+	for _, code := range []api.Code{api.Overloaded, api.Unavailable, api.StorageFull, api.Internal} {
+		s.refusals.Add(context.Background(), 0, metric.WithAttributes(attribute.String("code", string(code))))
+	}
+	return s
 }
 
 // Routes returns the service's routes. A nil service gives them for their descriptions.
@@ -63,7 +68,7 @@ func (s *Service) Routes() []httpapi.Route {
 }
 
 // Ready returns an error while batches cannot be taken.
-func (s *Service) Ready(context.Context) error { return s.bus.Connected() }
+func (s *Service) Ready(context.Context) error { return s.bus.Ready() }
 
 func (s *Service) handle(w http.ResponseWriter, r *http.Request) error {
 	started := time.Now()
