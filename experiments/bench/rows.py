@@ -1,0 +1,197 @@
+"""The measurements. Each yields rows of the table."""
+
+import math
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from logs import Log
+
+from bench import synthetic
+from bench.forecast_peer import ForecastPeer
+from bench.processes import BRINK, Run, fleet, redis_bytes, run, single, wait_for
+
+TRAFFIC = Path(BRINK).with_name("traffic")
+REPEATS = 5
+COUNTS = ("nodes", "edges", "fatal_nodes", "risky_nodes")
+
+
+@dataclass
+class Row:
+    measured: str
+    brink: str
+    against: str = ""
+    ratio: float | None = None
+    # The least that is acceptable, and the aim. Where the aim is the lower, so is a good ratio.
+    targets: tuple[float, float] | None = None
+
+
+def median_run(repeated: Callable[[], Run], key: Callable[[Run], float]) -> Run:
+    return sorted((repeated() for _ in range(REPEATS)), key=key)[REPEATS // 2]
+
+
+def build_seconds(done: Run) -> float:
+    return float(done.printed["build_seconds"])
+
+
+def analyze(log: Path, epsilon: float) -> Run:
+    return run(BRINK, "analyze", log, "--scale", "minmax", "--epsilon", epsilon, "--json")
+
+
+def fastest_peer(log: Path, epsilon: float, engines: tuple[str, str]) -> tuple[str, Run]:
+    """Run one engine, and then the other for no longer than that took."""
+    command = (sys.executable, "-m", "bench.peer", log, "--epsilon", epsilon, "--engine")
+    runs = {engines[0]: run(*command, engines[0])}
+    with suppress(subprocess.TimeoutExpired):
+        runs[engines[1]] = run(*command, engines[1], timeout=runs[engines[0]].seconds)
+    return min(runs.items(), key=lambda item: build_seconds(item[1]))
+
+
+def race(measured: str, ours: Run, engine: str, peer: Run, targets: tuple[float, float] | None) -> Row:
+    for count in COUNTS:  # faiss decides in float32, and the peers break ties in no set way
+        if not math.isclose(ours.printed[count], peer.printed[count], rel_tol=0.01):
+            sys.exit(f"{measured}: Brink has {ours.printed[count]} {count}, and the peer {peer.printed[count]}")
+    mine, theirs = build_seconds(ours), build_seconds(peer)
+    return Row(
+        f"{measured}, {ours.printed['nodes']:,} nodes",
+        f"{mine:.2f} s",
+        f"{engine} {theirs:.1f} s",
+        theirs / mine,
+        targets,
+    )
+
+
+@dataclass
+class Bench:
+    log: Path
+    episodes: Path
+    epsilon: float
+    scratch: Path
+
+    @cached_property
+    def built(self) -> Run:
+        return median_run(lambda: analyze(self.log, self.epsilon), build_seconds)
+
+    @cached_property
+    def peer(self) -> tuple[str, Run]:
+        return fastest_peer(self.log, self.epsilon, ("kdtree", "faiss"))
+
+    def build(self) -> Iterator[Row]:
+        yield race(f"Build at epsilon {self.epsilon}", self.built, *self.peer, (20, 40))
+        yield Row("Peak memory of that `analyze`", megabytes(self.built), megabytes(self.peer[1]))
+
+    def wide(self) -> Iterator[Row]:
+        for name, memory, epsilon in (("that drift", 0.97, 0.196), ("drawn anew each step", 0, 0.64)):
+            log = synthetic.patients(memory).write(self.scratch / "patients.npz")
+            peer = fastest_peer(log, epsilon, ("faiss", "kdtree"))
+            yield race(f"Build of 47 features {name}", analyze(log, epsilon), *peer, (10, 25))
+
+    def load(self) -> Iterator[Row]:
+        def once(*settings: object) -> Run:
+            with single() as env:
+                return run(BRINK, "load", "bench", self.log, *settings, "--wait", "--json", env=env)
+
+        loaded = median_run(lambda: once("--scale", "minmax", "--epsilon", self.epsilon), lambda done: done.seconds)
+        engine, peer = self.peer
+        against = f"{engine} {peer.seconds:.1f} s"
+        yield Row(
+            "`load --wait`, whole run", f"{loaded.seconds:.2f} s", against, peer.seconds / loaded.seconds, (4, 10)
+        )
+        yield Row("The same with default settings", f"{median_run(once, lambda done: done.seconds).seconds:.2f} s")
+
+    def producers(self) -> Iterator[Row]:
+        in_redis = []
+
+        def rate(servers: Callable[[], AbstractContextManager[dict[str, str]]], producers: int, steps: int) -> float:
+            rates = []
+            for _ in range(REPEATS):
+                with servers() as env:
+                    sent = run(TRAFFIC, "send", self.log, "bench", producers, steps, self.epsilon, env=env).printed
+                    if servers is fleet:
+                        in_redis.append(redis_bytes(env) / sent["nodes"])
+                if sent["transitions"] != self.built.printed["transitions"]:
+                    sys.exit(
+                        f"the server holds {sent['transitions']} of {self.built.printed['transitions']} transitions"
+                    )
+                rates.append(sent["transitions"] / sent["seconds"])
+            return float(statistics.median(rates))
+
+        large, small, apart = rate(single, 1, 5000), rate(single, 256, 100), rate(fleet, 256, 100)
+        yield Row(
+            "256 producers, batches of 100",
+            per_second(small),
+            f"one producer {per_second(large)}",
+            small / large,
+            (0.5, 1),
+        )
+        yield Row(
+            "The same on separate processes",
+            per_second(apart),
+            f"one process {per_second(small)}",
+            apart / small,
+            (0.5, 1),
+        )
+        yield Row("Redis memory for each node", f"{statistics.median(in_redis):,.0f} bytes")
+
+    def explain(self) -> Iterator[Row]:
+        ours = median_run(
+            lambda: run(TRAFFIC, "explain", self.log, self.episodes), lambda done: done.printed["rate"]
+        ).printed
+        peer, states = ForecastPeer(Log.read(self.log), ours["epsilon"]), Log.read(self.episodes).observations
+        started = time.perf_counter()
+        for first in range(0, len(states), 5000):
+            peer.risk(states[first : first + 5000])
+        theirs = len(states) / (time.perf_counter() - started)
+        yield Row(
+            "Default explanations",
+            per_second(ours["rate"]),
+            f"NumPy {per_second(theirs)}",
+            ours["rate"] / theirs,
+            (5, 15),
+        )
+        yield Row(
+            f"Heap for each of that model's {ours['nodes']:,} nodes", f"{ours['bytes'] / ours['nodes']:,.0f} bytes"
+        )
+
+    def live(self) -> Iterator[Row]:
+        log, data = Log.read(self.log), self.scratch / "data"
+        more = synthetic.jittered(log, 1).write(self.scratch / "more.npz")
+        with single(data) as env:
+            run(BRINK, "load", "bench", self.log, "--wait", "--json", env=env)
+            live = run(TRAFFIC, "live", more, "bench", self.episodes, env=env).printed
+        started = time.perf_counter()
+        with single(data) as env:
+            wait_for(f"{env['BRINK_URL']}/v1/models/bench/explain", {"states": log.observations[:1].tolist()})
+            restart = time.perf_counter() - started
+
+        def spread(name: str) -> str:
+            return f"{live[f'{name}_p99'] * 1000:.1f} ms (median {live[f'{name}_p50'] * 1000:.1f})"
+
+        measured = f"p99 of one explanation over HTTP, with {per_second(live['rate'])} arriving"
+        yield Row(measured, spread("busy"), f"idle {spread('idle')}", live["busy_p99"] / live["idle_p99"], (5, 2))
+        yield Row("p99 from acknowledgement to visible (aim: 100 ms)", spread("visible"))
+        yield Row("From a restart after `kill -9` to the first answer", f"{restart:.2f} s")
+
+    def tenfold(self) -> Iterator[Row]:
+        larger = analyze(synthetic.jittered(Log.read(self.log), 10).write(self.scratch / "tenfold.npz"), self.epsilon)
+        nodes = f"Ten times the log, {larger.printed['nodes']:,} nodes"
+        ten, one = (build_seconds(done) / done.printed["transitions"] * 1e9 for done in (larger, self.built))
+        yield Row(f"{nodes}: time for each transition", f"{ten:.0f} ns", f"once {one:.0f} ns", ten / one, (2, 1))
+        ten, one = (done.peak_bytes / done.printed["nodes"] for done in (larger, self.built))
+        yield Row(
+            f"{nodes}: peak memory for each node", f"{ten:,.0f} bytes", f"once {one:,.0f} bytes", ten / one, (2, 1)
+        )
+
+
+def per_second(rate: float) -> str:
+    return f"{float(f'{rate:.3g}'):,.0f}/s"
+
+
+def megabytes(done: Run) -> str:
+    return f"{done.peak_bytes / 1e6:.0f} MB"
