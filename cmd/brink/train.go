@@ -83,6 +83,7 @@ For a choice among n actions, give {"type":"discrete","n":3}; each action is the
 	flags.IntVar(&s.Envs, "envs", s.Envs, "copies of the environment that step at once")
 	flags.IntVar(&s.MaxSteps, "max-steps", 0, "cut episodes short at this length (default: the environment's limit, or 1000)")
 	flags.IntVar(&s.Episodes, "episodes", 0, "least episodes for an update (moto's default: 100, or more if its fit needs them)")
+	flags.BoolVar(&s.Pool, "pool", s.Pool, "moto: fit each time step on all steps, so that fewer --episodes do; only if dynamics and rewards ignore time")
 	flags.IntVar(&s.Steps, "steps", s.Steps, "papi, experts: least steps for an update")
 	flags.Float64Var(&s.Gamma, "gamma", s.Gamma, "papi, experts: discount")
 	flags.Float64Var(&s.Lambda, "lambda", s.Lambda, "papi, experts: lambda of the advantage estimate")
@@ -123,8 +124,9 @@ func (f *trainFlags) check(cmd *cobra.Command, argv []string) error {
 		return err
 	}
 	unused := map[string][]string{
-		train.PAPI: {"experts", "distance", "temperature", "prune"},
-		train.MOTO: {"experts", "distance", "temperature", "prune", "steps", "gamma", "lambda", "hidden"},
+		train.Experts: {"pool"},
+		train.PAPI:    {"experts", "distance", "temperature", "prune", "pool"},
+		train.MOTO:    {"experts", "distance", "temperature", "prune", "steps", "gamma", "lambda", "hidden"},
 	}
 	for _, name := range unused[f.settings.Method] {
 		if cmd.Flags().Changed(name) {

@@ -43,6 +43,9 @@ type Settings struct {
 	MaxSteps    int     `json:"max-steps"`
 	Episodes    int     `json:"episodes"`
 
+	// For MOTO.
+	Pool bool `json:"pool"`
+
 	// For PAPI and experts.
 	Steps  int     `json:"steps"`
 	Gamma  float64 `json:"gamma"`
@@ -119,7 +122,11 @@ func (s Settings) resolve(env *environment.Copies) (Settings, error) {
 		}
 		s.KL, s.EntropyStep = cmp.Or(s.KL, moto.Defaults().KL), cmp.Or(s.EntropyStep, moto.Defaults().EntropyStep)
 		s.Steps, s.Episodes = 0, cmp.Or(s.Episodes, moto.Rollouts(inputs, outputs))
-		if least := moto.LeastRollouts(inputs, outputs); s.Episodes < least {
+		least := moto.LeastRollouts(inputs, outputs)
+		if s.Pool { // Each step's own states must still span the observation.
+			least = 2 * inputs
+		}
+		if s.Episodes < least {
 			return s, fmt.Errorf("--episodes is %d, but MOTO needs at least %d to fit this environment", s.Episodes, least)
 		}
 	} else {

@@ -113,17 +113,13 @@ func (s *state) improve(episodes []rollout.Episode, rng *rand.Rand) (papi.Report
 // improveControllers reports the greatest KL of any time step, and the averages
 // of the steps' entropies and floors.
 func (s *state) improveControllers(episodes []rollout.Episode) (papi.Report, error) {
-	rollouts := make([]moto.Rollout, len(episodes))
-	for i, e := range episodes {
-		rollouts[i] = moto.Rollout{States: e.States, Actions: e.Actions, Rewards: e.Rewards}
-	}
 	options := moto.Defaults()
-	options.KL, options.EntropyStep = s.Settings.KL, s.Settings.EntropyStep
+	options.KL, options.EntropyStep, options.Pool = s.Settings.KL, s.Settings.EntropyStep, s.Settings.Pool
 	limits := project.Limits{KL: options.KL, Entropy: -options.EntropyStep}
 	for _, controller := range s.Policy.Steps {
 		limits.Entropy += controller.Cov.Entropy() / float64(len(s.Policy.Steps))
 	}
-	next, report, err := moto.Update(moto.Policy{Steps: s.Policy.Steps}, rollouts, options)
+	next, report, err := moto.Update(moto.Policy{Steps: s.Policy.Steps}, episodes, options)
 	if err != nil {
 		return papi.Report{}, err
 	}

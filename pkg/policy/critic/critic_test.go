@@ -10,7 +10,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/brink-rl/brink/pkg/policy/critic"
-	"github.com/brink-rl/brink/pkg/policy/internal/policytest"
+	"github.com/brink-rl/brink/pkg/policy/internal/testkit"
 	"github.com/brink-rl/brink/pkg/policy/rollout"
 )
 
@@ -27,7 +27,7 @@ func ExampleAdvantages() {
 
 func TestAdvantagesAreDiscountedSumsOfErrors(t *testing.T) {
 	const gamma, lambda, steps = 0.9, 0.7, 12
-	drawn := policytest.Vectors(rand.New(rand.NewPCG(1, 1)), 2, steps+1, 1)
+	drawn := testkit.Normals(rand.New(rand.NewPCG(1, 1)), 2, steps+1)
 	e, values := rollout.Episode{Rewards: drawn[0][:steps]}, drawn[1]
 	for from, got := range critic.Advantages(e, values, gamma, lambda) {
 		want := 0.0

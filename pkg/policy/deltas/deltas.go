@@ -18,6 +18,7 @@ import (
 
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
 	"github.com/brink-rl/brink/pkg/policy/internal/check"
+	"github.com/brink-rl/brink/pkg/policy/internal/logit"
 	"github.com/brink-rl/brink/pkg/policy/internal/root"
 	"github.com/brink-rl/brink/pkg/policy/more"
 )
@@ -167,20 +168,9 @@ func plus(a [][]float64, weight float64, b [][]float64) [][]float64 {
 	return sum
 }
 
-func logSoftmax(logits []float64) []float64 {
-	logs := slices.Clone(logits)
-	floats.AddConst(-floats.Max(logs), logs)
-	floats.AddConst(-floats.LogSumExp(logs), logs)
-	return logs
-}
+func logSoftmax(logits []float64) []float64 { return logit.ToLogs(slices.Clone(logits)) }
 
-func softmax(logits []float64) []float64 {
-	p := logSoftmax(logits)
-	for a := range p {
-		p[a] = math.Exp(p[a])
-	}
-	return p
-}
+func softmax(logits []float64) []float64 { return logit.ToProbabilities(slices.Clone(logits)) }
 
 func meanEntropy(logits [][]float64) float64 {
 	sum := 0.0

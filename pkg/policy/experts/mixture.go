@@ -19,6 +19,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
+	"github.com/brink-rl/brink/pkg/policy/similarity"
 )
 
 // A Mixture is a set of rules. Rule k is Prototypes[k], Weights[k] and Actions[k].
@@ -55,12 +56,7 @@ func (m Mixture) Check() error {
 
 // distance returns the weighted squared distance between two states.
 func (m Mixture) distance(a, b []float64) float64 {
-	sum := 0.0
-	for i, weight := range m.Metric {
-		gap := a[i] - b[i]
-		sum += weight * gap * gap
-	}
-	return sum
+	return similarity.Model{Weights: m.Metric}.Distance(a, b)
 }
 
 // Similarity returns how alike two states are: 1 if equal, and towards 0 far apart.

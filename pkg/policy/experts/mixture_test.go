@@ -11,7 +11,7 @@ import (
 
 	"github.com/brink-rl/brink/pkg/policy/experts"
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
-	"github.com/brink-rl/brink/pkg/policy/internal/policytest"
+	"github.com/brink-rl/brink/pkg/policy/internal/testkit"
 	"github.com/brink-rl/brink/pkg/policy/papi"
 )
 
@@ -68,7 +68,7 @@ func TestTraining(t *testing.T) {
 			var rewards []float64
 			searches := 0
 			for update := range updates {
-				batch, reward := policytest.Bandit(rng, steps, func(s []float64) ([]float64, float64) {
+				batch, reward := testkit.Bandit(rng, steps, func(s []float64) ([]float64, float64) {
 					a := []float64{rng.NormFloat64(), rng.NormFloat64()}
 					if update > 0 {
 						at(q, s).Sample(a, rng)
@@ -89,7 +89,7 @@ func TestTraining(t *testing.T) {
 				for _, state := range batch.States {
 					kl += at(p, state).KL(at(q, state)) / steps
 				}
-				policytest.CheckLimits(t, report.Limits, [2]float64{kl, p.Cov.Entropy()}, [2]float64{report.KL, report.Entropy})
+				testkit.CheckLimits(t, report.Limits, [2]float64{kl, p.Cov.Entropy()}, [2]float64{report.KL, report.Entropy})
 				observed = append(observed, batch.States...)
 				checkInterpretable(t, p, observed)
 				if !slices.EqualFunc(p.Prototypes, q.Prototypes, slices.Equal) {

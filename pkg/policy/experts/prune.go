@@ -3,6 +3,7 @@ package experts
 import (
 	"slices"
 
+	"github.com/brink-rl/brink/pkg/policy/internal/root"
 	"github.com/brink-rl/brink/pkg/policy/papi"
 )
 
@@ -46,7 +47,7 @@ func prune(m Mixture, o papi.Objective) (Mixture, bool) {
 			m.Weights[k] = share * heaviestRefill
 		}
 	}
-	refill(papi.Furthest(20, func(share float64) bool {
+	refill(root.Furthest(20, func(share float64) bool {
 		refill(share)
 		return cost() < refillShare*o.Limits.KL
 	}))

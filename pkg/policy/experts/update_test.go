@@ -9,19 +9,19 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
-	"github.com/brink-rl/brink/pkg/policy/internal/policytest"
+	"github.com/brink-rl/brink/pkg/policy/internal/testkit"
 	"github.com/brink-rl/brink/pkg/policy/papi"
 	"github.com/brink-rl/brink/pkg/policy/project"
 	"github.com/brink-rl/brink/pkg/policy/rollout"
 )
 
 func randomProblem(rng *rand.Rand, steps int) (Mixture, papi.Objective) {
-	m := Mixture{Metric: []float64{0.7, 0.3}, Prototypes: policytest.Vectors(rng, 5, 2, 1), Actions: policytest.Vectors(rng, 5, 2, 1)}
+	m := Mixture{Metric: []float64{0.7, 0.3}, Prototypes: testkit.Normals(rng, 5, 2), Actions: testkit.Normals(rng, 5, 2)}
 	for range m.Prototypes {
 		m.Weights = append(m.Weights, math.Exp(rng.NormFloat64()))
 	}
 	cov, _ := gaussian.Diagonal([]float64{0.5, 0.8})
-	batch := rollout.Batch{States: policytest.Vectors(rng, steps, 2, 1), Actions: policytest.Vectors(rng, steps, 2, 0.5), Advantages: policytest.Vectors(rng, 1, steps, 1)[0]}
+	batch := rollout.Batch{States: testkit.Normals(rng, steps, 2), Actions: testkit.Normals(rng, steps, 2), Advantages: testkit.Normals(rng, 1, steps)[0]}
 	old := project.Gaussian{Means: m.means(batch.States), Cov: cov}
 	return m, papi.Objective{Batch: batch, Old: old, Limits: project.Limits{KL: 0.015, Entropy: cov.Entropy() - 0.01}}
 }
@@ -56,8 +56,8 @@ func TestGradientThroughBothProjections(t *testing.T) {
 		m, o := randomProblem(rng, 6)
 		phi, a := m.similarities(o.States), newAscent(m, o.Old.Cov, trial%4 == 0)
 		distance := math.Pow(10, -2+2.5*rng.Float64())
-		policytest.Jitter(rng, a.signed, 2*distance)
-		policytest.Jitter(rng, a.actions.RawMatrix().Data, distance)
+		testkit.Jitter(rng, a.signed, 2*distance)
+		testkit.Jitter(rng, a.actions.RawMatrix().Data, distance)
 		a.factor.Parameters[0] += 0.1 * rng.NormFloat64()
 		g, err := a.gradient(o, phi, 0.01)
 		if err != nil {
@@ -67,10 +67,10 @@ func TestGradientThroughBothProjections(t *testing.T) {
 			g, _ := a.gradient(o, phi, 0.01)
 			return g.value
 		}
-		policytest.CheckGradient(t, "weights", g.signed, a.signed, value)
-		policytest.CheckGradient(t, "actions", g.actions, a.actions.RawMatrix().Data, value)
-		policytest.CheckGradient(t, "first deviation", g.factor, a.factor.Parameters[:1], value)
-		policytest.CheckGradient(t, "second deviation", g.factor[3:], a.factor.Parameters[3:], value)
+		testkit.CheckGradient(t, "weights", g.signed, a.signed, value)
+		testkit.CheckGradient(t, "actions", g.actions, a.actions.RawMatrix().Data, value)
+		testkit.CheckGradient(t, "first deviation", g.factor, a.factor.Parameters[:1], value)
+		testkit.CheckGradient(t, "second deviation", g.factor[3:], a.factor.Parameters[3:], value)
 		p, _ := a.propose(o, phi)
 		powers[p.step.bound.power] = true
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/brink-rl/brink/pkg/policy/internal/check"
 	"github.com/brink-rl/brink/pkg/policy/more"
 	"github.com/brink-rl/brink/pkg/policy/quadratic"
+	"github.com/brink-rl/brink/pkg/policy/rollout"
 )
 
 // Options are the settings of an update. Start from Defaults.
@@ -49,9 +50,10 @@ type Report struct {
 	Updated int       // how many steps had enough transitions to be updated
 }
 
-// Update returns a better policy, given rollouts of old. A step that too few
-// rollouts reach keeps its controller.
-func Update(old Policy, rollouts []Rollout, options Options) (Policy, Report, error) {
+// Update returns a better policy, given rollouts of old. One that is shorter
+// than the horizon earns nothing afterwards. A step that too few rollouts reach
+// keeps its controller.
+func Update(old Policy, rollouts []rollout.Episode, options Options) (Policy, Report, error) {
 	if err := validate(old, rollouts, options); err != nil {
 		return Policy{}, Report{}, err
 	}
@@ -93,25 +95,25 @@ func Update(old Policy, rollouts []Rollout, options Options) (Policy, Report, er
 	return policy, report, nil
 }
 
-func validate(old Policy, rollouts []Rollout, options Options) error {
+func validate(old Policy, rollouts []rollout.Episode, options Options) error {
 	if err := old.Validate(); err != nil {
 		return err
 	}
 	if len(rollouts) == 0 {
 		return fmt.Errorf("no rollouts: collect at least %d", LeastRollouts(old.Dims()))
 	}
-	for i, rollout := range rollouts {
-		if err := rollout.validate(old, options.Pool); err != nil {
+	for i, r := range rollouts {
+		if err := old.checkRollout(r); err != nil {
 			return fmt.Errorf("rollout %d: %w", i, err)
 		}
 	}
 	return check.Limits(options.KL, options.EntropyStep)
 }
 
-func statesAt(rollouts []Rollout, t int) (states [][]float64) {
-	for _, rollout := range rollouts {
-		if t < len(rollout.Rewards) {
-			states = append(states, rollout.States[t])
+func statesAt(rollouts []rollout.Episode, t int) (states [][]float64) {
+	for _, r := range rollouts {
+		if t < len(r.Rewards) {
+			states = append(states, r.States[t])
 		}
 	}
 	return states
@@ -130,24 +132,24 @@ func (b *batch) add(state, action []float64, target float64) {
 
 // byStep gives each step its own transitions.
 type byStep struct {
-	rollouts []Rollout
+	rollouts []rollout.Episode
 }
 
 func (s *byStep) batch(t int, next *qFunction) (b batch) {
-	for _, rollout := range s.rollouts {
-		if t >= len(rollout.Rewards) {
+	for _, r := range s.rollouts {
+		if t >= len(r.Rewards) {
 			continue
 		}
-		target := rollout.Rewards[t]
-		if next != nil && t+1 < len(rollout.Rewards) {
-			target += next.value(rollout.States[t+1])
+		target := r.Rewards[t]
+		if next != nil && t+1 < len(r.Rewards) {
+			target += next.value(r.States[t+1])
 		} else {
 			// With no model of the next step, the rest of the rollout stands in for it.
-			for _, reward := range rollout.Rewards[t+1:] {
+			for _, reward := range r.Rewards[t+1:] {
 				target += reward
 			}
 		}
-		b.add(rollout.States[t], rollout.Actions[t], target)
+		b.add(r.States[t], r.Actions[t], target)
 	}
 	return b
 }

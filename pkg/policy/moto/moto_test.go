@@ -13,6 +13,7 @@ import (
 	"github.com/brink-rl/brink/pkg/policy/internal/white"
 	"github.com/brink-rl/brink/pkg/policy/more"
 	"github.com/brink-rl/brink/pkg/policy/moto"
+	"github.com/brink-rl/brink/pkg/policy/rollout"
 )
 
 func Example() {
@@ -110,9 +111,9 @@ func TestAConstantStateReproducesMORE(t *testing.T) {
 		old := policy.Steps[0].At(state)
 		actions := white.Draw(old, 60, rng)
 		returns := testkit.Score(actions, func(a []float64) float64 { return math.Sin(a[0]*a[1]) - math.Abs(a[2]-1) })
-		var rollouts []moto.Rollout
+		var rollouts []rollout.Episode
 		for i := range actions {
-			rollouts = append(rollouts, moto.Rollout{States: [][]float64{state}, Actions: actions[i : i+1], Rewards: returns[i : i+1]})
+			rollouts = append(rollouts, rollout.Episode{States: [][]float64{state, state}, Actions: actions[i : i+1], Rewards: returns[i : i+1]})
 		}
 		want, err := more.Update(old, actions, returns, moto.Defaults().Limits)
 		testkit.OK(t, err)
@@ -127,7 +128,7 @@ func TestAStepThatFewRolloutsReachIsKept(t *testing.T) {
 	old, _ := moto.New(horizon, 2, 1, 1)
 	rollouts := collect(old, 50, testkit.Rand(1))
 	for i, r := range rollouts[3:] {
-		rollouts[3+i] = moto.Rollout{States: r.States[:8], Actions: r.Actions[:8], Rewards: r.Rewards[:8]}
+		rollouts[3+i] = rollout.Episode{States: r.States[:9], Actions: r.Actions[:8], Rewards: r.Rewards[:8]}
 	}
 	_, report, err := moto.Update(old, rollouts, moto.Defaults())
 	testkit.OK(t, err)
@@ -136,12 +137,12 @@ func TestAStepThatFewRolloutsReachIsKept(t *testing.T) {
 
 func TestRejectsBadRollouts(t *testing.T) {
 	policy, _ := moto.New(horizon, 2, 1, 1)
-	for name, spoil := range map[string]func([]moto.Rollout) []moto.Rollout{
-		"none":        func([]moto.Rollout) []moto.Rollout { return nil },
-		"too few":     func(r []moto.Rollout) []moto.Rollout { return r[:5] },
-		"NaN reward":  func(r []moto.Rollout) []moto.Rollout { r[3].Rewards[2] = math.NaN(); return r },
-		"short state": func(r []moto.Rollout) []moto.Rollout { r[3].States[2] = []float64{1}; return r },
-		"no actions":  func(r []moto.Rollout) []moto.Rollout { r[3].Actions = nil; return r },
+	for name, spoil := range map[string]func([]rollout.Episode) []rollout.Episode{
+		"none":        func([]rollout.Episode) []rollout.Episode { return nil },
+		"too few":     func(r []rollout.Episode) []rollout.Episode { return r[:5] },
+		"NaN reward":  func(r []rollout.Episode) []rollout.Episode { r[3].Rewards[2] = math.NaN(); return r },
+		"short state": func(r []rollout.Episode) []rollout.Episode { r[3].States[2] = []float64{1}; return r },
+		"no actions":  func(r []rollout.Episode) []rollout.Episode { r[3].Actions = nil; return r },
 	} {
 		if _, _, err := moto.Update(policy, spoil(collect(policy, 30, testkit.Rand(1))), moto.Defaults()); err == nil {
 			t.Errorf("%s: accepted", name)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
 	"github.com/brink-rl/brink/pkg/policy/internal/check"
+	"github.com/brink-rl/brink/pkg/policy/rollout"
 )
 
 // A Controller is the policy of one time step, N(Gain*state + Offset, Cov).
@@ -79,23 +80,12 @@ func (p Policy) Validate() error {
 	return nil
 }
 
-// A Rollout is one episode of n steps under the policy being updated. One that
-// is shorter than the horizon has ended, and earns nothing afterwards.
-type Rollout struct {
-	States  [][]float64 // n, or n+1 with the final state, which only pooling needs
-	Actions [][]float64 // n, as they were drawn, before any clipping
-	Rewards []float64   // n
-}
-
-func (r Rollout) validate(p Policy, needsFinal bool) error {
-	n := len(r.Rewards)
-	if n == 0 || n > len(p.Steps) || !gaussian.Finite(r.Rewards...) {
+// checkRollout checks that the policy could have made an episode.
+func (p Policy) checkRollout(e rollout.Episode) error {
+	n := len(e.Rewards)
+	if n == 0 || n > len(p.Steps) || !gaussian.Finite(e.Rewards...) {
 		return fmt.Errorf("it needs 1 to %d rewards, all finite", len(p.Steps))
 	}
-	states := n
-	if needsFinal || len(r.States) > n {
-		states++
-	}
 	stateDim, actionDim := p.Dims()
-	return errors.Join(check.Table("states", r.States, states, stateDim), check.Table("actions", r.Actions, n, actionDim))
+	return errors.Join(check.Table("states", e.States, n+1, stateDim), check.Table("actions", e.Actions, n, actionDim))
 }

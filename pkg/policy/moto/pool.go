@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
+	"github.com/brink-rl/brink/pkg/policy/rollout"
 )
 
 // A pool gives each step the transitions of all steps, weighted by how much
@@ -23,18 +24,18 @@ type pool struct {
 
 type transition struct {
 	state, action []float64
-	next          []float64 // nil if the episode ended before the horizon
+	next          []float64 // nil if the episode ended here, and not only for the horizon
 	reward        float64
 	logMixture    float64 // the log density of (state, action) among all steps, up to a constant
 }
 
-func newPool(old Policy, rollouts []Rollout, reward func(int, []float64, []float64) float64) (*pool, error) {
+func newPool(old Policy, rollouts []rollout.Episode, reward func(int, []float64, []float64) float64) (*pool, error) {
 	p := &pool{old: old, reward: reward}
 	var all [][]float64
 	for _, r := range rollouts {
 		for t, reward := range r.Rewards {
 			next := r.States[t+1]
-			if t+1 == len(r.Rewards) && t+1 < len(old.Steps) {
+			if t+1 == len(r.Rewards) && (r.Terminated || t+1 < len(old.Steps)) {
 				next = nil
 			}
 			p.transitions = append(p.transitions, transition{state: r.States[t], action: r.Actions[t], next: next, reward: reward})

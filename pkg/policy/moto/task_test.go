@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/brink-rl/brink/pkg/policy/moto"
+	"github.com/brink-rl/brink/pkg/policy/rollout"
 )
 
 // The linear-quadratic task: a double integrator that starts near (1, 0), and
@@ -23,7 +24,7 @@ var (
 	control = mat.NewDense(2, 1, []float64{0, 0.1})
 )
 
-func rollOut(policy moto.Policy, rng *rand.Rand) (r moto.Rollout) {
+func rollOut(policy moto.Policy, rng *rand.Rand) (r rollout.Episode) {
 	start, noise := math.Sqrt(startVariance), math.Sqrt(noiseVariance)
 	s := []float64{1 + start*rng.NormFloat64(), start * rng.NormFloat64()}
 	for t := range horizon {
@@ -37,8 +38,8 @@ func rollOut(policy moto.Policy, rng *rand.Rand) (r moto.Rollout) {
 
 func reward(_ int, s, a []float64) float64 { return -s[0]*s[0] - s[1]*s[1] - actionCost*a[0]*a[0] }
 
-func collect(policy moto.Policy, n int, rng *rand.Rand) []moto.Rollout {
-	rollouts := make([]moto.Rollout, n)
+func collect(policy moto.Policy, n int, rng *rand.Rand) []rollout.Episode {
+	rollouts := make([]rollout.Episode, n)
 	for i := range rollouts {
 		rollouts[i] = rollOut(policy, rng)
 	}

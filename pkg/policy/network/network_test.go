@@ -10,7 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/brink-rl/brink/pkg/policy/internal/policytest"
+	"github.com/brink-rl/brink/pkg/policy/internal/testkit"
 	"github.com/brink-rl/brink/pkg/policy/network"
 )
 
@@ -24,14 +24,14 @@ func Example() {
 
 func random(rng *rand.Rand, hidden ...int) *network.Network {
 	n := network.New(3, hidden, 2, rng)
-	policytest.Jitter(rng, n.Parameters, 0.5)
+	testkit.Jitter(rng, n.Parameters, 0.5)
 	n.SetInput([]float64{1, -2, 0}, []float64{0.5, 2, 1})
 	return n
 }
 
 func TestBatchesMatchSingleStates(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
-	n, states := random(rng, 5, 4), policytest.Vectors(rng, 300, 3, 1)
+	n, states := random(rng, 5, 4), testkit.Normals(rng, 300, 3)
 	outputs := n.ApplyAll(states)
 	for i, state := range states {
 		if !floats.EqualApprox(outputs.RawRowView(i), n.Apply(state), 1e-12) {
@@ -44,9 +44,9 @@ func TestGradients(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
 	for _, hidden := range [][]int{{}, {4}, {5, 4}} {
 		n := random(rng, hidden...)
-		pass, head := n.NewPass(), policytest.Vectors(rng, 1, len(n.Head()), 1)[0]
+		pass, head := n.NewPass(), testkit.Normals(rng, 1, len(n.Head()))[0]
 		for _, count := range []int{7, 3, 9} { // one pass serves batches of any size
-			states, weights := policytest.Vectors(rng, count, 3, 1), policytest.Vectors(rng, 2, 2*count, 1)
+			states, weights := testkit.Normals(rng, count, 3), testkit.Normals(rng, 2, 2*count)
 			objective := func() float64 {
 				own := floats.Dot(pass.Forward(states).RawMatrix().Data, weights[0])
 				return own + floats.Dot(pass.WithHead(head).RawMatrix().Data, weights[1])
@@ -54,7 +54,7 @@ func TestGradients(t *testing.T) {
 			objective()
 			extra := network.Extra{Head: head, Incoming: mat.NewDense(count, 2, weights[1])}
 			gradient := slices.Clone(pass.Backward(mat.NewDense(count, 2, weights[0]), extra))
-			policytest.CheckGradient(t, fmt.Sprint("hidden layers ", hidden), gradient, n.Parameters, objective)
+			testkit.CheckGradient(t, fmt.Sprint("hidden layers ", hidden), gradient, n.Parameters, objective)
 		}
 	}
 }

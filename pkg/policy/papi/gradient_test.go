@@ -9,7 +9,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
-	"github.com/brink-rl/brink/pkg/policy/internal/policytest"
+	"github.com/brink-rl/brink/pkg/policy/internal/testkit"
 	"github.com/brink-rl/brink/pkg/policy/network"
 	"github.com/brink-rl/brink/pkg/policy/project"
 	"github.com/brink-rl/brink/pkg/policy/rollout"
@@ -24,8 +24,8 @@ func must[T any](value T, err error) T {
 
 func randomGaussian(rng *rand.Rand) (Gaussian, Objective) {
 	q := Gaussian{network.New(3, []int{4}, 2, rng), must(gaussian.FromFactor(mat.NewDense(2, 2, []float64{1, 0, 0.4, 0.7})))}
-	policytest.Jitter(rng, q.Mean.Parameters, 0.3)
-	batch := rollout.Batch{States: policytest.Vectors(rng, 6, 3, 1), Actions: policytest.Vectors(rng, 6, 2, 1), Advantages: policytest.Vectors(rng, 1, 6, 1)[0]}
+	testkit.Jitter(rng, q.Mean.Parameters, 0.3)
+	batch := rollout.Batch{States: testkit.Normals(rng, 6, 3), Actions: testkit.Normals(rng, 6, 2), Advantages: testkit.Normals(rng, 1, 6)[0]}
 	return q, Objective{batch, project.Gaussian{Means: q.Mean.ApplyAll(batch.States), Cov: q.Cov}, project.Limits{KL: 0.05, Entropy: q.Cov.Entropy() - 0.02}}
 }
 
@@ -36,9 +36,9 @@ func TestGaussianGradient(t *testing.T) {
 	for trial := range 40 {
 		q, o := randomGaussian(rng)
 		mean, factor, distance := q.Mean.Clone(), NewFactor(q.Cov, false), math.Pow(10, -2+0.05*float64(trial))
-		policytest.Jitter(rng, mean.Parameters, 0.01)
-		policytest.Jitter(rng, mean.Head(), distance)
-		policytest.Jitter(rng, factor.Parameters, distance/2)
+		testkit.Jitter(rng, mean.Parameters, 0.01)
+		testkit.Jitter(rng, mean.Head(), distance)
+		testkit.Jitter(rng, factor.Parameters, distance/2)
 		pass := mean.NewPass()
 		propose := func() (project.Gaussian, *mat.Dense) {
 			return project.Gaussian{Means: pass.Forward(o.States), Cov: must(factor.Covariance())}, pass.WithHead(q.Mean.Head())
@@ -59,24 +59,24 @@ func TestGaussianGradient(t *testing.T) {
 			t.Fatalf("the objective is %v, %v; want %v", value, err, naive())
 		}
 		dMean := slices.Clone(pass.Backward(g.Means, network.Extra{Head: q.Mean.Head(), Incoming: g.Anchor}))
-		policytest.CheckGradient(t, "network", dMean, mean.Parameters, naive)
-		policytest.CheckGradient(t, "covariance", factor.Backward(proposal.Cov, g.Cov), factor.Parameters, naive)
+		testkit.CheckGradient(t, "network", dMean, mean.Parameters, naive)
+		testkit.CheckGradient(t, "covariance", factor.Backward(proposal.Cov, g.Cov), factor.Parameters, naive)
 	}
 }
 
 func TestSoftmaxGradient(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
 	for trial := range 40 {
-		logits := mat.NewDense(4, 3, policytest.Vectors(rng, 1, 12, 1)[0])
+		logits := mat.NewDense(4, 3, testkit.Normals(rng, 1, 12)[0])
 		old := softmax(1, logits)
-		policytest.Jitter(rng, logits.RawMatrix().Data, 0.05*float64(trial))
-		batch := rollout.Batch{Actions: [][]float64{{0}, {2}, {1}, {2}}, Advantages: policytest.Vectors(rng, 1, 4, 1)[0]}
+		testkit.Jitter(rng, logits.RawMatrix().Data, 0.05*float64(trial))
+		batch := rollout.Batch{Actions: [][]float64{{0}, {2}, {1}, {2}}, Advantages: testkit.Normals(rng, 1, 4)[0]}
 		limits := project.Limits{KL: 0.05, Entropy: project.MeanEntropy(old) - 0.02}
 		_, ascent, _, err := softmaxGradient(batch, logits, old, limits)
 		if err != nil {
 			t.Fatal(err)
 		}
-		policytest.CheckGradient(t, "logits", ascent.RawMatrix().Data, logits.RawMatrix().Data, func() float64 {
+		testkit.CheckGradient(t, "logits", ascent.RawMatrix().Data, logits.RawMatrix().Data, func() float64 {
 			value, _, _, _ := softmaxGradient(batch, logits, old, limits)
 			return value
 		})
@@ -87,8 +87,8 @@ func TestBacktracksToFeaturesWithAFeasibleAnchor(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 3))
 	q, o := randomGaussian(rng)
 	near, far := Gaussian{q.Mean.Clone(), q.Cov}, Gaussian{q.Mean.Clone(), q.Cov}
-	policytest.Jitter(rng, near.Mean.Parameters, 0.01)
-	policytest.Jitter(rng, far.Mean.Parameters, 3)
+	testkit.Jitter(rng, near.Mean.Parameters, 0.01)
+	testkit.Jitter(rng, far.Mean.Parameters, 3)
 	for name, c := range map[string]struct {
 		stored []Gaussian
 		want   Gaussian

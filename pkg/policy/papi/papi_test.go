@@ -10,7 +10,8 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
-	"github.com/brink-rl/brink/pkg/policy/internal/policytest"
+	"github.com/brink-rl/brink/pkg/policy/internal/logit"
+	"github.com/brink-rl/brink/pkg/policy/internal/testkit"
 	"github.com/brink-rl/brink/pkg/policy/network"
 	"github.com/brink-rl/brink/pkg/policy/papi"
 	"github.com/brink-rl/brink/pkg/policy/rollout"
@@ -66,7 +67,7 @@ func TestGaussianRunKeepsItsLimitsAndLearns(t *testing.T) {
 			at := func(p papi.Gaussian, state []float64) gaussian.Normal {
 				return gaussian.Normal{Mean: p.Mean.Apply(state), Cov: p.Cov}
 			}
-			batch, reward := policytest.Bandit(rng, 400, func(s []float64) ([]float64, float64) {
+			batch, reward := testkit.Bandit(rng, 400, func(s []float64) ([]float64, float64) {
 				a := at(q, s).Sample(nil, rng)
 				return a, -math.Hypot(a[0]-math.Abs(s[0]), a[1]+s[1])
 			})
@@ -78,7 +79,7 @@ func TestGaussianRunKeepsItsLimitsAndLearns(t *testing.T) {
 			for _, state := range batch.States {
 				kl += at(p, state).KL(at(q, state)) / 400
 			}
-			policytest.CheckLimits(t, report.Limits, [2]float64{kl, p.Cov.Entropy()}, [2]float64{report.KL, report.Entropy})
+			testkit.CheckLimits(t, report.Limits, [2]float64{kl, p.Cov.Entropy()}, [2]float64{report.KL, report.Entropy})
 			q, rewards = p, append(rewards, reward)
 		}
 		if rate == rates[0] && (rewards[39] < rewards[0]/2 || q.Cov.Entropy() > floor.Level+0.03) {
@@ -97,11 +98,11 @@ func TestSoftmaxRunKeepsItsLimitsAndLearns(t *testing.T) {
 		for range 40 {
 			at := func(p papi.Softmax, state []float64) []float64 {
 				logits := p.Logits.Apply(state)
-				papi.Probabilities(logits)
+				logit.ToProbabilities(logits)
 				return logits
 			}
 			var batch rollout.Batch
-			batch, reward = policytest.Bandit(rng, 400, func(s []float64) ([]float64, float64) {
+			batch, reward = testkit.Bandit(rng, 400, func(s []float64) ([]float64, float64) {
 				a := distuv.NewCategorical(at(q, s), rng).Rand()
 				if a == 1+math.Copysign(1, s[0]) {
 					return []float64{a}, 1
@@ -117,7 +118,7 @@ func TestSoftmaxRunKeepsItsLimitsAndLearns(t *testing.T) {
 				kl += stat.KullbackLeibler(at(p, state), at(q, state)) / 400
 				entropy += stat.Entropy(at(p, state)) / 400
 			}
-			policytest.CheckLimits(t, report.Limits, [2]float64{kl, entropy}, [2]float64{report.KL, report.Entropy})
+			testkit.CheckLimits(t, report.Limits, [2]float64{kl, entropy}, [2]float64{report.KL, report.Entropy})
 			q, slack = p, entropy-report.Limits.Entropy
 		}
 		if rate == rates[0] && (reward < 0.85 || slack > 0.03) {

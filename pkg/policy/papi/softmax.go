@@ -6,10 +6,11 @@ import (
 	"math"
 	"math/rand/v2"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/brink-rl/brink/pkg/policy/adam"
+	"github.com/brink-rl/brink/pkg/policy/internal/logit"
+	"github.com/brink-rl/brink/pkg/policy/internal/root"
 	"github.com/brink-rl/brink/pkg/policy/network"
 	"github.com/brink-rl/brink/pkg/policy/project"
 	"github.com/brink-rl/brink/pkg/policy/rollout"
@@ -20,22 +21,13 @@ type Softmax struct {
 	Logits *network.Network
 }
 
-// Probabilities replaces logits by the probabilities that they stand for.
-func Probabilities(logits []float64) {
-	total := floats.LogSumExp(logits)
-	for a, logit := range logits {
-		logits[a] = math.Exp(logit - total)
-	}
-}
-
 // softmax returns the probabilities of each row of k*logits. None underflows to
 // zero, which the projection would take for a forbidden action.
 func softmax(k float64, logits *mat.Dense) *mat.Dense {
 	var p mat.Dense
 	p.Scale(k, logits)
 	for i := range p.RawMatrix().Rows {
-		row := p.RawRowView(i)
-		Probabilities(row)
+		row := logit.ToProbabilities(p.RawRowView(i))
 		for a := range row {
 			row[a] = max(row[a], 1e-200)
 		}
@@ -112,11 +104,11 @@ func softmaxGradient(batch rollout.Batch, logits, old *mat.Dense, limits project
 // limits. Where one falls below the entropy floor, its logits are shrunk first.
 func (q Softmax) search(proposal *network.Network, states [][]float64, old *mat.Dense, limits project.Limits) Softmax {
 	best := q
-	Furthest(8, func(eta float64) bool {
+	root.Furthest(8, func(eta float64) bool {
 		candidate := q.Logits.Clone()
 		moveTowards(candidate.Parameters, proposal.Parameters, eta)
 		logits := candidate.ApplyAll(states)
-		k := Furthest(14, func(k float64) bool { return project.MeanEntropy(softmax(k, logits)) >= limits.Entropy })
+		k := root.Furthest(14, func(k float64) bool { return project.MeanEntropy(softmax(k, logits)) >= limits.Entropy })
 		if !(project.MeanKL(softmax(k, logits), old) <= limits.KL) {
 			return false
 		}
@@ -125,20 +117,4 @@ func (q Softmax) search(proposal *network.Network, states [][]float64, old *mat.
 		return true
 	})
 	return best
-}
-
-// Furthest bisects for the greatest x in [0, 1] that is allowed, taking 0 to be.
-func Furthest(halvings int, allowed func(x float64) bool) float64 {
-	if allowed(1) {
-		return 1
-	}
-	low, high := 0.0, 1.0
-	for range halvings {
-		if middle := (low + high) / 2; allowed(middle) {
-			low = middle
-		} else {
-			high = middle
-		}
-	}
-	return low
 }

@@ -8,6 +8,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
+
+	"github.com/brink-rl/brink/pkg/policy/internal/check"
 )
 
 // MeanEntropy returns the average entropy of the rows of a matrix of probabilities.
@@ -82,7 +84,7 @@ func Softmax(proposal, old *mat.Dense, limits Limits) (*SoftmaxStep, error) {
 func checkProbabilities(name string, p *mat.Dense) error {
 	states, _ := p.Dims()
 	for i := range states {
-		if row := p.RawRowView(i); !(floats.Min(row) >= 0 && math.Abs(floats.Sum(row)-1) <= 1e-5) {
+		if row := p.RawRowView(i); !check.Distribution(row) {
 			return fmt.Errorf("row %d of the %s policy is %v; probabilities are not negative and sum to 1", i, name, row)
 		}
 	}

@@ -62,7 +62,7 @@ func TestSoftmaxLimitsAndGradients(t *testing.T) {
 		}
 
 		var direction mat.Dense // relative, so that no probability turns negative
-		direction.MulElem(proposal, noise(rng, states, actions, 1))
+		direction.MulElem(proposal, noise(rng, states, actions, 0.2))
 		incoming := noise(rng, states, actions, 1)
 		derivative := dot(step.Backward(incoming), &direction)
 		if numeric, ok := matches(derivative, func(h float64) float64 {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/brink-rl/brink/pkg/policy/experts"
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
+	"github.com/brink-rl/brink/pkg/policy/internal/logit"
 	"github.com/brink-rl/brink/pkg/policy/moto"
 	"github.com/brink-rl/brink/pkg/policy/network"
-	"github.com/brink-rl/brink/pkg/policy/papi"
 )
 
 // The format that this package reads and writes.
@@ -163,9 +163,7 @@ func (p *Policy) Probabilities(observation []float64) []float64 {
 	if !p.IsSoftmax() {
 		return nil
 	}
-	logits := p.Network.Apply(observation)
-	papi.Probabilities(logits)
-	return logits
+	return logit.ToProbabilities(p.Network.Apply(observation))
 }
 
 // Rules returns a mixture of experts' rules, those with most of the states

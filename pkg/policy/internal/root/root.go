@@ -1,4 +1,4 @@
-// Package root finds the multiplier at which a limit starts to hold.
+// Package root finds the point at which a limit starts, or ceases, to hold.
 package root
 
 import "math"
@@ -40,4 +40,20 @@ func Smallest(low, high float64, slack func(x float64) float64) float64 {
 		lastWasHigh = at >= 0
 	}
 	return math.Exp(high)
+}
+
+// Furthest bisects for the greatest x in [0, 1] that is allowed, taking 0 to be.
+func Furthest(halvings int, allowed func(x float64) bool) float64 {
+	if allowed(1) {
+		return 1
+	}
+	low, high := 0.0, 1.0
+	for range halvings {
+		if middle := (low + high) / 2; allowed(middle) {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	return low
 }

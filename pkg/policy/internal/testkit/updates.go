@@ -1,5 +1,4 @@
-// Package policytest holds what the tests of the gradient methods share.
-package policytest
+package testkit
 
 import (
 	"math"
@@ -11,16 +10,6 @@ import (
 	"github.com/brink-rl/brink/pkg/policy/project"
 	"github.com/brink-rl/brink/pkg/policy/rollout"
 )
-
-// Vectors returns count vectors of Gaussian noise with the given deviation.
-func Vectors(rng *rand.Rand, count, size int, deviation float64) [][]float64 {
-	vectors := make([][]float64, count)
-	for i := range vectors {
-		vectors[i] = make([]float64, size)
-		Jitter(rng, vectors[i], deviation)
-	}
-	return vectors
-}
 
 // Jitter adds Gaussian noise to values.
 func Jitter(rng *rand.Rand, values []float64, deviation float64) {
@@ -58,7 +47,7 @@ func CheckLimits(t *testing.T, limits project.Limits, measured, reported [2]floa
 // Bandit returns a batch of one-step episodes from random states of two
 // features, and their mean reward.
 func Bandit(rng *rand.Rand, steps int, play func(state []float64) (action []float64, reward float64)) (rollout.Batch, float64) {
-	batch, mean := rollout.Batch{States: Vectors(rng, steps, 2, 1)}, 0.0
+	batch, mean := rollout.Batch{States: Normals(rng, steps, 2)}, 0.0
 	for _, state := range batch.States {
 		action, reward := play(state)
 		batch.Actions, batch.Advantages = append(batch.Actions, action), append(batch.Advantages, reward)
