@@ -1,16 +1,16 @@
-"""`brink tune` beside CMA-ES: evaluations and seconds until a test function is within 1e-8 of its optimum.
+"""`brink tune` beside CMA-ES: evaluations and CPU seconds until a test function is within 1e-8 of its optimum.
 
 All three start from N(0, I) with their default settings, restart when they converge short of the target,
-and score each point through a pipe to the same program.
+and score each point through a pipe to the same program, whose CPU time counts too.
 """
 
 import argparse
 import json
 import os
+import resource
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import cma
@@ -49,14 +49,20 @@ def cma_es(command: list[str], dimensions: int, seed: int) -> tuple[int, float]:
                 strategy.tell(points, values)
 
 
+def cpu_seconds() -> float:
+    """Return the CPU time of this process and of the descendants that have ended."""
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
 def compare(task: str, method: str, seeds: int) -> str:
     name, dimensions = task.split(":")
     command = [sys.executable, str(Path(__file__).with_name("objectives.py")), name]
     counts, seconds, solved = [], [], 0
     for seed in range(seeds):
-        problem, start = (command, int(dimensions), seed), time.perf_counter()
+        problem, start = (command, int(dimensions), seed), cpu_seconds()
         evaluations, lowest = cma_es(*problem) if method == "cma" else tune(method, *problem)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(cpu_seconds() - start)
         counts.append(evaluations)
         solved += lowest <= TARGET
     medians = f"{statistics.median(counts):>13,.0f}{statistics.median(seconds):>9.2f}"
@@ -70,7 +76,7 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="+", default=TASKS, metavar="FUNCTION:DIMENSIONS")
     arguments = parser.parse_args()
     print(f"To reach {TARGET} within {BUDGET:,} evaluations; medians over {arguments.seeds} seeds")
-    print(f"{'task':<16}{'method':<8}{'solved':>7}{'evaluations':>13}{'seconds':>9}{'most evaluations':>18}")
+    print(f"{'task':<16}{'method':<8}{'solved':>7}{'evaluations':>13}{'CPU s':>9}{'most evaluations':>18}")
     for task in arguments.tasks:
         for method in arguments.methods:
             print(compare(task, method, arguments.seeds), flush=True)

@@ -1,8 +1,8 @@
 """The interpolation projection beside a cvxpylayers projection layer, forward and backward.
 
 Both map the same infeasible points into the same set. The solver returns the nearest feasible point and
-interpolation does not, so the table also shows how far each moves a point. Times are means; building
-the solver's layer and its first batch are not timed.
+interpolation does not, so the table also shows how far each moves a point. Times are mean CPU times, over
+all threads; building the solver's layer and its first batch are not timed.
 
 Usage: projection_layers.py PROGRAM, where PROGRAM is built from experiments/projection.
 """
@@ -61,17 +61,17 @@ def solve(region: Region, points: Array, gradients: Array) -> tuple[float, Array
     seconds = []
     for _ in range(3):
         inputs, incoming = torch.tensor(points, requires_grad=True), torch.tensor(gradients)
-        start = time.perf_counter()
+        start = time.process_time()
         (projected,) = layer(inputs)
         projected.backward(incoming)
-        seconds.append((time.perf_counter() - start) / len(points))
+        seconds.append((time.process_time() - start) / len(points))
     return float(np.mean(seconds[1:])), projected.detach().numpy()
 
 
 def main() -> None:
     rng = np.random.default_rng(0)
     print(f"Projection and backward pass, for each point in a batch of {BATCH}; each pair is Brink / cvxpylayers")
-    print(f"{'constraint':<24}{'d':>4}{'microseconds':>20}{'mean move':>16}{'worst violation':>20}{'ratio':>8}")
+    print(f"{'constraint':<24}{'d':>4}{'CPU microseconds':>20}{'mean move':>16}{'worst violation':>20}{'ratio':>8}")
     for d in (10, 100):
         faces = rng.normal(size=(2 * d, d)) / np.sqrt(d)
         for region in (

@@ -1,12 +1,13 @@
 // Projection times the interpolation projection, with its backward pass, for
 // experiments/projection_layers.py. It reads a problem as JSON, and writes the
-// projected points and the seconds that each took.
+// projected points and the CPU seconds that each took.
 package main
 
 import (
 	"encoding/json"
 	"log"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/brink-rl/brink/pkg/policy/interpolate"
@@ -30,6 +31,15 @@ func (p problem) constraint() (all interpolate.Max) {
 	return all
 }
 
+// cpuTime counts every thread, and so the garbage collector too.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		log.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func main() {
 	if err := run(); err != nil {
 		log.Fatal(err)
@@ -46,8 +56,8 @@ func run() error {
 		return err
 	}
 	projected, gradients := make([][]float64, len(p.Points)), make([][]float64, len(p.Points))
-	start, count := time.Now(), 0
-	for ; time.Since(start) < time.Second; count += len(p.Points) {
+	start, count := cpuTime(), 0
+	for ; cpuTime()-start < time.Second/2; count += len(p.Points) {
 		for i, point := range p.Points {
 			result, err := projection.Project(point)
 			if err != nil {
@@ -56,6 +66,6 @@ func run() error {
 			projected[i], gradients[i] = result.Point, result.Backward(nil, p.Gradients[i])
 		}
 	}
-	seconds := time.Since(start).Seconds() / float64(count)
+	seconds := (cpuTime() - start).Seconds() / float64(count)
 	return json.NewEncoder(os.Stdout).Encode(map[string]any{"seconds": seconds, "points": projected, "gradients": gradients})
 }
