@@ -56,10 +56,19 @@ def test_learns_within_the_limits(finished):
     rows = curve(out)
     assert [row["iteration"] for row in rows] == list(range(1, 17))
     for row in rows:
-        assert 0 < row["kl"] <= row["kl_limit"] + 1e-9 and row["kl_limit"] == 0.1
+        assert 0 <= row["kl"] <= row["kl_limit"] + 1e-9 and row["kl_limit"] == 0.1
         assert row["entropy"] >= row["entropy_floor"] - 1e-9
+    assert rows[0]["kl"] > 0  # A later one is zero if every episode scored alike.
     assert (result["steps"], result["training_return"]) == (rows[-1]["steps"], rows[-1]["return"])
     assert result["return"] > (rows[0]["return"] / 3 if env_id == SLIDER else 1.5 * rows[0]["return"])
+
+
+def test_pooling_learns_from_too_few_episodes_for_one_step(tmp_path):
+    out, flags = tmp_path / "policy.json", ["--episodes", 10, "--json"]
+    assert "MOTO needs at least 22" in train(out, "moto", 16, *flags, check=False).stderr
+    result = json.loads(train(out, "moto", 16, *flags, "--pool").stdout)
+    assert result["return"] > curve(out)[0]["return"] / 3
+    assert all(row["kl"] <= row["kl_limit"] + 1e-9 for row in curve(out))
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +88,14 @@ def test_python_acts_as_go_does(finished, act_in_go):
     np.testing.assert_allclose(actions.reshape(200, -1), go["Actions"], rtol=0, atol=1e-9)
     if (method, env_id) == ("papi", "CartPole-v1"):
         np.testing.assert_allclose([policy.probabilities(state) for state in states], go["Probabilities"], atol=1e-12)
+
+
+def test_actions_belong_to_the_action_space(finished, monkeypatch):
+    out, _, env_id, _ = finished
+    monkeypatch.syspath_prepend(HERE)
+    policy, env, rng = brink.Policy.load(out), gymnasium.make(env_id), np.random.default_rng(0)
+    for step, state in enumerate(10 * rng.normal(size=(50, policy.observation_size))):
+        assert policy.act(state, step, rng) in env.action_space
 
 
 def test_the_reported_kl_is_that_between_two_policy_files(tmp_path):

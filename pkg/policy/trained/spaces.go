@@ -39,6 +39,8 @@ type Action struct {
 	High []*float64 `json:"high,omitempty"`
 	// Shape is that of the array which the environment makes of the vector, if any.
 	Shape []int `json:"shape,omitzero"`
+	// Float32 says that the environment takes the vector in single precision.
+	Float32 bool `json:"float32,omitempty"`
 
 	N     int `json:"n,omitempty"`
 	Start int `json:"start,omitempty"`
@@ -134,7 +136,9 @@ func (a Action) Decode(output []float64) []float64 {
 	action := a.Unscale(output)
 	for i, value := range action {
 		low, high := a.bounds(i)
-		action[i] = min(max(value, low), high)
+		if action[i] = min(max(value, low), high); a.Float32 {
+			action[i] = float64(float32(action[i]))
+		}
 	}
 	return action
 }

@@ -134,7 +134,7 @@ def _describe(space: Any) -> Message:
         return {"type": "discrete", "n": int(space.n), "start": int(space.start)}
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
         low, high = ([x if abs(x) < _UNBOUNDED else None for x in b.ravel().tolist()] for b in (space.low, space.high))
-        return {"type": "box", "low": low, "high": high, "shape": space.shape}
+        return {"type": "box", "low": low, "high": high, "shape": space.shape, "float32": space.dtype == np.float32}
     raise _Refusal(f"its actions are {space}; brink trains Discrete actions and Box actions of floats. Add a wrapper")
 
 

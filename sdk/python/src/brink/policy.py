@@ -64,7 +64,7 @@ class Policy:
             raise ValueError('its "steps" are empty')
 
     def act(self, observation: ArrayLike, step: int | None = None, rng: np.random.Generator | None = None) -> Any:
-        """Return the action for one observation: an int, or an array in the action space's shape and bounds.
+        """Return the action for one observation: an int or an array, as the action space holds it.
 
         Without `rng` there is no noise; with it, the action is drawn as in training. A MOTO policy needs `step`, which
         counts from 0 in each episode. Pass an observation from a space other than Box through
@@ -92,7 +92,10 @@ class Policy:
     def _vector(self, observation: ArrayLike) -> Array:
         vector = np.asarray(observation, float).ravel()
         if len(vector) != self.observation_size:
-            raise ValueError(f"the observation has {len(vector)} numbers, but the policy takes {self.observation_size}")
+            raise ValueError(
+                f"the observation has {len(vector)} numbers, but the policy takes {self.observation_size}. "
+                "One that is not from a Box needs gymnasium.spaces.flatten"
+            )
         if not np.isfinite(vector).all():
             raise ValueError("the observation is not finite")
         return vector
@@ -117,11 +120,13 @@ class _Action:
         self._low, self._high = np.array(bounds, float).T
         self._centre, self._scale = np.array(units, float).T
         self._shape = self._low.reshape(space.get("shape", -1)).shape
+        self._dtype = np.float32 if space.get("float32") else np.float64
 
     def decode(self, output: Array) -> Any:
         if self.discrete:
             return self._start + int(output.argmax())
-        return np.clip(self._centre + self._scale * output, self._low, self._high).reshape(self._shape)
+        action = np.clip(self._centre + self._scale * output, self._low, self._high)
+        return action.astype(self._dtype).reshape(self._shape)
 
 
 def _numbers(name: str, values: Any, *shape: int) -> Array:
