@@ -30,8 +30,10 @@ func Damaged(err error) bool {
 // Next returns a journal's records after the cursor, or none if it has been
 // idle for a second, which lets a follower see to other things.
 func Next(ctx context.Context, store *journal.Store, name string, after journal.Cursor) ([]journal.Record, error) {
-	idle, cancel := context.WithTimeout(ctx, time.Second)
+	// Not a deadline: that would pass to Redis's socket, and cut off a read before idle has ended.
+	idle, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer time.AfterFunc(time.Second, cancel).Stop()
 	if records, err := store.Next(idle, name, after); err == nil || idle.Err() == nil {
 		return records, err
 	}
