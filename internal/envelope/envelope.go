@@ -46,6 +46,8 @@ type Graph struct {
 	Reached bus.Anchor `json:"reached"`
 	// Learned is the position up to which no batch awaits a rebuild.
 	Learned uint64 `json:"learned"`
+	// Uncalibrated says that the generation has yet to score its log for the alert threshold.
+	Uncalibrated bool `json:"uncalibrated,omitempty"`
 
 	// Compacts says that a snapshot will replace the records up to this one.
 	// Labels must then be written whole, since a new follower can no longer

@@ -51,6 +51,9 @@ func (p *Page) Status(s api.Status) {
 	if s.Rebuilding {
 		generation += fmt.Sprintf("; rebuilding as generation %d, because %s", s.NextGeneration, s.RebuildReason)
 	}
+	if s.Calibrating && !s.Rebuilding {
+		generation += "; calibrating its alerts"
+	}
 	stream := fmt.Sprintf("%s, %s", Count(int64(s.Position), "write", "writes"), humanize.IBytes(s.StreamBytes))
 	if s.Trimmed {
 		stream += " (trimmed)"

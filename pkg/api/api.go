@@ -65,6 +65,8 @@ type Status struct {
 	// NextGeneration and RebuildReason describe the rebuild that is under way.
 	NextGeneration uint64 `json:"next_generation,omitempty"`
 	RebuildReason  string `json:"rebuild_reason,omitempty"`
+	// Calibrating is set while the log has yet to be scored for the alert threshold. Monitored batches wait for that.
+	Calibrating bool `json:"calibrating"`
 	// RebuildError says why the latest rebuild failed.
 	RebuildError string `json:"rebuild_error,omitempty"`
 

@@ -81,7 +81,7 @@ func (s *Service) status(m *bus.Model) api.Status {
 	}
 	status := api.Status{
 		Name: m.Name, Summary: shown.summary, Settings: m.Settings, Created: m.Created,
-		Generation: shown.Generation, RebuildError: m.Failure,
+		Generation: shown.Generation, RebuildError: m.Failure, Calibrating: shown.Uncalibrated && shown.summary.Nodes > 0,
 		Queryable: shown.Learned, Lag: f.lag(), Staleness: f.staleness(),
 	}
 	status.Position, _, _ = m.Positions()

@@ -13,7 +13,7 @@ import (
 )
 
 // build makes the generation that a record asks for from the stream, through the given message.
-func build(ctx context.Context, stream bus.Log, record bus.Record, end bus.Anchor) (generation, error) {
+func build(ctx context.Context, stream bus.Log, record bus.Record, end bus.Anchor, calibrate bool) (generation, error) {
 	unreadable := map[uint64]error{} // by position, since the source is read more than once
 	source := func(each func(uint64, *episode.Batch) error) error {
 		return stream.Scan(ctx, record.From, end.Position, func(message bus.Message) error {
@@ -31,14 +31,14 @@ func build(ctx context.Context, stream bus.Log, record bus.Record, end bus.Ancho
 			return nil
 		})
 	}
-	m, err := model.Build(ctx, record.Settings.Settings, source, model.BuildOptions{Calibrate: true})
+	m, err := model.Build(ctx, record.Settings.Settings, source, model.BuildOptions{Calibrate: calibrate})
 	if err != nil {
 		return generation{}, err
 	}
 	for _, position := range slices.Sorted(maps.Keys(unreadable)) {
 		m.Reject(max(position, m.Position()), unreadable[position])
 	}
-	g := generation{m, envelope.Graph{Generation: record.Generation, From: record.From}}
+	g := generation{m, envelope.Graph{Generation: record.Generation, From: record.From, Uncalibrated: !calibrate}}
 	g.advance(end)
 	return g, nil
 }

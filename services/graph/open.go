@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/brink-rl/brink/internal/bus"
 	"github.com/brink-rl/brink/internal/envelope"
@@ -46,7 +47,7 @@ func (w *writer) open(ctx context.Context) (err error) {
 
 func (w *writer) adopt(g generation) {
 	g.Alerts, g.Traces, g.Compacts = nil, nil, false
-	w.generation = g
+	w.generation, w.adoptedAt = g, time.Now()
 	w.reached.Store(g.Reached.Position)
 }
 
@@ -104,7 +105,7 @@ func (w *writer) fromStream(ctx context.Context, m *bus.Model) (g generation, er
 	case g.model != nil:
 		return g, g.replay(ctx, w.stream, end.Position)
 	}
-	return build(ctx, w.stream, m.Record, end)
+	return build(ctx, w.stream, m.Record, end, false)
 }
 
 // lastAlerted returns the end of the run of messages after start that have no alert left to raise.

@@ -34,12 +34,15 @@ type rebuilder struct {
 	running *rebuild
 	holding bool // the queue's first message waits for the next generation
 
-	mergedAt, outgrownAt, restUntil time.Time
+	adoptedAt, mergedAt, outgrownAt, restUntil time.Time
 }
 
 // A rebuild makes the next generation in the background.
 type rebuild struct {
-	record  bus.Record
+	record    bus.Record
+	calibrate bool
+	twin      bool // it is the present generation again, to calibrate it
+
 	started time.Time
 	cancel  context.CancelFunc
 	done    chan struct{} // closed once the next two fields are set
@@ -53,19 +56,23 @@ func (w *writer) wanted(m *bus.Model) bool { return m.Generation != w.Generation
 
 // mustHold reports whether a message has to wait for the next generation. An
 // outgrown model goes on alerting, unless it has missed most of the log, as it
-// has just after a first load. Its scores would be worthless, and a batch is scored only once.
+// has just after a first load. Its scores would be worthless, and a batch is
+// scored only once. For the same reason it waits for a threshold.
 func (w *writer) mustHold(batches []bus.Traced) bool {
-	if !w.model.Outgrown() || !slices.ContainsFunc(batches, monitored) {
+	if !slices.ContainsFunc(batches, monitored) {
 		return false
 	}
+	if !w.model.Outgrown() {
+		return w.Uncalibrated
+	}
 	m, summary := w.bus.ByID(w.id), w.model.Summary()
-	return m != nil && m.Failure == "" && summary.Unmerged > summary.Transitions
+	return m != nil && m.Failure == "" && (w.Uncalibrated || summary.Unmerged > summary.Transitions)
 }
 
 // tendRebuild asks for, starts or finishes a rebuild, and reports whether it
 // should be called again soon. All that has been merged must be committed.
 func (w *writer) tendRebuild(ctx context.Context, m *bus.Model) (soon bool, err error) {
-	if r := w.running; r != nil && r.record.Generation != m.Generation {
+	if r := w.running; r != nil && (r.record.Generation != m.Generation || r.twin && w.model.Outgrown()) {
 		w.stopRebuild()
 	}
 	switch {
@@ -80,7 +87,7 @@ func (w *writer) tendRebuild(ctx context.Context, m *bus.Model) (soon bool, err 
 		return false, w.startRebuild(ctx)
 	case !w.model.Outgrown():
 		w.outgrownAt = time.Time{}
-		return false, nil
+		return w.tendCalibration(ctx, m), nil
 	case w.outgrownAt.IsZero():
 		w.outgrownAt = time.Now()
 	}
@@ -101,10 +108,14 @@ func (w *writer) startRebuild(ctx context.Context) error {
 		return err
 	}
 	m := w.bus.ByID(w.id)
-	if m == nil || !w.wanted(m) {
-		return nil
+	if m != nil && w.wanted(m) {
+		w.start(ctx, m, &rebuild{record: m.Record, calibrate: w.calibratesAtOnce()})
 	}
-	r := &rebuild{record: m.Record, started: time.Now(), done: make(chan struct{})}
+	return nil
+}
+
+func (w *writer) start(ctx context.Context, m *bus.Model, r *rebuild) {
+	r.started, r.done = time.Now(), make(chan struct{})
 	ctx, r.cancel = context.WithCancel(ctx)
 	w.running = r
 	go func(end bus.Anchor) {
@@ -116,13 +127,12 @@ func (w *writer) startRebuild(ctx context.Context) error {
 				r.err = errors.New("the server failed; its log says why")
 			}
 		}()
-		r.successor, r.err = w.buildSuccessor(ctx, r.record, end)
+		r.successor, r.err = w.buildSuccessor(ctx, r, end)
 	}(w.Reached)
-	return nil
 }
 
 // buildSuccessor runs beside the writer, and comes close to it, so that little is left for the writer to do.
-func (w *writer) buildSuccessor(ctx context.Context, record bus.Record, end bus.Anchor) (generation, error) {
+func (w *writer) buildSuccessor(ctx context.Context, r *rebuild, end bus.Anchor) (generation, error) {
 	const rounds = 3
 	select {
 	case w.builds <- struct{}{}:
@@ -130,7 +140,7 @@ func (w *writer) buildSuccessor(ctx context.Context, record bus.Record, end bus.
 	case <-ctx.Done():
 		return generation{}, ctx.Err()
 	}
-	successor, err := build(ctx, w.stream, record, end)
+	successor, err := build(ctx, w.stream, r.record, end, r.calibrate)
 	for round := 0; err == nil && round < rounds; round++ {
 		err = successor.replay(ctx, w.stream, w.reached.Load())
 	}
@@ -154,6 +164,9 @@ func (w *writer) finishRebuild(ctx context.Context, m *bus.Model) error {
 	}
 	if errors.Is(err, bus.ErrUnavailable) || errors.Is(err, bus.ErrRewound) || ctx.Err() != nil {
 		return err // it starts again
+	}
+	if r.twin {
+		return w.finishCalibration(ctx, successor, err)
 	}
 	if err == nil {
 		err = w.checkSuccessor(successor)

@@ -16,7 +16,7 @@ var errEnough = errors.New("the rest of the stream is not needed")
 // its stream has passed keep_bytes by a quarter.
 func (w *writer) trim(ctx context.Context, m *bus.Model) error {
 	keep := uint64(m.Settings.KeepBytes)
-	if keep == 0 || w.wanted(m) || w.unmarked || w.model.Outgrown() {
+	if keep == 0 || w.wanted(m) || w.unmarked || w.Uncalibrated || w.model.Outgrown() {
 		return nil
 	}
 	state, err := w.stream.State(ctx)
