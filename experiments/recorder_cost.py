@@ -3,6 +3,9 @@
 A plain and a recorded walker take the same steps in short turns, so both meet the same load on the machine. The
 cost is all of the process's CPU time beyond twice the plain walker's own, which counts the background work that
 falls into the plain walker's turns, and the work of close().
+
+Batches leave at intervals of the clock, so a machine that is ten times oversubscribed sends ten times as many for
+each step. There, raise --flush-interval by as much.
 """
 
 import argparse
@@ -21,6 +24,7 @@ import gymnasium
 import numpy as np
 
 import brink
+from brink.recording import FLUSH_INTERVAL
 
 TURN = 200  # steps
 TARGET = 0.05
@@ -33,11 +37,11 @@ def walk(env: gymnasium.Env[Any, Any], actions: Any) -> None:
             env.reset()
 
 
-def measure(to: brink.Model | Path | None, steps: int) -> tuple[float, float]:
+def measure(to: brink.Model | Path | None, steps: int, interval: float) -> tuple[float, float]:
     """Return the CPU seconds of a plain step, and those that recording adds. With no destination, that is noise."""
     plain, recorded = gymnasium.make("BipedalWalker-v3"), gymnasium.make("BipedalWalker-v3")
     if to is not None:
-        recorded = brink.gym.Recorder(recorded, to=to, fatal=lambda step: step.reward <= -100)
+        recorded = brink.gym.Recorder(recorded, to=to, fatal=lambda step: step.reward <= -100, flush_interval=interval)
     turns = np.random.default_rng(0).uniform(-1, 1, (steps // TURN, TURN, 4)).astype(np.float32)
     plain.reset(seed=0)
     recorded.reset(seed=0)
@@ -80,6 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=100, help=f"of {TURN} steps, in each run")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--flush-interval", type=float, default=FLUSH_INTERVAL, metavar="SECONDS")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, serving(Path(name, "data")) as client:
         os.environ["BRINK_SPOOL"] = str(Path(name, "spool"))
@@ -90,7 +95,7 @@ def main() -> None:
         }
         print(f"{'recording to':16} {'step, us':>9} {'added, us':>10} {'median':>7}  runs (target: under {TARGET:.0%})")
         for label, to in destinations.items():
-            runs = [measure(to, arguments.turns * TURN) for _ in range(arguments.runs)]
+            runs = [measure(to, arguments.turns * TURN, arguments.flush_interval) for _ in range(arguments.runs)]
             step, added = (statistics.median(values) for values in zip(*runs, strict=True))
             shares = [cost / plain for plain, cost in runs]
             listed = " ".join(f"{share:.1%}" for share in shares)

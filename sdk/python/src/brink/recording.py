@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
+from numpy import ndarray
 
 from brink import batch, spaces
 from brink.batch import End, Floats, Mode
@@ -21,6 +22,8 @@ from brink.step import Fatal, Step, check_fatal, verdict
 from brink.track import Layout, Track
 
 Destination = Model | str | os.PathLike[str]
+
+FLUSH_INTERVAL = 0.25  # seconds
 
 _FLOAT32 = np.dtype(np.float32)
 _pack_float = struct.Struct("f").pack
@@ -60,7 +63,7 @@ class Recording:
         agent: str | None = None,
         mode: Mode = "learn",
         settings: Mapping[str, Any] | None = None,
-        flush_interval: float = 0.25,
+        flush_interval: float = FLUSH_INTERVAL,
         close_timeout: float = 10,
         spool: str | os.PathLike[str] | None = None,
         spool_bytes: int = SPOOL_BYTES,
@@ -71,6 +74,7 @@ class Recording:
         names = spaces.check_features(features or ()) if state else spaces.name_features(observation_space, features)
         self.defaults = _column_defaults(columns)
         self.layout = _layout(names, action_space, list(self.defaults))
+        self._plain_state_width = None if state else len(names)
         self.problems = Problems()
         if not 0 < flush_interval < math.inf:
             raise ValueError(f"flush_interval must be a positive number of seconds, not {flush_interval!r}")
@@ -114,11 +118,19 @@ class Recording:
             return Sender(self._to, self._settings, self._spool, self.problems, *options)
         return NpzWriter(self._to, self.layout.features)
 
-    def pack_state(self, observation: Any) -> bytes:
-        return self._pack("an observation", observation, len(self.layout.features), self.derive)
+    # The methods below run at every step, between calls that empty the processor's caches. Each call and lookup
+    # shows in `make bench-recorder`, so the usual case comes first and calls nothing.
 
-    def pack_action(self, action: Any) -> bytes:
-        return self._pack("an action", action, self.layout.action_width) if self.layout.action_width else b""
+    def pack_state(self, value: Any) -> bytes:
+        if type(value) is ndarray and value.dtype is _FLOAT32 and value.size == self._plain_state_width:
+            return value.tobytes()
+        return self._pack("an observation", value, len(self.layout.features), self.derive)
+
+    def pack_action(self, value: Any) -> bytes:
+        width = self.layout.action_width
+        if type(value) is ndarray and value.dtype is _FLOAT32 and value.size == width:
+            return value.tobytes()
+        return self._pack("an action", value, width) if width else b""
 
     def pack_probabilities(self, probabilities: Any) -> bytes:
         if self.layout.choices:
@@ -135,8 +147,7 @@ class Recording:
     def _pack(self, what: str, value: Any, width: int, derive: Callable[[Any], Any] | None = None) -> bytes:
         """Copy a value, since environments reuse their buffers. One that is unreadable becomes NaN."""
         try:
-            value = derive(value) if derive else value
-            row = value if type(value) is np.ndarray and value.dtype is _FLOAT32 else spaces.flatten(value)
+            row = spaces.flatten(derive(value) if derive else value)
             if row.size != width:
                 raise ValueError(f"it has {row.size} values, not {width}")
             return row.tobytes()
@@ -167,7 +178,8 @@ class Lane:
 
     def add(self, state: bytes, rest: bytes) -> None:
         """Add a step to the open episode: the state that it led to, and the rest of its row."""
-        self._live_track().rows.append(state + rest)
+        track, session = self._track, self._session
+        (track if track and session and session.live else self._live_track()).rows.append(state + rest)
         self.state = state
         self.length += 1
 
@@ -201,7 +213,7 @@ def unpack(row: bytes) -> Floats:
 
 def _pack_number(value: Any) -> bytes:
     try:
-        return _pack_float(value.item() if isinstance(value, np.ndarray) else value)
+        return _pack_float(value.item() if type(value) is ndarray else value)
     except (struct.error, OverflowError, TypeError, ValueError):
         return _pack_float(math.nan)
 
