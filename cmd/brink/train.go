@@ -17,7 +17,6 @@ import (
 	"github.com/brink-rl/brink/internal/console"
 	"github.com/brink-rl/brink/internal/environment"
 	"github.com/brink-rl/brink/internal/train"
-	"github.com/brink-rl/brink/pkg/client"
 )
 
 func init() { commands = append(commands, newTrainCommand) }
@@ -182,8 +181,7 @@ func (f *trainFlags) run(ctx context.Context, out io.Writer, argv []string) erro
 }
 
 func (f *trainFlags) recorder(ctx context.Context, env *environment.Copies) (*train.Recorder, error) {
-	options := client.FromEnvironment()
-	server, err := client.New(options)
+	server, err := connect()
 	if err != nil {
 		return nil, err
 	}

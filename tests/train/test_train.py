@@ -254,6 +254,12 @@ def test_recorded_episodes_count_once(tmp_path, server, model_name):
     assert other.returncode == 1 and "the model's features are" in other.stderr
 
 
+def test_recording_without_a_server_trains_nothing(tmp_path, new_server):
+    done = record(new_server(start=False), tmp_path / "policy.json", "absent", "terminated", check=False)
+    assert done.returncode == 1 and "cannot record" in done.stderr and "brink serve" in done.stderr
+    assert not (tmp_path / "policy.json").exists()
+
+
 def test_a_bad_fatal_rule_creates_no_model(tmp_path, server, model_name):
     done = record(server, tmp_path / "policy.json", model_name, "height < 0", check=False)
     assert done.returncode == 1 and "--fatal" in done.stderr and "height" in done.stderr
