@@ -20,8 +20,9 @@ type inspection struct {
 	Features []string `json:"features"`
 	Columns  []string `json:"columns"`
 	logfile.Counts
-	Warnings []string        `json:"warnings"`
-	Files    []*logfile.File `json:"files"`
+	Warnings   []string        `json:"warnings"`
+	Unlabelled *logfile.Advice `json:"unlabelled,omitempty"`
+	Files      []*logfile.File `json:"files"`
 }
 
 func newInspectCommand() *cobra.Command {
@@ -48,7 +49,7 @@ files, or - for standard input. docs/formats.md lists the layouts.`,
 				return err
 			}
 			defer log.Close()
-			found := inspection{log.Features(), log.Columns(), log.Counts(), append([]string{}, log.Warnings()...), log.Files()}
+			found := inspection{log.Features(), log.Columns(), log.Counts(), append([]string{}, log.Warnings()...), log.Advice(), log.Files()}
 			if asJSON {
 				return console.JSON(cmd.OutOrStdout(), found)
 			}
@@ -62,14 +63,14 @@ files, or - for standard input. docs/formats.md lists the layouts.`,
 
 func (in inspection) print(out io.Writer) error {
 	// A folder may hold a file for each episode. --json lists them all.
-	const mostFiles = 10
+	const mostFiles = 3
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, file := range in.Files[:min(len(in.Files), mostFiles)] {
-		printFile(w, file)
+		printFile(w, file, in.Unlabelled == nil)
 	}
 	if len(in.Files) > 1 {
 		fmt.Fprintf(w, "All %d files\n", len(in.Files))
-		printCounts(w, in.Counts, in.Files[0].SuggestedFatal == "")
+		printCounts(w, in.Counts, in.Unlabelled == nil)
 		fmt.Fprintln(w)
 	}
 	for _, warning := range in.Warnings {
@@ -78,22 +79,25 @@ func (in inspection) print(out io.Writer) error {
 	if len(in.Warnings) == 0 {
 		fmt.Fprintln(w, "No signs of damage.")
 	}
-	for _, file := range in.Files {
-		if file.SuggestedFatal != "" {
-			fmt.Fprintf(w, "\n%s: %s\n", file.Path, file.Advice())
-			break
-		}
+	if in.Unlabelled != nil {
+		fmt.Fprintf(w, "\n%v\n", in.Unlabelled)
 	}
 	return w.Flush()
 }
 
-func printFile(w io.Writer, file *logfile.File) {
-	fmt.Fprintf(w, "%s: %s, its rows are %s\n", file.Path, file.Format, file.Rows)
+func printFile(w io.Writer, file *logfile.File, labelled bool) {
+	fmt.Fprintf(w, "%s: %s, its rows are %s\n", console.Text(file.Path), file.Format, file.Rows)
+	if len(file.Parts) > 0 {
+		fmt.Fprintf(w, "  parts\t%d files up to %s, read as one since episodes run across them\n", len(file.Parts), console.Text(file.Parts[len(file.Parts)-1]))
+	}
 	fmt.Fprintf(w, "  features\t%d: %s\n", len(file.Features), joinNames(file.Features))
-	printCounts(w, file.Counts, file.SuggestedFatal == "")
+	printCounts(w, file.Counts, labelled)
 	fmt.Fprintf(w, "  lengths\t%d to %d steps\n", file.ShortestEpisode, file.LongestEpisode)
 	if file.RepeatedFinalStates > 0 {
 		fmt.Fprintf(w, "  final states\tnot logged in %d episodes, which repeat their last state (see --last-row)\n", file.RepeatedFinalStates)
+	}
+	if len(file.Arrival) > 0 {
+		fmt.Fprintf(w, "  arrival\t%s: of the step that led to a row's state\n", joinNames(file.Arrival))
 	}
 	var roles []string
 	columns := map[string][]string{}

@@ -26,6 +26,7 @@ func (f *logFlags) register(cmd *cobra.Command) {
 	m := &o.Mapping
 	flags.StringSliceVar(&m.Episode, "episode-column", nil, "the `columns` of an episode's id; none if a file is one episode")
 	flags.StringSliceVar(&m.Env, "env-column", nil, "the `columns` that tell interleaved environments apart")
+	flags.StringVar(&m.Agent, "agent-column", "", "the `column` that names the agent (default: agent, or else the log's name)")
 	flags.StringVar(&m.Step, "step-column", "", "the `column` that orders an episode's rows; none for the file's order")
 	flags.StringVar(&m.State, "state-column", "", "the state: a `column` of lists, or the stem of numbered columns")
 	flags.StringVar(&m.NextState, "next-state-column", "", "the `column` or stem of the next state, where rows are transitions")

@@ -1,12 +1,13 @@
 // Package logfile reads the logs that people already have, and hands them on as
 // checked batches of episodes. docs/formats.md describes what it reads.
 //
-// Each file is read once, into an unnamed temporary file of batches. So a bad
+// Each file is read into an unnamed temporary file of batches. So a bad
 // file is refused before any of it is used, a log can be read again cheaply,
 // and memory does not grow with the number of steps.
 package logfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/brink-rl/brink/pkg/logfile/internal/assemble"
 	"github.com/brink-rl/brink/pkg/logfile/internal/layout"
 	"github.com/brink-rl/brink/pkg/logfile/internal/spool"
+	"github.com/brink-rl/brink/pkg/logfile/internal/table"
 )
 
 // Options say how to read a log. The zero value reads the usual layouts.
@@ -64,7 +66,8 @@ type Log struct {
 	features, columns []string
 	files             []*File
 	warnings          []string
-	steps             int64
+	advice            *Advice
+	rows              int64 // read so far
 	spool             *spool.File
 }
 
@@ -73,7 +76,7 @@ func Open(ctx context.Context, paths []string, options Options) (*Log, error) {
 	if !slices.Contains([]string{"", assemble.LastRowState, assemble.LastRowStep}, options.LastRow) {
 		return nil, fmt.Errorf("--last-row is %q; it must be state or step", options.LastRow)
 	}
-	paths, err := expand(paths)
+	sources, err := expand(paths)
 	if err != nil {
 		return nil, err
 	}
@@ -81,55 +84,66 @@ func Open(ctx context.Context, paths []string, options Options) (*Log, error) {
 	if l.spool, err = spool.New(); err != nil {
 		return nil, err
 	}
-	if err := l.readAll(ctx, paths, options); err != nil {
+	if err := l.readAll(ctx, sources, options); err != nil {
 		l.Close()
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	if options.Fatal != "" && options.Fatal != "false" && l.Counts().FatalEpisodes == 0 {
+		l.warnings = append(l.warnings, fmt.Sprintf("--fatal %q matches no episode of %s", options.Fatal, layout.Quote(paths)))
 	}
 	return l, nil
 }
 
-func (l *Log) readAll(ctx context.Context, paths []string, options Options) error {
-	seen := map[string]string{} // paths by producer
-	fatal := 0
-	for _, path := range paths {
-		file, err := l.read(ctx, path, options, len(paths) > 1)
-		if err != nil {
-			return fmt.Errorf("%s: %w", display(path), err)
+func (l *Log) readAll(ctx context.Context, sources []source, options Options) error {
+	var files []*File
+	for _, source := range sources {
+		file, err := l.read(ctx, source, options, len(sources) > 1)
+		if err == nil && file.Episodes == 0 {
+			err = table.ErrNoRows
 		}
-		switch earlier := seen[file.Producer]; {
-		case file.Episodes == 0 && len(paths) == 1:
-			return fmt.Errorf("%s: the file has no rows", file.Path)
-		case file.Episodes == 0:
-			l.warnings = append(l.warnings, file.Path+": the file has no rows")
-		case earlier != "":
-			l.warnings = append(l.warnings, fmt.Sprintf("%s: it holds the same episodes as %s, so they count once", file.Path, earlier))
+		switch {
+		case errors.Is(err, table.ErrNoRows) && len(sources) > 1:
+			l.warnings = append(l.warnings, fmt.Sprintf("%s: %v", display(source.path), err))
+		case err != nil:
+			return fmt.Errorf("%s: %w", display(source.path), err)
 		default:
-			seen[file.Producer] = file.Path
-			l.add(file)
-			fatal += file.FatalEpisodes
+			files = append(files, file)
 		}
 	}
-	if len(l.files) == 0 {
+	if len(files) == 0 {
 		return errors.New("none of the files has any rows")
 	}
-	if options.Fatal != "" && options.Fatal != "false" && fatal == 0 {
-		l.warnings = append(l.warnings, fmt.Sprintf("--fatal %q matches no episode of %s", options.Fatal, layout.Quote(paths)))
+	files, err := l.joinParts(ctx, files, options)
+	if err != nil {
+		return err
 	}
-	return nil
+	l.files, l.columns = l.withoutCopies(files), slices.Clone(files[0].Columns)
+	nameAgents(l.files)
+	for _, file := range l.files {
+		l.columns = slices.DeleteFunc(l.columns, func(name string) bool { return !slices.Contains(file.Columns, name) })
+		file.columns, file.tally.Pieces = nil, nil
+	}
+	if err := l.survey(ctx); err != nil || l.advice == nil || options.Unlabelled {
+		return err
+	}
+	return l.advice
 }
 
-func (l *Log) add(file *File) {
-	if len(l.files) == 0 {
-		l.features, l.columns = file.Features, slices.Clone(file.Columns)
-	}
-	l.columns = slices.DeleteFunc(l.columns, func(name string) bool { return !slices.Contains(file.Columns, name) })
-	l.files, l.steps = append(l.files, file), l.steps+file.Transitions
-	for _, warning := range file.Warnings {
-		l.warnings = append(l.warnings, file.Path+": "+warning)
-	}
+// withoutCopies leaves out the files that hold the same episodes as an earlier
+// one. Single episodes may be equal by chance, as on a grid, and all count.
+func (l *Log) withoutCopies(files []*File) []*File {
+	seen := map[string][]string{} // paths by producer
+	return slices.DeleteFunc(files, func(file *File) bool {
+		earlier := seen[file.Producer]
+		if earlier != nil && file.Episodes > 1 || slices.Contains(earlier, file.Path) {
+			l.warnings = append(l.warnings, fmt.Sprintf("%s: it holds the same episodes as %s, so they count once", file.Path, earlier[0]))
+			return true
+		}
+		if seen[file.Producer] = append(earlier, file.Path); earlier != nil {
+			file.Producer += fmt.Sprint("-", len(earlier)+1)
+		}
+		return false
+	})
 }
 
 // Features returns the names of a state's values, in order.
@@ -140,13 +154,17 @@ func (l *Log) Features() []string { return l.features }
 func (l *Log) Columns() []string { return l.columns }
 
 // Steps returns the number of transitions.
-func (l *Log) Steps() int64 { return l.steps }
+func (l *Log) Steps() int64 { return l.Counts().Transitions }
 
 // Files tells how each file was understood. Empty and repeated files are left out.
 func (l *Log) Files() []*File { return l.files }
 
 // Warnings returns the signs of damage, each naming its file.
 func (l *Log) Warnings() []string { return l.warnings }
+
+// Advice returns nil if a column or a rule says what is fatal. Otherwise, unless
+// Options.Unlabelled is set, it is the error of Open.
+func (l *Log) Advice() *Advice { return l.advice }
 
 // Close frees the log's temporary file.
 func (l *Log) Close() error { return l.spool.Close() }

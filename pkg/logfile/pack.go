@@ -1,6 +1,7 @@
 package logfile
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -43,7 +44,13 @@ type packer struct {
 func newPacker(to *spool.File) *packer { return &packer{spool: to, hash: sha256.New()} }
 
 // add takes a segment, which the caller must not change afterwards.
-func (p *packer) add(s episode.Segment) error {
+func (p *packer) add(agent string, s episode.Segment) error {
+	if agent != p.batch.Agent {
+		if err := p.flush(); err != nil {
+			return err
+		}
+		p.batch.Agent = agent
+	}
 	header, perState := segmentCost(&s)
 	for {
 		room := min(batchStates-p.states, (batchBytes-p.bytes-header)/perState)
@@ -101,21 +108,27 @@ func (p *packer) finish() (string, error) {
 
 // Source returns the log's batches, file by file. It may be read any number of
 // times, and concurrently, until Close.
-func (l *Log) Source() episode.Source {
+func (l *Log) Source() episode.Source { return l.sourceOf(l.files) }
+
+func (l *Log) sourceOf(files []*File) episode.Source {
 	return func(each func(uint64, *episode.Batch) error) error {
 		var position uint64
-		encoded := make([]byte, episode.PartBytes)
-		for _, file := range l.files {
+		var encoded []byte
+		for _, file := range files {
 			for i, at := range file.batches {
 				batch := &episode.Batch{}
-				_, err := l.spool.ReadAt(encoded[:at.size], at.offset)
+				encoded = slices.Grow(encoded[:0], at.size)[:at.size]
+				_, err := l.spool.ReadAt(encoded, at.offset)
 				if err == nil {
-					err = batch.UnmarshalBinary(encoded[:at.size])
+					err = batch.UnmarshalBinary(encoded)
 				}
 				if err != nil {
 					return fmt.Errorf("reading the temporary copy of %s: %w", file.Path, err)
 				}
-				batch.Producer, batch.Sequence, batch.Agent = file.Producer, uint64(i+1), file.Agent
+				batch.Producer, batch.Sequence, batch.Agent = file.Producer, uint64(i+1), cmp.Or(batch.Agent, file.Agent)
+				for j := range batch.Segments {
+					batch.Segments[j].Episode = cmp.Or(file.episode, batch.Segments[j].Episode)
+				}
 				position++
 				if err := each(position, batch); err != nil {
 					return err

@@ -1,6 +1,8 @@
 package logfile
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,8 +13,9 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/logfile/internal/rowsort"
 	"github.com/brink-rl/brink/pkg/logfile/internal/spool"
+	"github.com/brink-rl/brink/pkg/logfile/internal/table"
 )
 
 const stdinPath = "-"
@@ -20,33 +23,61 @@ const stdinPath = "-"
 // extension matches the names of the files that are read from a folder.
 var extension = regexp.MustCompile(`(?i)\.(csv|tsv|jsonl|ndjson|json|parquet|pq|npz)(\.gz)?$`)
 
-// expand replaces each folder by the logs in and below it, by name.
-func expand(paths []string) (files []string, err error) {
+// A source is a file to be read.
+type source struct {
+	path      string
+	folder    string   // the one that the user named, if any
+	isDataset bool     // that folder is a LeRobot dataset,
+	names     []string // which may name the values of its observation.state
+}
+
+// expand replaces each folder by the logs in and below it.
+func expand(paths []string) (sources []source, err error) {
 	if len(paths) == 0 {
 		return nil, errors.New("name a log: a file, a folder, or - for standard input")
 	}
 	for _, path := range paths {
 		if info, err := os.Stat(path); path == stdinPath || err != nil || !info.IsDir() {
-			files = append(files, path)
+			sources = append(sources, source{path: path})
 			continue
 		}
-		found, err := logsIn(path)
+		inside, root := source{folder: path}, path
+		// A LeRobot dataset keeps tables of tasks and statistics beside its data.
+		if info, err := os.ReadFile(filepath.Join(path, "meta", "info.json")); err == nil {
+			inside.isDataset, inside.names, root = true, stateNames(info), filepath.Join(path, "data")
+		}
+		found, err := logsIn(root)
 		if err != nil {
 			return nil, err
 		}
 		if len(found) == 0 {
 			return nil, fmt.Errorf("%s: the folder has no .csv, .tsv, .jsonl, .json, .parquet or .npz file", display(path))
 		}
-		files = append(files, found...)
+		for _, inside.path = range found {
+			sources = append(sources, inside)
+		}
 	}
-	return files, nil
+	return sources, nil
 }
 
-func logsIn(folder string) (files []string, err error) {
-	// A LeRobot dataset keeps tables of tasks and statistics beside its data.
-	if _, err := os.Stat(filepath.Join(folder, "meta", "info.json")); err == nil {
-		folder = filepath.Join(folder, "data")
+// stateNames returns the names in a LeRobot info.json, which are a list or one under "motors".
+func stateNames(text []byte) (names []string) {
+	var info struct {
+		Features map[string]struct{ Names json.RawMessage }
 	}
+	var nested struct{ Motors []string }
+	_ = json.Unmarshal(text, &info)
+	if listed := info.Features[leRobotState].Names; json.Unmarshal(listed, &names) != nil {
+		_ = json.Unmarshal(listed, &nested)
+		return nested.Motors
+	}
+	return names
+}
+
+const leRobotState = "observation.state"
+
+// logsIn lists a folder's logs by name, part-9 before part-10.
+func logsIn(folder string) (files []string, err error) {
 	// With the separator, a link to a folder is followed.
 	root := filepath.Clean(folder) + string(filepath.Separator)
 	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
@@ -63,25 +94,42 @@ func logsIn(folder string) (files []string, err error) {
 		}
 		return nil
 	})
-	return files, err
+	return rowsort.Natural(files), err
 }
 
-// A content is a file that can be read at will.
-type content struct {
-	*io.SectionReader
-	io.Closer
+func (s source) open(ctx context.Context, o Options) (*table.File, error) {
+	content, err := openContent(s.path, o.Stdin)
+	if err != nil {
+		return nil, err
+	}
+	opened, err := table.Open(ctx, content, o.DecimalComma)
+	if err != nil {
+		return nil, err
+	}
+	for i, column := range opened.Columns() {
+		if column.Name == leRobotState && column.Width() == len(s.names) {
+			opened.Columns()[i].Names = s.names
+		}
+	}
+	return opened, nil
+}
+
+// canReopen reports whether the source is a file, and no pipe.
+func (s source) canReopen() bool {
+	info, err := os.Stat(s.path)
+	return s.path != stdinPath && err == nil && info.Mode().IsRegular()
 }
 
 // openContent opens a file, or copies a pipe to disk.
-func openContent(path string, stdin io.Reader) (content, error) {
+func openContent(path string, stdin io.Reader) (table.Content, error) {
 	pipe := stdin
 	if path != stdinPath {
 		file, err := os.Open(path)
 		if err != nil {
-			return content{}, errors.Unwrap(err)
+			return table.Content{}, errors.Unwrap(err)
 		}
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return content{io.NewSectionReader(file, 0, info.Size()), file}, nil
+			return table.Content{SectionReader: io.NewSectionReader(file, 0, info.Size()), Closer: file}, nil
 		}
 		defer file.Close()
 		pipe = file
@@ -90,9 +138,9 @@ func openContent(path string, stdin io.Reader) (content, error) {
 	}
 	copied, err := spool.Copy(pipe)
 	if err != nil {
-		return content{}, err
+		return table.Content{}, err
 	}
-	return content{io.NewSectionReader(copied, 0, copied.Size()), copied}, nil
+	return table.Content{SectionReader: io.NewSectionReader(copied, 0, copied.Size()), Closer: copied}, nil
 }
 
 // display returns a path as a message shows it.
@@ -104,16 +152,4 @@ func display(path string) string {
 		return fmt.Sprintf("%q", path)
 	}
 	return path
-}
-
-// agentOf names the policy that made a log after its file, without the extension.
-func agentOf(path string) string {
-	name := filepath.Base(path)
-	if path == stdinPath {
-		return "stdin"
-	}
-	if bare := extension.ReplaceAllString(name, ""); bare != "" {
-		name = bare
-	}
-	return strings.ToValidUTF8(name[:min(len(name), episode.MaxNameBytes)], "?")
 }

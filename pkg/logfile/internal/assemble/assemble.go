@@ -21,20 +21,24 @@ const (
 
 // Options say what the columns' names cannot.
 type Options struct {
-	Fatal, Safe string
-	LastRow     string   // "" to tell by whether the row has an action
-	Arrival     []string // the fields that a row holds for the step that led to it
-	NamedStep   bool     // the user chose the step column
-	OneEpisode  bool     // a table that marks no episodes holds one
-	Progress    func(rows int64)
+	Fatal, Safe  string
+	LastRow      string   // "" to tell by whether the row has an action
+	Arrival      []string // the fields that a row holds for the step that led to it
+	NamedStep    bool     // the user chose the step column
+	OneEpisode   bool     // a table that marks no episodes holds one
+	OneOfSeveral bool     // so does one of several, whose Tally has Pieces
+	Progress     func(rows int64)
 }
+
+// An Emit takes a segment, which is its to keep, and its agent if a column names that.
+type Emit func(agent string, s episode.Segment) error
 
 // segmentSteps bounds the memory that a long episode takes.
 const segmentSteps = 4095
 
-// Run hands on the table's segments in order. Each is the callee's to keep. If
-// nothing says what is fatal, no episode is, and Tally.Labelled is false.
-func Run(ctx context.Context, t table.Table, l *layout.Layout, options Options, emit func(episode.Segment) error) (*Tally, error) {
+// Run hands on the table's segments in order. If nothing says
+// what is fatal, no episode is, and Tally.Labelled is false.
+func Run(ctx context.Context, t table.Table, l *layout.Layout, options Options, emit Emit) (*Tally, error) {
 	d := newDecoder(ctx, t, l, options.Progress)
 	j, err := newJudge(d, options)
 	if err != nil {
@@ -50,9 +54,14 @@ func Run(ctx context.Context, t table.Table, l *layout.Layout, options Options, 
 		return nil, err
 	}
 	defer sorted.Close()
-	a.names, a.tally.Reused = sorted.names, sorted.reused
+	a.names, a.tally.Reused, a.tally.Pieces = sorted.names, sorted.reused, sorted.pieces
 	if a.stride, err = learnHabits(sorted, options); err != nil {
 		return nil, err
+	}
+	for _, f := range d.fields {
+		if f.arrives && f.Refs != nil {
+			a.tally.Arrival = append(a.tally.Arrival, f.Name)
+		}
 	}
 	return a.tally, sorted.each(a.take)
 }
@@ -61,17 +70,17 @@ type assembler struct {
 	*decoder
 	judge   *judge
 	options Options
-	emit    func(episode.Segment) error
+	emit    Emit
 	tally   *Tally
 	names   []string // by key; nil where episodes are numbered
 	stride  stride
 	part    int // of the episodes under the current key, from 1
 
 	// The current episode.
-	name     string
-	position int64 // the step number of the last state
-	length   int64 // its steps, logged or not
-	total    float64
+	name, agent string
+	position    int64 // the step number of the last state
+	length      int64 // its steps, logged or not
+	total       float64
 
 	// The current segment.
 	firstStep int64
@@ -84,7 +93,7 @@ func (a *assembler) take(w *window) error {
 	var err error
 	switch state := a.state(w.row); {
 	case w.before == nil:
-		a.begin(w)
+		err = a.begin(w)
 	case a.layout.Next != nil:
 		if missed := a.stride.between(w.before, w.row) - 1; missed > 0 || !slices.Equal(state, a.next(w.before)) {
 			err = a.skip(w.row, missed)
@@ -103,7 +112,7 @@ func (a *assembler) take(w *window) error {
 	return a.finish(w)
 }
 
-func (a *assembler) begin(w *window) {
+func (a *assembler) begin(w *window) error {
 	a.name = fmt.Sprint(w.row.key)
 	if a.names != nil {
 		a.name = a.names[w.row.key]
@@ -116,7 +125,20 @@ func (a *assembler) begin(w *window) {
 	} else {
 		a.part, a.length = 1, a.stride.before(w.row)
 	}
+	if w.isLast && a.length > 0 {
+		if a.tally.Strays++; a.tally.Strays == 1 {
+			a.tally.FirstStray = a.table.Where(w.row.place, -1)
+		}
+	}
 	a.restart(a.state(w.row))
+	if a.layout.Agent < 0 {
+		return nil
+	}
+	a.agent = a.words.text(w.row.values[a.decoder.agent])
+	if err := episode.CheckName("the agent's name", a.agent); err != nil {
+		return a.errorAt(w.row, a.layout.Agent, "%w", err)
+	}
+	return nil
 }
 
 // skip ends the segment at a gap of some steps, and starts the next at a row.
@@ -193,6 +215,13 @@ func areProbabilities(values []float32) bool {
 }
 
 func (a *assembler) finish(w *window) error {
+	for _, f := range a.fields {
+		if f.padded {
+			for i := range f.Refs {
+				f.of(w.row)[i] = nan
+			}
+		}
+	}
 	e := ending{last: w.row, before: w.before, marks: w.row.marks, final: a.state(w.row)}
 	if w.before != nil && w.before.marks.ends() {
 		e.marks |= w.before.marks
@@ -259,5 +288,5 @@ func (a *assembler) flush(end episode.End) error {
 			s.Columns = append(s.Columns, episode.Column{Name: a.fields[i].Name, Values: values})
 		}
 	}
-	return a.emit(s)
+	return a.emit(a.agent, s)
 }

@@ -41,12 +41,49 @@ type habits struct {
 	least            float64
 	atLeast          int // differences that equal least
 	fractional       bool
-	blanks           []struct{ first, last, any int } // for each field
+	inner            int     // rows that are neither first nor last
+	habit            []habit // for each field
+}
+
+// A habit is what a field holds where it may have no meaning.
+type habit struct {
+	blank, filler, repeat byPlace // a filler is all 0 or, for an action, all -1
+	isAction, continuous  bool
+}
+
+// byPlace counts rows by their place in an episode.
+type byPlace struct{ first, inner, last, any int }
+
+func (c *byPlace) add(w *window, holds bool) {
+	if !holds {
+		return
+	}
+	switch c.any++; {
+	case w.before == nil && w.isLast:
+	case w.before == nil:
+		c.first++
+	case w.isLast:
+		c.last++
+	default:
+		c.inner++
+	}
+}
+
+func (h *habit) observe(f *field, w *window) {
+	values := f.of(w.row)
+	if h.blank.add(w, f.isBlank(w.row)); len(values) == 0 {
+		return
+	}
+	v := values[0]
+	h.filler.add(w, (v == 0 || v == -1 && h.isAction) && !slices.ContainsFunc(values, func(other float32) bool { return other != v }))
+	h.repeat.add(w, w.before != nil && slices.Equal(values, f.of(w.before)))
+	h.continuous = h.continuous || len(values) > 1 || v == v && float64(v) != math.Trunc(float64(v))
 }
 
 // learnHabits reads the rows once, for their stride and for the fields that arrive.
 func learnHabits(rows *sortedRows, options Options) (stride, error) {
-	h := &habits{sortedRows: rows, least: math.Inf(1), blanks: make([]struct{ first, last, any int }, len(rows.fields))}
+	h := &habits{sortedRows: rows, least: math.Inf(1), habit: make([]habit, len(rows.fields))}
+	h.habit[actionField].isAction = true
 	if rows.layout.Step >= 0 || rows.layout.Next == nil {
 		if err := rows.each(h.observe); err != nil {
 			return stride{}, err
@@ -65,14 +102,10 @@ func learnHabits(rows *sortedRows, options Options) (stride, error) {
 
 func (h *habits) observe(w *window) error {
 	for i := range h.fields {
-		if h.fields[i].isBlank(w.row) {
-			h.blanks[i].any++
-			if w.before == nil && !w.isLast {
-				h.blanks[i].first++
-			} else if w.before != nil && w.isLast {
-				h.blanks[i].last++
-			}
-		}
+		h.habit[i].observe(&h.fields[i], w)
+	}
+	if w.before != nil && !w.isLast {
+		h.inner++
 	}
 	h.fractional = h.fractional || w.row.step != math.Trunc(w.row.step)
 	if w.before == nil {
@@ -115,20 +148,41 @@ func (h *habits) stride() stride {
 	return s
 }
 
+// isHabit reports whether something holds at one end of every episode, and too
+// seldom in between for that to be chance.
+func (h *habits) isHabit(atEnd, inner int, continuous bool) bool {
+	const chance = 1e-3
+	share := float64(inner+1) / float64(h.inner+2)
+	return atEnd == h.longer && h.inner > 0 && (continuous && inner == 0 || math.Pow(share, float64(h.longer)) < chance)
+}
+
 // settleArrivals decides, for rows that are states, which fields describe the
-// step into the state and not the step out of it.
+// step into the state and not the step out of it, and which are padded. Arrays
+// have no blanks, so their writers fill the spare row with zeros or a repeat.
 func (h *habits) settleArrivals(options Options) {
 	leadField := actionField
 	if h.layout.Action.Refs == nil {
 		leadField = rewardField
 	}
-	isBlankAtFirst := func(i int) bool { return 2*h.blanks[i].first > h.longer && h.blanks[i].last == 0 }
+	isBlankAtFirst := func(i int) bool { return 2*h.habit[i].blank.first > h.longer && h.habit[i].blank.last == 0 }
 	leadArrives := isBlankAtFirst(leadField) || slices.Contains(options.Arrival, h.fields[leadField].Name)
-	hasFinalRows := h.blanks[leadField].any > 0 || h.layout.End >= 0 || options.LastRow == LastRowState
+	// A discrete action may well be the same at every start, or twice at every end.
+	if a := &h.habit[actionField]; options.LastRow != LastRowStep && !leadArrives {
+		padded := h.isHabit(a.filler.last, a.filler.inner, a.continuous) || a.continuous && h.isHabit(a.repeat.last, a.repeat.inner, true)
+		h.fields[actionField].padded = padded
+		startsEmpty := a.filler.first == h.longer && h.habit[rewardField].filler.first == h.longer
+		leadArrives = !padded && startsEmpty && a.continuous && h.inner > 0 && a.blank.any+a.filler.inner == 0
+	}
+	hasFinalRows := h.habit[leadField].blank.any > 0 || h.fields[actionField].padded || h.layout.End >= 0 || options.LastRow == LastRowState
 	for i := range h.fields {
-		f, isFull := &h.fields[i], h.blanks[i].any == 0
-		// A cost that is logged at every state, the final one included, is that state's.
-		isOfState := isFull && i >= firstExtraField && hasFinalRows
-		f.arrives = isBlankAtFirst(i) || isFull && leadArrives || isOfState || slices.Contains(options.Arrival, f.Name)
+		f, habit := &h.fields[i], &h.habit[i]
+		isFull := habit.blank.any == 0
+		f.arrives = isBlankAtFirst(i) || isFull && leadArrives || slices.Contains(options.Arrival, f.Name)
+		if f.arrives || !isFull || !hasFinalRows || i < rewardField || h.longer == 0 {
+			continue
+		}
+		// A final state has a reward only if that came with it. A cost is the state's own.
+		f.padded = i == rewardField && habit.filler.last == h.longer
+		f.arrives = i > rewardField || !f.padded && habit.filler.first == h.longer && habit.repeat.last < h.longer
 	}
 }

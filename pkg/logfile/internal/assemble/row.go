@@ -45,6 +45,7 @@ func (m marks) terminated() bool {
 type field struct {
 	layout.Field
 	offset  int
+	padded  bool      // the row of a final state holds a filler in its place
 	arrives bool      // a row holds it for the step that led to the row's state
 	pending []float32 // its values for the step that is being added
 }
@@ -78,6 +79,8 @@ type decoder struct {
 	gather  []int        // for each of a row's values, its place in scratch
 	scratch []float32
 	words   *words
+
+	agent, logProbability int // their places in a row, where the layout has them
 }
 
 // A cell is a column, to be read as numbers or as the number of its text.
@@ -92,6 +95,12 @@ func newDecoder(ctx context.Context, t table.Table, l *layout.Layout, progress f
 	d.keep(false, l.Next...)
 	for _, f := range append([]layout.Field{l.Action, l.Probabilities, l.Reward}, l.Extras...) {
 		d.fields = append(d.fields, field{Field: f, offset: d.keep(false, f.Refs...)})
+	}
+	if l.Agent >= 0 {
+		d.agent = d.keep(true, layout.Ref{Column: l.Agent})
+	}
+	if l.LogProbability >= 0 {
+		d.logProbability = d.keep(false, layout.Ref{Column: l.LogProbability})
 	}
 	return d
 }
@@ -150,6 +159,9 @@ func (d *decoder) read(r *row) (err error) {
 	if err := d.checkFinite(r, d.next(r), d.layout.Next); err != nil {
 		return fmt.Errorf("%w. If final states are not logged, pass --next-state-column none", err)
 	}
+	if d.layout.AreLogits {
+		d.softmax(r)
+	}
 	if err := d.readStep(r); err != nil {
 		return err
 	}
@@ -157,6 +169,27 @@ func (d *decoder) read(r *row) (err error) {
 }
 
 var nan = float32(math.NaN())
+
+// softmax turns a row's logits into probabilities, or blanks them if the action was not drawn from them.
+func (d *decoder) softmax(r *row) {
+	values, action := d.fields[probabilitiesField].of(r), float64(d.fields[actionField].of(r)[0])
+	var sum float32
+	greatest := slices.Max(values)
+	for i, logit := range values {
+		values[i] = float32(math.Exp(float64(logit - greatest)))
+		sum += values[i]
+	}
+	fits := action == math.Trunc(action) && action >= 0 && action < float64(len(values))
+	if fits && d.layout.LogProbability >= 0 {
+		fits = math.Abs(float64(values[int(action)]/sum)-math.Exp(float64(r.values[d.logProbability]))) < 1e-3
+	}
+	if !fits {
+		sum = nan
+	}
+	for i := range values {
+		values[i] /= sum
+	}
+}
 
 func (d *decoder) readCell(c cell) (err error) {
 	if c.isText {
@@ -209,12 +242,15 @@ func (d *decoder) readMarks(r *row) (err error) {
 			if d.scratch[0] == 1 {
 				r.marks |= flag.mark
 			} else if d.scratch[0] == d.scratch[0] {
-				err = errors.New("a flag is true or false, 1 or 0")
+				err = errors.ErrUnsupported
 			}
 		}
 		if err != nil {
-			text, _ := d.table.Text(flag.column)
-			return d.errorAt(r, flag.column, "%.40q is not a flag. Write true or false, 1 or 0 (%w)", text, err)
+			text, err := d.table.Text(flag.column)
+			if err != nil {
+				return d.errorAt(r, flag.column, "%w", err)
+			}
+			return d.errorAt(r, flag.column, "%.40q is not a flag. Write true or false, 1 or 0", text)
 		}
 	}
 	if r.marks&done != 0 && l.Terminated >= 0 && r.marks&terminated == 0 {
@@ -278,36 +314,4 @@ func (d *decoder) inOrder(t table.Grouped) func(*row) error {
 		r.key = uint32(t.Episode())
 		return err
 	}
-}
-
-// words numbers texts, so that a row of floats can hold them.
-type words struct {
-	numbers map[string]float32
-	list    []string
-}
-
-// maxWords is the number of texts that are told apart. Later ones read as blank.
-const maxWords = 1 << 20
-
-func newWords() *words { return &words{numbers: map[string]float32{}} }
-
-func (w *words) number(text string) float32 {
-	if text == "" {
-		return nan
-	}
-	number, known := w.numbers[text]
-	if !known && len(w.list) == maxWords {
-		return nan
-	} else if !known {
-		number, text = float32(len(w.list)), strings.Clone(text)
-		w.numbers[text], w.list = number, append(w.list, text)
-	}
-	return number
-}
-
-func (w *words) text(number float32) string {
-	if number != number {
-		return ""
-	}
-	return w.list[int(number)]
 }

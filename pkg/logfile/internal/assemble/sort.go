@@ -1,12 +1,17 @@
 package assemble
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"regexp"
+	"slices"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile/internal/rowsort"
@@ -25,6 +30,9 @@ type sortedRows struct {
 
 	// isCounter is set where the step column merely counts the file's rows.
 	isCounter bool
+	// Rows came after those of a later episode; after a later step of their own.
+	interleaved, unordered bool
+	pieces                 map[string]*Piece // by id, if they are asked for
 }
 
 // A track is what is remembered of an id, or of an environment whose episodes have none.
@@ -34,27 +42,27 @@ type track struct {
 	firstStep, lastStep float64
 	ended, flagged      bool // by any row of the episode; by its latest
 	leads               bool // the episode's first row holds a step
+	piece               *Piece
 }
-
-// A record is a row as it is sorted: key, step, place, marks and values.
-const (
-	sortKeyBytes = 12
-	headerBytes  = sortKeyBytes + 9
-	runBytes     = 16 << 20
-)
 
 func sortRows(d *decoder, options Options) (*sortedRows, error) {
 	l := d.layout
-	if l.Episode == nil && l.Env == nil && max(l.Step, l.Start) < 0 && !hasEnds(l) && !options.OneEpisode {
+	if l.Episode == nil && l.Env == nil && max(l.Step, l.Start) < 0 && !hasEnds(l) && !options.OneEpisode && !options.OneOfSeveral {
 		return nil, errors.New("no column says where an episode ends. Name its id with --episode-column or its flag with --done-column; if the file is one episode, pass --episode-column none")
 	}
-	sorter, err := rowsort.New(headerBytes+4*len(d.gather), sortKeyBytes, runBytes)
+	sorter, err := d.newSorter()
 	if err != nil {
 		return nil, err
 	}
 	s := &sortedRows{decoder: d, Sorter: sorter, isCounter: true}
-	if err := s.fill(options); err != nil {
-		sorter.Close()
+	if options.OneOfSeveral {
+		s.pieces = map[string]*Piece{}
+	}
+	if err = s.fill(options); err == nil && s.isShuffled() {
+		err = s.sortByName()
+	}
+	if err != nil {
+		s.Close()
 		return nil, err
 	}
 	return s, nil
@@ -64,10 +72,9 @@ func (s *sortedRows) fill(options Options) error {
 	tracks := map[string]*track{}
 	var record []byte
 	var previous row
-	interleaved := false
 	for r := s.newRow(); ; previous = *r {
 		if err := s.read(r); errors.Is(err, io.EOF) {
-			s.isCounter = s.isCounter && interleaved
+			s.isCounter = s.isCounter && s.interleaved
 			return nil
 		} else if err != nil {
 			return err
@@ -78,8 +85,17 @@ func (s *sortedRows) fill(options Options) error {
 		}
 		t := tracks[id]
 		if t == nil {
-			t = &track{}
-			tracks[strings.Clone(id)] = t
+			if summary.MatchString(id) {
+				return s.errorAt(r, -1, "the row %q sums up the others. Remove it", id)
+			}
+			t, id = &track{}, strings.Clone(id)
+			if tracks[id] = t; s.pieces != nil {
+				t.piece = &Piece{}
+				s.pieces[id] = t.piece
+			}
+		}
+		if t.piece != nil {
+			t.piece.extend(s.decoder, r)
 		}
 		if t.uses > 0 && r.step < t.lastStep && r.step != math.Trunc(r.step) && !options.NamedStep && !t.ended {
 			return s.errorAt(r, s.layout.Step, "it is no whole number and it falls, so it may be no step. Say which column is with --step-column NAME, or pass --step-column none")
@@ -88,13 +104,58 @@ func (s *sortedRows) fill(options Options) error {
 			return err
 		}
 		if s.rows > 1 {
-			s.isCounter, interleaved = s.isCounter && r.step == previous.step+1, interleaved || r.key < previous.key
+			s.isCounter, s.interleaved = s.isCounter && r.step == previous.step+1, s.interleaved || r.key < previous.key
 		}
 		record = r.appendRecord(record[:0])
 		if err := s.Add(record); err != nil {
 			return err
 		}
 	}
+}
+
+var summary = regexp.MustCompile(`(?i)^((grand )?totals?|sum|mean|average):?$`)
+
+// isShuffled reports whether the file's order says nothing of the order of its episodes.
+func (s *sortedRows) isShuffled() bool {
+	if !s.unordered {
+		return false
+	}
+	newestFirst := rowsort.Natural(s.names)
+	slices.Reverse(newestFirst)
+	return s.interleaved || slices.Equal(s.names, newestFirst)
+}
+
+// sortByName numbers the episodes in the order of their ids, e9 before e10.
+func (s *sortedRows) sortByName() error {
+	names := rowsort.Natural(s.names)
+	keys := make(map[string]uint32, len(names))
+	for key, name := range names {
+		keys[name] = uint32(key)
+	}
+	records, err := s.Read()
+	if err != nil {
+		return err
+	}
+	sorter, err := s.newSorter()
+	if err != nil {
+		return err
+	}
+	defer s.Sorter.Close()
+	for s.Sorter = sorter; err == nil; {
+		var record []byte
+		if record, err = records.Next(); err == nil {
+			binary.BigEndian.PutUint32(record, keys[s.names[binary.BigEndian.Uint32(record)]])
+			err = cmp.Or(s.Add(record), s.ctx.Err())
+		}
+	}
+	if s.names = names; errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func (d *decoder) newSorter() (*rowsort.Sorter, error) {
+	return rowsort.New(headerBytes+4*len(d.gather), sortKeyBytes, runBytes)
 }
 
 // readID joins the columns that tell episodes or environments apart.
@@ -115,7 +176,7 @@ func (s *sortedRows) readID(r *row) (id string, err error) {
 			if id != "" {
 				id += "/"
 			}
-			id += text
+			id += norm.NFKC.String(text)
 		}
 	}
 	return id, nil
@@ -130,6 +191,7 @@ func (s *sortedRows) follow(t *track, id string, r *row) error {
 	case hasIDs:
 		// Rows may come in any order, so only a second first step shows a second episode.
 		starts = hasSteps && t.ended && r.step == t.firstStep
+		s.unordered = s.unordered || !starts && r.step < t.lastStep
 	case t.flagged && t.leads && s.layout.Next == nil && !r.marks.ends() && s.lead().isBlank(r):
 		// The final state, after the step that ended the episode.
 	case hasSteps && r.step == t.lastStep && !t.ended && r.marks&start == 0:
@@ -141,7 +203,7 @@ func (s *sortedRows) follow(t *track, id string, r *row) error {
 		if s.keys == MaxEpisodes {
 			return s.errorAt(r, -1, "the file has over %d episodes, which is the limit. Split it", MaxEpisodes)
 		}
-		*t = track{key: s.keys, uses: t.uses + 1, firstStep: r.step, leads: !s.lead().isBlank(r)}
+		*t = track{key: s.keys, uses: t.uses + 1, firstStep: r.step, leads: !s.lead().isBlank(r), piece: t.piece}
 		s.keys++
 		if hasIDs {
 			if err := s.name(id, t.uses); err != nil {
@@ -182,25 +244,4 @@ func (s *sortedRows) each(visit func(*window) error) error {
 		}
 		return err
 	}, s.decoder, visit)
-}
-
-func (r *row) appendRecord(to []byte) []byte {
-	// With these bits flipped, floats sort as their bytes do.
-	step := math.Float64bits(r.step + 0)
-	step ^= uint64(int64(step)>>63) | 1<<63
-	to = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(to, r.key), step)
-	to = append(binary.LittleEndian.AppendUint64(to, uint64(r.place)), byte(r.marks))
-	for _, v := range r.values {
-		to = binary.LittleEndian.AppendUint32(to, math.Float32bits(v))
-	}
-	return to
-}
-
-func (r *row) readRecord(record []byte) {
-	step := binary.BigEndian.Uint64(record[4:])
-	r.key, r.step = binary.BigEndian.Uint32(record), math.Float64frombits(step^(uint64(int64(^step)>>63)|1<<63))
-	r.place, r.marks = int64(binary.LittleEndian.Uint64(record[sortKeyBytes:])), marks(record[headerBytes-1])
-	for i := range r.values {
-		r.values[i] = math.Float32frombits(binary.LittleEndian.Uint32(record[headerBytes+4*i:]))
-	}
 }

@@ -2,11 +2,8 @@ package assemble
 
 import (
 	"fmt"
-	"maps"
 	"math"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile/internal/layout"
@@ -21,7 +18,6 @@ type Tally struct {
 	Fatal, Safe, Truncated int
 	Lengths                Range
 	FatalLengths           Range
-	FatalAtLongest         int
 
 	Unflagged      int // episodes with no flag on their last row, in a table that has flags
 	UnflaggedFatal int
@@ -29,11 +25,16 @@ type Tally struct {
 	Reused         int // episodes whose id an earlier one had
 	Gaps           int
 	FirstGap       string
+	Strays         int // episodes of a single row that is not a first step
+	FirstStray     string
 
-	layout                          *layout.Layout
-	terminated, terminatedAtLongest int
-	lastRewards                     Range
-	outcomes                        []outcome
+	Arrival []string          // the fields that a row holds for the step that led to it
+	Pieces  map[string]*Piece // by id
+
+	layout                         *layout.Layout
+	terminated                     int
+	terminatedLengths, lastRewards Range
+	outcomes                       []outcome
 }
 
 // A Range holds the least and greatest of some numbers, and how often each came.
@@ -42,18 +43,23 @@ type Range struct {
 	AtLeast, AtGreatest int
 }
 
-func (r *Range) add(v float64) {
-	if r.AtLeast == 0 || v < r.Least {
-		r.Least, r.AtLeast = v, 0
+func (r *Range) add(v float64) { r.merge(Range{v, v, 1, 1}) }
+
+func (r *Range) merge(other Range) {
+	if other.AtLeast == 0 {
+		return
 	}
-	if r.AtGreatest == 0 || v > r.Greatest {
-		r.Greatest, r.AtGreatest = v, 0
+	if r.AtLeast == 0 || other.Least < r.Least {
+		r.Least, r.AtLeast = other.Least, 0
 	}
-	if v == r.Least {
-		r.AtLeast++
+	if r.AtGreatest == 0 || other.Greatest > r.Greatest {
+		r.Greatest, r.AtGreatest = other.Greatest, 0
 	}
-	if v == r.Greatest {
-		r.AtGreatest++
+	if other.Least == r.Least {
+		r.AtLeast += other.AtLeast
+	}
+	if other.Greatest == r.Greatest {
+		r.AtGreatest += other.AtGreatest
 	}
 }
 
@@ -78,19 +84,17 @@ func (t *Tally) watchOutcomes(d *decoder) {
 
 func (t *Tally) count(d *decoder, e *ending, end episode.End) {
 	length := float64(e.length)
-	if length > t.Lengths.Greatest {
-		t.FatalAtLongest, t.terminatedAtLongest = 0, 0
-	}
 	t.Episodes++
 	t.Lengths.add(length)
-	atLongest, unflagged := int(truth(length == t.Lengths.Greatest)), int(truth(hasEnds(t.layout) && !e.marks.ends()))
+	unflagged := int(truth(hasEnds(t.layout) && !e.marks.ends()))
 	t.Unflagged += unflagged
 	if e.marks.terminated() {
-		t.terminated, t.terminatedAtLongest = t.terminated+1, t.terminatedAtLongest+atLongest
+		t.terminated++
+		t.terminatedLengths.add(length)
 	}
 	switch end {
 	case episode.Fatal:
-		t.Fatal, t.FatalAtLongest, t.UnflaggedFatal = t.Fatal+1, t.FatalAtLongest+atLongest, t.UnflaggedFatal+unflagged
+		t.Fatal, t.UnflaggedFatal = t.Fatal+1, t.UnflaggedFatal+unflagged
 		t.FatalLengths.add(length)
 	case episode.Safe:
 		t.Safe++
@@ -113,82 +117,25 @@ func (t *Tally) count(d *decoder, e *ending, end episode.End) {
 	}
 }
 
-// Endings describes how the episodes ended, in a few sentences.
-func (t *Tally) Endings() []string {
-	var lines []string
-	if hasEnds(t.layout) {
-		lines = append(lines, fmt.Sprintf("Of %d episodes, %d terminated, %d were truncated and %d have no flag.",
-			t.Episodes, t.terminated, max(t.Episodes-t.terminated-t.Unflagged, 0), t.Unflagged))
-	}
-	if shorter := t.Episodes - t.Lengths.AtGreatest; shorter > 0 {
-		lines = append(lines, fmt.Sprintf("%d of %d episodes end before step %.0f, the shortest at step %.0f.", shorter, t.Episodes, t.Lengths.Greatest, t.Lengths.Least))
-	} else {
-		lines = append(lines, fmt.Sprintf("Every episode has %.0f steps.", t.Lengths.Greatest))
-	}
-	if r := t.lastRewards; r.Least != r.Greatest {
-		lines = append(lines, fmt.Sprintf("The last reward runs from %v (in %d) to %v (in %d).", float32(r.Least), r.AtLeast, float32(r.Greatest), r.AtGreatest))
-	}
-	for _, o := range t.outcomes {
-		var parts []string
-		for _, value := range slices.Sorted(maps.Keys(o.counts)) {
-			parts = append(parts, fmt.Sprintf("%.40q in %d", value, o.counts[value]))
-		}
-		if len(parts) > 0 && len(parts) <= maxOutcomeValues {
-			lines = append(lines, fmt.Sprintf("Column %.60q ends as %s.", o.name, strings.Join(parts, ", ")))
-		}
-	}
-	return lines
-}
-
-var (
-	soundsBad  = regexp.MustCompile(`(?i)fatal|fail|crash|colli|fell|fall|dead|died|death`)
-	soundsGood = regexp.MustCompile(`(?i)succe`)
-	plainName  = regexp.MustCompile(`^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$`)
-	plainText  = regexp.MustCompile(`^[\pL\pN _.:/-]{1,60}$`)
-)
-
-// Suggest returns a rule that may fit, as an example for the user to judge.
-func (t *Tally) Suggest() string {
-	guard := ""
-	if t.terminated > 0 {
-		guard = "terminated && "
-	}
-	for _, o := range t.outcomes {
-		if suggestion := o.suggest(guard); suggestion != "" {
-			return suggestion
-		}
-	}
-	switch r := t.lastRewards; {
-	case r.Least < 0 && r.AtLeast < t.Episodes && (r.AtLeast > 1 || r.Least == math.Trunc(r.Least)):
-		return fmt.Sprintf("reward <= %v", float32(r.Least))
-	case t.Lengths.AtGreatest > 1 && t.Lengths.AtGreatest < t.Episodes && (t.terminated == 0 || t.terminatedAtLongest > 1):
-		return fmt.Sprintf("%slength < %.0f", guard, t.Lengths.Greatest)
-	case t.terminated > 0:
-		return "terminated"
-	}
-	return identifier(t.layout.Features[0]) + " > 1"
-}
-
-func (o *outcome) suggest(guard string) string {
-	switch {
-	case o.isText:
-		for _, value := range slices.Sorted(maps.Keys(o.counts)) {
-			if soundsBad.MatchString(value) && plainText.MatchString(value) {
-				return fmt.Sprintf("%s == %q", identifier(o.name), value)
+// Add counts the ends of another table's episodes too.
+func (t *Tally) Add(other *Tally) {
+	t.Steps += other.Steps
+	t.Episodes += other.Episodes
+	t.Fatal += other.Fatal
+	t.Safe += other.Safe
+	t.Truncated += other.Truncated
+	t.Unflagged += other.Unflagged
+	t.UnflaggedFatal += other.UnflaggedFatal
+	t.terminated += other.terminated
+	t.Lengths.merge(other.Lengths)
+	t.FatalLengths.merge(other.FatalLengths)
+	t.terminatedLengths.merge(other.terminatedLengths)
+	t.lastRewards.merge(other.lastRewards)
+	for _, o := range other.outcomes {
+		if i := slices.IndexFunc(t.outcomes, func(own outcome) bool { return own.name == o.name }); i >= 0 {
+			for value, count := range o.counts {
+				t.outcomes[i].counts[value] += count
 			}
 		}
-	case soundsBad.MatchString(o.name):
-		return identifier(o.name)
-	case soundsGood.MatchString(o.name):
-		return guard + "!" + identifier(o.name)
 	}
-	return ""
-}
-
-// identifier spells a name as a rule must, and safely between a shell's single quotes.
-func identifier(name string) string {
-	if plainName.MatchString(name) {
-		return name
-	}
-	return strings.ReplaceAll(fmt.Sprintf("col(%q)", name), "'", `\x27`)
 }

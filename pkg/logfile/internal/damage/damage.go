@@ -137,7 +137,8 @@ func (w *Watcher) resets() string {
 		return ""
 	}
 	return fmt.Sprintf("%d of %d fatal episodes end in the state that the next episode starts in (first: episode %.40q). "+
-		"The reset observation was probably logged in place of the final one: log info's final_obs or terminal_observation", seen.count, len(w.fatalEnds), seen.episode)
+		"The reset observation was probably logged in place of the final one: log info's final_obs or terminal_observation. "+
+		"Or a vector environment's reset was logged as a step: leave out the row after each end", seen.count, len(w.fatalEnds), seen.episode)
 }
 
 func (w *Watcher) padding() string {

@@ -13,6 +13,7 @@ const (
 	ignoredBookkeeping = "ignored: an id, a clock or the learner's own"
 	ignoredOutcome     = "ignored: an outcome, for use in --fatal"
 	ignoredExtra       = "ignored: a cost or info"
+	ignoredUnreadable  = "ignored: info that is not read, such as a pickle"
 )
 
 // whyIgnored returns the role of a column whose name says that it is no feature, or "".
@@ -23,7 +24,7 @@ func (d *detector) whyIgnored(i int) string {
 		return ignoredOutcome
 	case cost.MatchString(name) || extra.MatchString(spelled) || name == "info" || name == "infos":
 		return ignoredExtra
-	case isRoleName(name) || bookkeeping.MatchString(name) || strings.HasPrefix(spelled, "m:") || strings.HasPrefix(spelled, "r:"):
+	case d.isRoleName(i) || bookkeeping.MatchString(name) || strings.HasPrefix(spelled, "m:") || strings.HasPrefix(spelled, "r:"):
 		return ignoredBookkeeping
 	}
 	return ""
@@ -105,6 +106,9 @@ func (d *detector) explainRest() {
 	var unused, texts []int
 	for i, column := range d.columns {
 		why := d.whyIgnored(i)
+		if why == ignoredExtra && column.Kind == table.Unreadable {
+			why = ignoredUnreadable
+		}
 		if (why == ignoredOutcome || d.roles[i] == "" && why == "" && column.Kind == table.Text) && column.Kind != table.Unreadable && column.Width() == 1 {
 			d.Outcomes = append(d.Outcomes, i)
 		}
@@ -112,6 +116,8 @@ func (d *detector) explainRest() {
 		case d.roles[i] != "":
 		case why != "":
 			d.roles[i] = why
+		case strings.Contains(d.names[i], "image") && d.whyNoFeature(i) != "":
+			d.roles[i] = "ignored: images"
 		case column.Kind == table.Numbers:
 			d.roles[i], unused = "ignored: not part of the state", append(unused, i)
 		case column.Kind == table.Unreadable:

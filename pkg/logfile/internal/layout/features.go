@@ -23,7 +23,10 @@ func (d *detector) findFeatures() {
 			}
 		}
 	} else {
-		s = d.choose(s, o.Features, "--features names")
+		s = d.choose(s, o.Features, false)
+	}
+	if len(d.columns) == 1 && d.columns[0].Name == "item" && d.columns[0].Kind == table.Text {
+		d.failf(`column "item" holds RLlib's packed episodes. Record with config.offline_data(output_write_episodes=False, output_compress_columns=[])`)
 	}
 	if len(s.features) == 0 {
 		d.failf("no column holds a state; the columns are %s. Name the state's columns with --features or --state-column", d.list(nil))
@@ -32,7 +35,7 @@ func (d *detector) findFeatures() {
 		if o.Exactly && len(s.features) != len(o.Require) {
 			d.failf("it has the features %s, but the files before it have %s. Choose the same ones with --features", Quote(s.names()), Quote(o.Require))
 		}
-		s = d.choose(s, o.Require, "the features must be")
+		s = d.choose(s, o.Require, true)
 	}
 	if len(s.features) > episode.MaxWidth {
 		d.failf("there are %d features, over the limit of %d. Brink reads vectors of features, not images: choose some with --features", len(s.features), episode.MaxWidth)
@@ -58,7 +61,11 @@ func (s state) names() (names []string) {
 }
 
 // choose returns the named features or, where the table has no names, gives them these.
-func (d *detector) choose(s state, names []string, demand string) state {
+func (d *detector) choose(s state, names []string, isRequired bool) state {
+	demand := "--features names"
+	if isRequired {
+		demand = "the features must be"
+	}
 	var chosen state
 	var missing []string
 	for _, name := range names {
@@ -71,7 +78,7 @@ func (d *detector) choose(s state, names []string, demand string) state {
 	switch {
 	case missing == nil:
 		chosen.unnamed = s.unnamed && slices.Equal(chosen.features, s.features)
-	case s.unnamed && len(names) == len(s.features):
+	case len(names) == len(s.features) && (s.unnamed || isRequired && d.areNumbered(names)):
 		chosen.features = slices.Clone(s.features)
 		for i, name := range names {
 			chosen.features[i].name = name

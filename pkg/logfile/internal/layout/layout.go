@@ -18,7 +18,7 @@ const None = "none"
 // A Mapping names the columns of each role, where their names are not the usual ones.
 type Mapping struct {
 	Episode, Env                     []string // several columns make one id
-	Step                             string
+	Agent, Step                      string
 	State, NextState                 string // a column of lists, or the stem of numbered columns
 	Action                           []string
 	Probabilities                    string
@@ -57,12 +57,16 @@ type Layout struct {
 	State, Next []Ref // Next is nil where each row is a state
 
 	Episode, Env []int
-	Step         int
+	Agent, Step  int // the agent is one of Env too
 
 	Terminated, Truncated, Done, Start, Fatal, End int
 
 	Action, Probabilities, Reward Field
 	Extras                        []Field
+	// AreLogits says that Probabilities holds logits. LogProbability, if it is
+	// logged, is that of the chosen action, and shows whether they really are.
+	AreLogits      bool
+	LogProbability int
 
 	Outcomes []int // columns that may tell how an episode went
 	Roles    []Role
@@ -71,14 +75,14 @@ type Layout struct {
 
 // Detect finds the layout of a table with the given columns.
 func Detect(columns []table.Column, options Options) (*Layout, error) {
-	d := &detector{Layout: &Layout{}, columns: columns, options: options, roles: make([]string, len(columns)), byName: map[string]int{}}
+	d := &detector{Layout: &Layout{LogProbability: -1}, columns: columns, options: options, roles: make([]string, len(columns)), byName: map[string]int{}}
 	for i := range columns {
 		d.names = append(d.names, normal(columns[i].Name))
 	}
 	for i, name := range slices.Backward(d.names) {
 		d.byName[name] = i
 	}
-	for _, stage := range []func(){d.findOrder, d.findEnds, d.findStepFields, d.findFeatures, d.findExtras} {
+	for _, stage := range []func(){d.findOrder, d.findEnds, d.findStepFields, d.findLogits, d.findFeatures, d.findExtras} {
 		if stage(); d.err != nil {
 			return nil, d.err
 		}
@@ -105,12 +109,19 @@ func (d *detector) failf(format string, args ...any) {
 
 func (d *detector) findOrder() {
 	o := d.options
-	if d.Step = -1; o.Grouped {
+	if d.Agent, d.Step = -1, -1; o.Grouped {
 		return
 	}
 	for _, name := range o.Episode {
 		d.Episode = appendFound(d.Episode, d.single("episode", name, nil))
 	}
+	if i, exists := d.byName["agent"]; o.Agent != "" || !exists || d.columns[i].Width() == 1 {
+		d.Agent = d.single("agent", o.Agent, agentNames)
+	}
+	if d.Agent >= 0 && d.columns[d.Agent].Kind == table.Blank {
+		d.Agent = -1
+	}
+	d.Env = appendFound(nil, d.Agent)
 	for _, name := range o.Env {
 		d.Env = appendFound(d.Env, d.single("env", name, nil))
 	}
@@ -138,49 +149,6 @@ func (d *detector) findEnds() {
 		// A flag called "end" says that an episode ended, not how.
 		d.Done, d.End, d.roles[d.End] = d.End, -1, "done"
 	}
-}
-
-func (d *detector) findStepFields() {
-	o := d.options
-	rewards, actions := rewardNames, actionStems
-	if _, terse := d.byName["s"]; terse && len(d.vector("s")) > 0 && d.columns[d.byName["s"]].Shape != nil || len(d.vector("s")) > 1 {
-		rewards, actions = append(slices.Clone(rewards), "r"), append(slices.Clone(actions), "a")
-	}
-	d.Reward = Field{Name: "reward", Refs: d.refs(appendFound(nil, d.single("reward", o.Reward, rewards)))}
-
-	probabilities := d.findVector("probabilities", o.Probabilities, probabilityStems)
-	// One number is the probability of the chosen action alone, which is of no use.
-	if refs := d.refs(probabilities); len(refs) > 1 || o.Probabilities != "" {
-		d.Probabilities = Field{"probabilities", refs, true}
-		d.claim("action probabilities", probabilities...)
-	} else if len(refs) == 1 && strings.HasPrefix(d.names[refs[0].Column], "action") {
-		d.roles[refs[0].Column] = ignoredBookkeeping
-	}
-
-	var columns []int
-	for _, name := range o.Action {
-		columns = append(columns, d.findVector("action", name, nil)...)
-	}
-	if o.Action == nil {
-		if columns = d.findVector("action", "", actions); columns == nil {
-			columns = d.where(d.isPartOfAction)
-		}
-	}
-	if i := slices.IndexFunc(columns, func(i int) bool { return d.columns[i].Kind == table.Text }); i >= 0 {
-		d.claim("ignored: actions as text", columns...)
-		d.Warnings = append(d.Warnings, fmt.Sprintf("column %q names its actions, so they are left out. Number them from 0 to get the risk of each action", d.columns[columns[i]].Name))
-		return
-	}
-	d.claim("action", columns...)
-	if d.Action = (Field{Name: "action", Refs: d.refs(columns)}); max(len(d.Action.Refs), len(d.Probabilities.Refs)) > episode.MaxWidth {
-		d.failf("an action, or its probabilities, has over %d values, which is the limit. Pass --action-column none --probabilities-column none", episode.MaxWidth)
-	}
-}
-
-func (d *detector) isPartOfAction(i int) bool {
-	name, isPart := strings.CutPrefix(d.names[i], "action_")
-	isAbout := slices.ContainsFunc(words("prob log dist mask value count"), func(word string) bool { return strings.HasPrefix(name, word) })
-	return strings.HasPrefix(strings.ToLower(d.columns[i].Name), "a:") || isPart && !isAbout && d.columns[i].Kind == table.Numbers
 }
 
 // single claims the column that the user gave for a role, or else the first with a usual name.
@@ -212,7 +180,7 @@ func (d *detector) single(role, given string, usual []string) int {
 // isReserved reports whether the user gave a column to some role by name.
 func (d *detector) isReserved(i int) bool {
 	m := d.options.Mapping
-	given := slices.Concat(m.Episode, m.Env, m.Action, []string{m.Step, m.State, m.NextState, m.Reward, m.Terminated, m.Truncated, m.Done, m.End})
+	given := slices.Concat(m.Episode, m.Env, m.Action, []string{m.Agent, m.Step, m.State, m.NextState, m.Reward, m.Terminated, m.Truncated, m.Done, m.End})
 	return slices.Contains(given, d.columns[i].Name) || d.names[i] == "t" && slices.Contains(d.options.Features, d.columns[i].Name)
 }
 

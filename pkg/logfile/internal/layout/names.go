@@ -12,10 +12,11 @@ var (
 	episodeNames = words(`episode episode_id eps_id episode_index episode_idx episode_number episode_num episode_no ep ep_id ep_idx
 		traj traj_id traj_idx trajectory trajectory_id trajectory_index rollout rollout_id`)
 	streamNames = words(`env env_id env_index env_idx worker worker_id worker_index run run_id rank agent_id agent_index`)
-	stepNames   = words(`step steps frame_index step_index step_idx step_id step_number step_num episode_step timestep time_step timesteps t
+	agentNames  = words(`agent agent_name`)
+	stepNames   = words(`step steps frame_index step_index step_idx step_id step_number step_num step_no step_count step_in_episode episode_step ep_step timestep time_step timesteps t
 		frame frame_idx tick global_step`)
 	terminatedNames = words(`terminated terminateds terminal terminals termination terminations is_terminal is_terminated next_terminated`)
-	truncatedNames  = words(`truncated truncateds truncation truncations timeout timeouts time_out time_limit is_truncated next_truncated
+	truncatedNames  = words(`truncated truncateds truncation truncations timeout timeouts time_out time_limit is_truncated is_timeout next_truncated
 		timelimit_truncated info_timelimit_truncated infos_timelimit_truncated`)
 	doneNames        = words(`done dones next_done is_done is_last`)
 	startNames       = words(`is_first episode_start episode_starts`)
@@ -24,6 +25,7 @@ var (
 	rewardNames      = words(`reward rewards r_reward next_reward rews rew`)
 	actionStems      = words(`action actions acts act`)
 	probabilityStems = words(`action_probabilities action_probs probabilities probs action_probability action_prob probability prob`)
+	logitStems       = words(`action_logits logits logit`)
 	stateStems       = words(`observations observation obs observation_state states state`)
 	// These stems also start ordinary names, such as state_of_charge and o2.
 	weakStateStems = words(`states state s o`)
@@ -31,9 +33,11 @@ var (
 
 var (
 	// bookkeeping matches ids, clocks, and what a learner logs about itself.
-	bookkeeping = regexp.MustCompile(`^(|unnamed_\d+|index|id|idx|uuid|seed|type|time|timestamp|date|datetime|wall_time|epoch|iteration|task_index|` +
-		`discounts?|returns?|advantages?|value_targets|vf_preds|values_bootstrapped|log_probs?|logp|weights|weights_seq_no|seq_lens|index_level_\d+|` +
-		`(episode|ep|rewards?|actions?)_.*|prev_(action|obs).*|.*_(id|idx|steps?|rewards?|returns?))$`)
+	bookkeeping = regexp.MustCompile(`^(|unnamed_\d+|index|id|idx|uuid|row|level_0|seed|type|time|date|datetime|epoch|iteration|update|task_index|` +
+		`(timestamp|(wall|sim|elapsed)_?time|elapsed)(_.*)?|time_(s|ms|ns|sec|seconds)|icustayid|` +
+		`discounts?|returns?|advantages?|value_targets|vf_preds|values_bootstrapped|log_?probs?|logp|q_values?(_\d+)?|logits?_?\d*|entropy|loss|lr|learning_rate|` +
+		`weights|weights_seq_no|seq_lens|index_level_\d+|(episode|ep|rewards?|actions?|returns?)_.*|(step|frame)_(count|counter|index|number)|` +
+		`prev_(action|obs).*|(done|terminal|terminated|truncated|timeout)_flag|.*_(id|idx|steps?|timesteps?|rewards?|returns?|done|terminated|truncated))$`)
 	// outcome matches columns that tell how an episode went, which would give the answer away.
 	outcome = regexp.MustCompile(`^(infos?_|next_)?(is_|has_)?(success|succeeded|fail|failed|failure|crash|crashed|collision|collided|fell|fallen|dead|died|death|` +
 		`outcome|result|reason|end_reason|termination_reason)$`)
@@ -80,10 +84,10 @@ func successorNames(name string) []string {
 	return names
 }
 
-// isRoleName reports whether a normal name belongs to a role, even if another column won it.
-func isRoleName(name string) bool {
-	// A column "t" beside a step is as likely a temperature as a clock.
-	return name != "t" && slices.Contains(roleNames, name)
+// isRoleName reports whether a column's name belongs to a role, even if another column won it.
+func (d *detector) isRoleName(i int) bool {
+	// A column "T" beside a step is a temperature, and "t" a clock.
+	return d.columns[i].Name != "T" && slices.Contains(roleNames, d.names[i])
 }
 
-var roleNames = slices.Concat(episodeNames, streamNames, stepNames, terminatedNames, truncatedNames, doneNames, startNames, fatalNames, endNames, rewardNames, actionStems)
+var roleNames = slices.Concat(episodeNames, agentNames, streamNames, stepNames, terminatedNames, truncatedNames, doneNames, startNames, fatalNames, endNames, rewardNames, actionStems)

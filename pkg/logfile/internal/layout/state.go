@@ -109,11 +109,20 @@ func (d *detector) stateOf(columns []int) state {
 			s.features = append(s.features, feature{name, ref})
 		}
 	}
-	s.unnamed = len(s.features) > 0 && !slices.ContainsFunc(s.features, func(f feature) bool {
-		stem, number := splitNumber(normal(f.name))
-		return number < 0 || !slices.Contains(stateStems, stem) && !slices.Contains(weakStateStems, stem) && stem != normal(d.options.State)
-	})
+	s.unnamed = d.areNumbered(s.names())
 	return s
+}
+
+// areNumbered reports whether names, such as obs_0 and obs_1, say no more than a position.
+func (d *detector) areNumbered(names []string) bool {
+	for i, name := range names {
+		stem, number := splitNumber(normal(name))
+		isStem := slices.Contains(stateStems, stem) || slices.Contains(weakStateStems, stem) || stem == normal(d.options.State)
+		if !isStem || number != i && number != i+1 {
+			return false
+		}
+	}
+	return len(names) > 0
 }
 
 var (
@@ -138,6 +147,8 @@ func (d *detector) whyNoFeature(i int) string {
 		return fmt.Sprintf("holds images (shape %v), %s", column.Shape, imageFix)
 	case column.Width() > episode.MaxWidth:
 		return fmt.Sprintf("has %d values in a row, over the limit of %d. They look like images, %s", column.Width(), episode.MaxWidth, imageFix)
+	case column.Kind == table.Text && column.Sample == "":
+		return "holds text or dates, not numbers. Write each state as numbers"
 	case column.Kind == table.Text:
 		return fmt.Sprintf("holds text such as %.40q, not numbers. Write each state as numbers or as a list of them", column.Sample)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/brink-rl/brink/pkg/logfile/internal/npz"
@@ -25,6 +26,10 @@ type cursor struct {
 }
 
 func (c *cursor) seek(row int) (err error) {
+	if row >= c.Len() {
+		c.row = nil
+		return nil
+	}
 	for ; c.read <= row && err == nil; c.read++ {
 		c.row, err = c.Next()
 	}
@@ -91,8 +96,12 @@ func (t *arrayTable) open() (Table, error) {
 		return nil, errors.New("there is no array of states. Save them as observations")
 	}
 	t.rows = states.Len()
+	// The states may go on to the final one, which has no action, reward or flag.
+	hasFinal := t.archive.Array("next_"+states.Name) == nil && !slices.ContainsFunc(t.cursors, func(c cursor) bool {
+		return c.Len() == t.rows && slices.Contains(stepLists, c.Name)
+	})
 	for i, c := range t.cursors {
-		if c.Len() != t.rows {
+		if c.Len() != t.rows && (!hasFinal || c.Len() != t.rows-1 || len(c.Shape) == 0) {
 			t.misfit(i, fmt.Sprintf("%q has %d", states.Name, t.rows))
 		}
 	}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -8,6 +9,25 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 )
+
+// The names by which a record shows that it holds many rows.
+var (
+	stateLists  = []string{"obs", "observations", "states"}
+	rewardLists = []string{"rewards", "rews", "reward"}
+	flagLists   = []string{"dones", "terminals", "terminations", "terminateds"}
+	stepLists   = slices.Concat(rewardLists, flagLists, []string{"actions", "acts"})
+	episodeIDs  = []string{"episode", "eps_id", "episode_id"}
+)
+
+// A place holds the number of a record, and below it the number of a row within a block.
+const itemBits = 26
+
+func whereInBlock(place int64, columns []Column, column int) string {
+	if item := place & (1<<itemBits - 1); item > 0 {
+		return where(fmt.Sprintf("row %d, item", place>>itemBits), item, columns, column)
+	}
+	return where("row", place>>itemBits, columns, column)
+}
 
 // A block is a JSON record with a list for each column: an RLlib SampleBatch, or
 // a whole episode. Cells that are no lists hold for each of its rows.
@@ -49,12 +69,8 @@ func (t *jsonTable) startBlock() (bool, error) {
 	isList := func(cell string) bool { return strings.HasPrefix(cell, "[") }
 	isBatch := slices.Contains([]string{"SampleBatch", "MultiAgentBatch"}, t.cell("type"))
 	if !isBatch {
-		states := t.cell("obs", "observations", "states")
-		if !isList(states) || !isList(strings.TrimSpace(states[1:])) ||
-			!isList(t.cell("rewards", "rews", "reward", "dones", "terminals", "terminations", "terminateds", "actions", "acts")) {
-			return false, nil
-		}
-		if !isList(t.cell("rewards", "rews", "reward")) && t.cell("rewards", "rews", "reward") != "" {
+		states, rewards := t.cell(stateLists...), t.cell(rewardLists...)
+		if !isList(states) || !isList(strings.TrimSpace(states[1:])) || !isList(t.cell(stepLists...)) || rewards != "" && !isList(rewards) {
 			return false, nil
 		}
 	}
@@ -67,7 +83,7 @@ func (t *jsonTable) startBlock() (bool, error) {
 	if err := t.measureBlock(); err != nil {
 		return false, err
 	}
-	if isBatch || t.cell("episode", "eps_id", "episode_id", "dones", "terminals", "terminations", "terminateds") != "" && t.block.isRectangular() {
+	if isBatch || t.cell(flagLists...) != "" && t.block.isRectangular() {
 		return true, nil
 	}
 	return true, t.nameEpisode()
@@ -77,7 +93,7 @@ func (t *jsonTable) startBlock() (bool, error) {
 // matter have as many items, or one fewer.
 func (t *jsonTable) measureBlock() error {
 	b := &t.block
-	for _, name := range []string{"obs", "observations", "states", "new_obs", "next_observations", "actions", "acts", "rewards", "rews", "eps_id", "dones", "terminals", "terminations", "terminateds", "truncateds"} {
+	for _, name := range slices.Concat(stateLists, []string{"new_obs", "next_observations"}, stepLists, []string{"eps_id", "truncateds"}) {
 		column, known := t.index[name]
 		if !known || b.items[column] == nil {
 			continue
@@ -89,7 +105,7 @@ func (t *jsonTable) measureBlock() error {
 		}
 	}
 	if b.rows == 0 && t.cell("type") == "MultiAgentBatch" {
-		return fmt.Errorf("it is a batch of several policies. Write the batches of each policy to a file of their own")
+		return errors.New("it is a batch of several policies. Write the batches of each policy to a file of their own")
 	}
 	return nil
 }
@@ -100,7 +116,7 @@ func (b *block) isRectangular() bool {
 
 // nameEpisode names a whole episode after its record, unless it has a name.
 func (t *jsonTable) nameEpisode() (err error) {
-	if t.cell("episode", "eps_id", "episode_id") != "" {
+	if t.cell(episodeIDs...) != "" {
 		return nil
 	}
 	column, known := t.index["episode"]

@@ -163,7 +163,6 @@ func (c *Column) observe(cell string) {
 // textRow is the current row of a format whose cells are all text.
 type textRow struct {
 	notation
-	unit    string // in which places are counted
 	columns []Column
 	cells   []string
 	place   int64
@@ -172,10 +171,6 @@ type textRow struct {
 func (r *textRow) Columns() []Column { return r.columns }
 func (r *textRow) Place() int64      { return r.place }
 func (r *textRow) Close() error      { return nil }
-
-func (r *textRow) Where(place int64, column int) string {
-	return where(r.unit, place, r.columns, column)
-}
 
 func (r *textRow) Floats(column int, to []float32) ([]float32, error) {
 	return r.appendFloats(to, r.cells[column])

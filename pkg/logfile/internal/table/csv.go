@@ -10,10 +10,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
-// A csvTable reads text with commas, semicolons or tabs between its cells.
+// A csvTable reads text with commas, semicolons, tabs, bars or spaces between its cells.
 type csvTable struct {
 	textRow
 	input      *recordLimit
@@ -21,11 +20,9 @@ type csvTable struct {
 	headerLine int64
 }
 
-const headerAdvice = "The first line must name the columns, such as episode,step,x,y,action,reward,end: remove any title or note above it"
-
 // openCSV reads the file once to learn what each column holds, and rewinds.
 func openCSV(text func() io.Reader, decimalComma bool) (Table, error) {
-	t := &csvTable{textRow: textRow{unit: "line"}}
+	t := &csvTable{}
 	if err := t.rewind(text()); err != nil {
 		return nil, err
 	}
@@ -38,7 +35,7 @@ func openCSV(text func() io.Reader, decimalComma bool) (Table, error) {
 		}
 		for i, cell := range t.cells {
 			columns[i].observe(cell)
-			decimalComma = decimalComma || t.reader.Comma == ';' && columns[i].Kind == Numbers && hasDecimalComma(cell)
+			decimalComma = decimalComma || columns[i].Kind == Numbers && hasDecimalComma(cell, t.reader.Comma)
 		}
 	}
 	for i, column := range columns {
@@ -55,86 +52,43 @@ func openCSV(text func() io.Reader, decimalComma bool) (Table, error) {
 var (
 	commaNumber     = regexp.MustCompile(`^-?\d+,\d+([eE][-+]?\d+)?$`)
 	thousandsNumber = regexp.MustCompile(`^-?[1-9]\d{0,2},\d{3}$`)
+	gridCell        = regexp.MustCompile(`^-?\d{1,2},\d{1,2}$`)
 )
 
-// hasDecimalComma reports whether a cell has a comma that cannot separate thousands.
-func hasDecimalComma(cell string) bool {
-	return strings.Contains(cell, ",") && commaNumber.MatchString(cell) && !thousandsNumber.MatchString(cell)
+// hasDecimalComma reports whether a cell has a comma that separates neither
+// thousands nor, outside a spreadsheet's semicolons, what may be two coordinates.
+func hasDecimalComma(cell string, separator rune) bool {
+	return separator != ',' && strings.Contains(cell, ",") && commaNumber.MatchString(cell) &&
+		!thousandsNumber.MatchString(cell) && (separator == ';' || !gridCell.MatchString(cell))
+}
+
+func (t *csvTable) Where(place int64, column int) string {
+	return where("line", place, t.columns, column)
 }
 
 // rewind starts on the text, and reads up to its first row.
-func (t *csvTable) rewind(text io.Reader) error {
+func (t *csvTable) rewind(text io.Reader) (err error) {
 	t.input = &recordLimit{Reader: text}
 	buffered := bufio.NewReaderSize(&lineFeeds{Reader: bufio.NewReader(t.input)}, 64<<10)
 	start, _ := buffered.Peek(buffered.Size())
-	skip, header := findHeader(start)
-	t.reader = csv.NewReader(buffered)
-	t.reader.Comma, t.reader.FieldsPerRecord, t.reader.ReuseRecord = separatorOf(header), -1, true
-	t.reader.TrimLeadingSpace = t.reader.Comma != '\t'
+	if bytes.HasPrefix(start, []byte("```")) {
+		return errors.New("line 1 is a Markdown code fence. Remove it, and the one at the end")
+	}
+	skip, separator := findHeader(start)
+	t.reader = newCSVReader(buffered, separator)
 	// The lines to skip become empty ones, which keeps the line numbers right.
 	lines := bytes.Count(start[:skip], []byte("\n"))
 	copy(start[skip-lines:], bytes.Repeat([]byte("\n"), lines))
 	_, _ = buffered.Discard(skip - lines)
 
 	if err := t.read(); errors.Is(err, io.EOF) {
-		return errEmpty
+		return ErrNoRows
 	} else if err != nil {
 		return err
 	}
 	t.headerLine = t.place
-	return t.readHeader()
-}
-
-// findHeader skips Excel's "sep=" line and comments. numpy.savetxt writes the
-// header as a comment, so the last comment is the header if numbers follow it.
-func findHeader(start []byte) (skip int, header []byte) {
-	offset, comment := 0, -1
-	for line := range bytes.Lines(start) {
-		trimmed := bytes.TrimSpace(line)
-		switch {
-		case bytes.HasPrefix(trimmed, []byte("#")):
-			comment = offset + bytes.IndexByte(line, '#') + 1
-		case len(trimmed) == 0 || bytes.HasPrefix(bytes.Trim(trimmed, `"`), []byte("sep=")):
-		case comment >= 0 && strings.ContainsRune("-0123456789", rune(trimmed[0])):
-			return comment, line
-		default:
-			return offset, line
-		}
-		offset += len(line)
-	}
-	return 0, nil
-}
-
-func separatorOf(header []byte) rune {
-	return slices.MaxFunc([]rune{',', '\t', ';'}, func(a, b rune) int {
-		return bytes.Count(header, []byte{byte(a)}) - bytes.Count(header, []byte{byte(b)})
-	})
-}
-
-func (t *csvTable) readHeader() error {
-	if len(t.cells) > MaxColumns {
-		return errTooManyColumns
-	}
-	t.columns = nil
-	seen, numbers := map[string]bool{}, 0
-	for _, name := range t.cells {
-		switch {
-		case !utf8.ValidString(name) || strings.Contains(name, "\x00"):
-			return fmt.Errorf("line %d is not UTF-8 text. Save the file as CSV UTF-8, JSON Lines, Parquet or .npz", t.place)
-		case strings.HasPrefix(name, "```"):
-			return fmt.Errorf("line %d is a Markdown code fence. Remove it, and the one at the end", t.place)
-		case badlyWritten.MatchString(name):
-			numbers++
-		case seen[name] && name != "":
-			return fmt.Errorf("line %d names column %.60q twice. %s", t.place, name, headerAdvice)
-		}
-		seen[name] = true
-		t.columns = append(t.columns, Column{Name: name})
-	}
-	if numbers > 0 && !slices.ContainsFunc(t.cells, func(name string) bool { return len(name) > 1 && !badlyWritten.MatchString(name) }) {
-		return fmt.Errorf("line %d holds numbers, so the header is missing. %s", t.place, headerAdvice)
-	}
-	return nil
+	t.columns, err = columnsOf(t.cells, t.place)
+	return err
 }
 
 // read reads the next record that has any value.

@@ -25,7 +25,7 @@ type jsonTable struct {
 
 // openJSON reads the file once to find every key, and rewinds.
 func openJSON(text func() io.Reader) (Table, error) {
-	t := &jsonTable{textRow: textRow{unit: "row"}, index: map[string]int{}}
+	t := &jsonTable{index: map[string]int{}}
 	t.rewind(text())
 	for {
 		if err := t.Next(); errors.Is(err, io.EOF) {
@@ -62,14 +62,8 @@ func (t *jsonTable) Next() error {
 	return nil
 }
 
-// A place holds the number of a record, and below it the number of a row within a block.
-const itemBits = 26
-
 func (t *jsonTable) Where(place int64, column int) string {
-	if item := place & (1<<itemBits - 1); item > 0 {
-		return where(fmt.Sprintf("row %d, item", place>>itemBits), item, t.columns, column)
-	}
-	return t.textRow.Where(place>>itemBits, column)
+	return whereInBlock(place, t.columns, column)
 }
 
 func (t *jsonTable) readRecord() error {

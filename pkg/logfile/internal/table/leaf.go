@@ -95,11 +95,11 @@ func (l *leaf) survey(column *Column, rows int64) error {
 			return err
 		}
 		switch {
-		case l.isBlank():
+		case isNull(l.cell):
 		case l.isTime:
 			column.Kind = Text
 		case l.number == nil:
-			column.observe(strings.TrimSpace(l.text()))
+			column.observe(l.text(l.cell))
 		default:
 			column.Kind, column.Shape = Numbers, l.shape()
 		}
@@ -108,6 +108,9 @@ func (l *leaf) survey(column *Column, rows int64) error {
 }
 
 func (l *leaf) shape() []int {
+	if !l.isList() {
+		return nil
+	}
 	counts := make([]int, l.column.MaxRepetitionLevel())
 	for _, value := range l.cell {
 		for level := max(value.RepetitionLevel(), 1); level <= len(counts); level++ {
@@ -117,11 +120,37 @@ func (l *leaf) shape() []int {
 	return shapeOf(counts)
 }
 
-func (l *leaf) isBlank() bool { return len(l.cell) == 1 && l.cell[0].IsNull() }
+func (l *leaf) isList() bool { return l.column.MaxRepetitionLevel() > 0 }
 
-// text returns the cell's first value. A whole number keeps all its digits.
-func (l *leaf) text() string {
-	value := l.cell[0]
+func isNull(cell []parquet.Value) bool { return len(cell) == 0 || len(cell) == 1 && cell[0].IsNull() }
+
+func (l *leaf) floats(cell []parquet.Value, to []float32) ([]float32, error) {
+	if l.number == nil || isNull(cell) {
+		return notation{}.appendFloats(to, l.text(cell))
+	}
+	for _, value := range cell {
+		if value.IsNull() {
+			to = append(to, nan)
+		} else {
+			to = append(to, float32(l.number(value)))
+		}
+	}
+	return to, nil
+}
+
+// text returns a cell's first value, or "" if it is blank.
+func (l *leaf) text(cell []parquet.Value) string {
+	if len(cell) == 0 {
+		return ""
+	}
+	if text := strings.TrimSpace(l.format(cell[0])); !isBlank(text) {
+		return text
+	}
+	return ""
+}
+
+// format writes a value as text. A whole number keeps all its digits.
+func (l *leaf) format(value parquet.Value) string {
 	switch {
 	case value.IsNull():
 		return ""

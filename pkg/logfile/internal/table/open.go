@@ -19,7 +19,8 @@ import (
 func MaxUnpacked(size int64) int64 { return 256<<20 + 200*size }
 
 var (
-	errEmpty      = errors.New("the file is empty")
+	// ErrNoRows is the error of an empty file.
+	ErrNoRows     = errors.New("the file has no rows")
 	errLongRecord = fmt.Errorf("a row is over the limit of %d MiB. Look for a quote that is never closed, or write shorter rows", MaxRecordBytes>>20)
 )
 
@@ -50,16 +51,24 @@ type File struct {
 	Table
 	Format string
 
+	content  io.Closer
 	unpacked *spool.File
 }
 
-// Open tells a file's format by its content.
-func Open(ctx context.Context, content *io.SectionReader, decimalComma bool) (*File, error) {
-	f := &File{}
-	content = io.NewSectionReader(interruptible{ctx, content}, 0, content.Size())
+// A Content is a file that can be read at will.
+type Content struct {
+	*io.SectionReader
+	io.Closer
+}
+
+// Open tells a file's format by its content, which is the table's to close.
+func Open(ctx context.Context, file Content, decimalComma bool) (*File, error) {
+	f := &File{content: file}
+	content := io.NewSectionReader(interruptible{ctx, file}, 0, file.Size())
 	if startsWith(content, "\x1f\x8b") {
 		var err error
 		if f.unpacked, err = gunzip(content); err != nil {
+			f.Close()
 			return nil, err
 		}
 		content = io.NewSectionReader(interruptible{ctx, f.unpacked}, 0, f.unpacked.Size())
@@ -103,8 +112,9 @@ func (f *File) open(content *io.SectionReader, decimalComma bool) (err error) {
 	return err
 }
 
-// Close frees the file's temporary data.
+// Close frees the file and its temporary data.
 func (f *File) Close() error {
+	defer f.content.Close()
 	if f.unpacked != nil {
 		defer f.unpacked.Close()
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/parquet-go/parquet-go"
 )
@@ -40,7 +39,7 @@ func openParquet(content *io.SectionReader) (opened Table, err error) {
 			return nil, fmt.Errorf("column %.60q: %w", t.columns[i].Name, err)
 		}
 	}
-	return t, nil
+	return asEpisodeRows(t), nil
 }
 
 // checkUnpacked counts each value as at least a byte, since a run of equal
@@ -92,31 +91,18 @@ func (t *parquetTable) Next() error {
 
 func (t *parquetTable) Floats(column int, to []float32) ([]float32, error) {
 	l := t.leaves[column]
-	if err := l.seek(t.row); err != nil || l.isBlank() {
+	if err := l.seek(t.row); err != nil {
 		return to, err
 	}
-	if l.number == nil {
-		return notation{}.appendFloats(to, strings.TrimSpace(l.text()))
-	}
-	for _, value := range l.cell {
-		if value.IsNull() {
-			to = append(to, nan)
-		} else {
-			to = append(to, float32(l.number(value)))
-		}
-	}
-	return to, nil
+	return l.floats(l.cell, to)
 }
 
 func (t *parquetTable) Text(column int) (string, error) {
 	l := t.leaves[column]
-	if err := l.seek(t.row); err != nil || l.isBlank() {
+	if err := l.seek(t.row); err != nil {
 		return "", err
 	}
-	if text := strings.TrimSpace(l.text()); !isBlank(text) {
-		return text, nil
-	}
-	return "", nil
+	return l.text(l.cell), nil
 }
 
 func (t *parquetTable) Close() error {
