@@ -1,7 +1,7 @@
 .PHONY: generate bench-index
 
-generate: ## Regenerate the index's vector kernels
-	cd pkg/nearest/avo && go run . -out ../kernels_amd64.s
+generate: ## Regenerate the vector kernels
+	cd internal/avo && for pkg in nearest forecast; do go run ./$$pkg -out ../../pkg/$$pkg/kernels_amd64.s; done
 
 bench-index: ## Time the nearest-point index on synthetic data
 	go test -run '^$$' -bench . ./pkg/nearest

@@ -16,6 +16,9 @@ const (
 	// doubt is the least risk of a state that is far from all that was logged.
 	// The floor rises to it from 0 at the radius.
 	doubt = 0.1
+
+	// rounding is the least radius: a logged state that was printed and read back is familiar.
+	rounding = 1e-4
 )
 
 // familiarRadius estimates the distance to the nearest node that all but
@@ -25,10 +28,11 @@ const (
 // would not exist without that episode, so its states would have been as far
 // from the graph as the nearest node that another episode knows. The states of
 // shared nodes would have been within epsilon, which is less.
-func familiarRadius(g *stategraph.Graph) float64 {
-	var private int64
+func familiarRadius(g outcomes, index *nearest.Index) float64 {
+	var states, private int64
 	for id := range stategraph.NodeID(g.Len()) {
-		if node := g.Node(id); !node.Shared {
+		node := g.Node(id)
+		if states += node.Visits; !node.Shared {
 			private += node.Visits
 		}
 	}
@@ -41,18 +45,18 @@ func familiarRadius(g *stategraph.Graph) float64 {
 		}
 		passed += g.Node(id).Visits
 		for len(distances) < radiusProbes && int64(len(distances))*private < passed*radiusProbes {
-			near = g.KNearest(g.Point(id), 64, near)
+			near = index.KNearest(g.Point(id), 64, near)
 			distances = append(distances, foreignDistance(g, id, near))
 		}
 	}
 	slices.Sort(distances)
-	beyond := min(1, unfamiliarShare*float64(g.States())/float64(max(private, 1)))
+	beyond := min(1, unfamiliarShare*float64(states)/float64(max(private, 1)))
 	return distances[int((1-beyond)*float64(len(distances)-1))]
 }
 
 // foreignDistance returns the distance to the first of a node's neighbours that
 // another episode than its founder has visited, or else to the last.
-func foreignDistance(g *stategraph.Graph, id stategraph.NodeID, near []nearest.Neighbour) float64 {
+func foreignDistance(g outcomes, id stategraph.NodeID, near []nearest.Neighbour) float64 {
 	for _, n := range near {
 		if node := g.Node(n.ID); n.ID != id && (node.Shared || node.Founder != g.Node(id).Founder) {
 			return math.Sqrt(n.Squared)

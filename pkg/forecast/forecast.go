@@ -2,28 +2,31 @@
 // from the counts of a state graph, and how that probability changes with each
 // feature.
 //
-// Nothing is trained ahead of a query but a few numbers that Refit derives from
-// the graph. So the forecast is as fresh as the graph, and two replicas of a
-// graph give the same answers.
+// A query fits the outcomes of the nodes around it, so the forecast is as fresh
+// as the graph. All that is trained ahead is a Survey, which says what "around"
+// means, and is taken again only when the log has grown by a third or more.
 package forecast
 
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/brink-rl/brink/pkg/nearest"
 	"github.com/brink-rl/brink/pkg/stategraph"
 )
 
 // A Forecaster answers for one graph, which may grow between calls but not
-// during one. Refit needs exclusive access; the other methods are safe for
+// during one. Refresh needs exclusive access; the other methods are safe for
 // concurrent use.
 type Forecaster struct {
-	graph *stategraph.Graph
+	graph    *stategraph.Graph
+	surveyor *Surveyor
 
-	// What the last Refit derived.
-	chain  []float64 // each node's risk; nil unless the graph was discrete
-	radius float64
+	caughtUp sync.Once // guards the rest
+	chain    []float64 // each node's risk; nil unless the graph is discrete
+	radius   float64
+	space    *space // nil where nearness is Euclidean
 }
 
 // An Estimate is the forecast for one state.
@@ -38,29 +41,41 @@ type Estimate struct {
 	// graphs. A feature that is constant in the log has a slope of exactly 0.
 	Slope []float64
 
-	Nearest    nearest.Neighbour
-	Neighbours []nearest.Neighbour // nearest first; the caller's to keep
-	Familiar   bool                // Nearest is within FamiliarWithin
+	Nearest  nearest.Neighbour
+	Familiar bool // Nearest is within FamiliarWithin
+
+	// Similar lists the most similar nodes that a failure followed, each with a
+	// witness from another episode.
+	Similar []stategraph.NodeID
+
+	reach float64 // the squared radius of the neighbourhood, in the metric
 }
 
-// New returns a forecaster that is fitted to the graph as it is now.
-func New(g *stategraph.Graph) *Forecaster {
-	f := &Forecaster{graph: g}
-	f.Refit()
-	return f
+// New returns a forecaster for a graph whose growth the surveyor has watched.
+func New(g *stategraph.Graph, surveyor *Surveyor) *Forecaster {
+	return &Forecaster{graph: g, surveyor: surveyor}
 }
 
-// Refit derives again what depends on the whole graph. The result is a function
-// of the graph alone, not of earlier calls.
-func (f *Forecaster) Refit() {
-	f.chain, f.radius = nil, 0
-	switch {
-	case f.graph.Len() == 0:
-	case f.graph.Discrete():
-		f.chain = chainRisks(f.graph)
-	default:
-		f.radius = familiarRadius(f.graph)
+// Refresh makes later answers take in all of the graph. It does no work itself:
+// the next query catches up, at a cost that follows the new nodes unless there
+// is a new survey or the graph is discrete.
+func (f *Forecaster) Refresh() { f.caughtUp = sync.Once{} }
+
+func (f *Forecaster) catchUp() {
+	if f.graph.Discrete() {
+		f.chain, f.radius, f.space = chainRisks(f.graph), rounding, nil
+		return
 	}
+	survey := f.surveyor.Survey()
+	f.chain, f.radius = nil, max(survey.Radius, rounding)
+	if survey.metric == nil {
+		f.space = nil
+		return
+	}
+	if f.space == nil || f.space.metric != survey.metric {
+		f.space = newSpace(survey.metric)
+	}
+	f.space.include(f.graph)
 }
 
 // At returns the forecast for a scaled state.
@@ -70,9 +85,9 @@ func (f *Forecaster) At(z []float32) Estimate {
 	}
 	w := takeWorkspace()
 	defer w.release()
-	estimate := f.estimate(w, z)
-	estimate.Slope, estimate.Neighbours = slices.Clone(estimate.Slope), slices.Clone(estimate.Neighbours)
-	return estimate
+	e := f.estimate(w, z, true)
+	e.Slope, e.Similar = slices.Clone(e.Slope), f.similar(w.near)
+	return e
 }
 
 // Risk returns At's Risk and Known without allocating.
@@ -82,38 +97,84 @@ func (f *Forecaster) Risk(z []float32) (risk float64, known bool) {
 	}
 	w := takeWorkspace()
 	defer w.release()
-	estimate := f.estimate(w, z)
-	return estimate.Risk, estimate.Known
+	e := f.estimate(w, z, false)
+	return e.Risk, e.Known
 }
 
 // FamiliarWithin returns the distance from the nearest node, in scaled units,
 // past which a state is unfamiliar.
-func (f *Forecaster) FamiliarWithin() float64 { return f.radius }
+func (f *Forecaster) FamiliarWithin() float64 {
+	f.caughtUp.Do(f.catchUp)
+	return f.radius
+}
 
 // NodeRisk returns a node's own risk: the chain's in a discrete graph, and
 // otherwise the share of its known outcomes that were failures.
 func (f *Forecaster) NodeRisk(id stategraph.NodeID) float64 {
-	if int(id) < len(f.chain) {
+	if f.caughtUp.Do(f.catchUp); int(id) < len(f.chain) {
 		return f.chain[id]
 	}
 	node := f.graph.Node(id)
 	return float64(node.Failed) / float64(max(node.Known, 1))
 }
 
-// estimate returns a forecast whose slices belong to w.
-func (f *Forecaster) estimate(w *workspace, z []float32) Estimate {
-	w.near = f.graph.KNearest(z, neighbours, w.near)
-	e := Estimate{Nearest: w.near[0], Neighbours: w.near}
-	e.Familiar = e.Nearest.Squared <= f.radius*f.radius
+// estimate returns a forecast whose slope belongs to w. Unless it must be exact,
+// the nearest node of a familiar state may be any that makes it so.
+func (f *Forecaster) estimate(w *workspace, z []float32, exact bool) Estimate {
+	f.caughtUp.Do(f.catchUp)
+	var e Estimate
+	var m *metric
+	if f.space == nil {
+		w.near = f.graph.KNearest(z, neighbours, w.near)
+		e.Nearest = w.near[0]
+	} else {
+		m = f.space.metric
+		f.space.search(w, z, neighbours)
+		e.Nearest = nearest.Neighbour{ID: w.near[0].ID, Squared: squaredDistance(z, f.graph.Point(w.near[0].ID))}
+		if exact || e.Nearest.Squared > f.radius*f.radius {
+			e.Nearest, _ = f.graph.Nearest(z)
+		}
+	}
+	e.Familiar, e.reach = e.Nearest.Squared <= f.radius*f.radius, w.near[len(w.near)-1].Squared
 	switch {
 	case f.graph.Failures() == 0:
 	case f.chain != nil:
 		e.Risk, e.Known = f.NodeRisk(e.Nearest.ID), true
 	default:
-		e.Risk, e.Slope, e.Known = w.logistic(f.graph, z)
+		e.Risk, e.Slope, e.Known = w.logistic(f.graph, z, neighbours, m)
 	}
 	if e.Known && !e.Familiar {
 		e.Risk = max(e.Risk, doubt*(1-f.radius/math.Sqrt(e.Nearest.Squared)))
 	}
 	return e
+}
+
+func (f *Forecaster) similar(near []nearest.Neighbour) []stategraph.NodeID {
+	const listed = 3
+	var nodes []stategraph.NodeID
+	episodes := make([]int64, 0, listed)
+	for _, n := range near {
+		if f.graph.Node(n.ID).Failed == 0 {
+			continue
+		}
+		if witness, _ := f.graph.Witness(n.ID); !slices.Contains(episodes, witness.Ordinal) {
+			if nodes, episodes = append(nodes, n.ID), append(episodes, witness.Ordinal); len(nodes) == listed {
+				break
+			}
+		}
+	}
+	return nodes
+}
+
+// Distance returns the distance from a scaled state to a node's representative.
+func (f *Forecaster) Distance(z []float32, id stategraph.NodeID) float64 {
+	return math.Sqrt(squaredDistance(z, f.graph.Point(id)))
+}
+
+func squaredDistance(a, b []float32) (sum float64) {
+	for i, v := range a {
+		d := float64(v) - float64(b[i])
+		sum += d * d
+	}
+	return sum
 }

@@ -3,144 +3,101 @@ package forecast
 import (
 	"math"
 	"slices"
-	"sync"
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/brink-rl/brink/pkg/nearest"
 	"github.com/brink-rl/brink/pkg/stategraph"
 )
 
 const (
-	neighbours = 256
+	neighbours = 192
 	ridge      = 0.1
+
+	// falloff is how much the logarithm of a weight falls from the query to the neighbourhood's edge.
+	falloff = 3
 )
 
-// A workspace holds the buffers of one local fit.
-type workspace struct {
-	near                  []nearest.Neighbour
-	rows, weights, values []float64
-	b, step, hessian      []float64
+// outcomes is what a local fit reads: a graph, or a copy of what it once held.
+type outcomes interface {
+	Len() int
+	Point(stategraph.NodeID) []float32
+	Node(stategraph.NodeID) *stategraph.Node
+	Sum(stategraph.NodeID) []float64
+	FailedSum(stategraph.NodeID) []float64
 }
 
-var workspaces = sync.Pool{New: func() any { return new(workspace) }}
-
-func takeWorkspace() *workspace { return workspaces.Get().(*workspace) }
-func (w *workspace) release()   { workspaces.Put(w) }
-
-func zeros(s []float64, n int) []float64 { return append(s[:0], make([]float64, n)...) }
-
-func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
-
-// gather lists each neighbour's centroid less z, followed by a 1, with its value and weight.
-func (w *workspace) gather(g *stategraph.Graph, z []float32, value func(stategraph.NodeID) (v, count float64)) {
-	w.rows, w.weights, w.values = w.rows[:0], w.weights[:0], w.values[:0]
-	reach := w.near[len(w.near)-1].Squared + 1e-18
+// logistic fits the outcomes of w.near, of which k were asked for. Each node
+// gives up to two rows: the centroid of its failed visits, and that of the rest.
+func (w *workspace) logistic(g outcomes, z []float32, k int, m *metric) (risk float64, slope []float64, known bool) {
+	failed, survived := 0, 0
 	for _, n := range w.near {
-		v, count := value(n.ID)
-		if count == 0 {
-			continue
-		}
-		w.values, w.weights = append(w.values, v), append(w.weights, count*math.Exp(-3*n.Squared/reach))
-		for i, sum := range g.Sum(n.ID) {
-			w.rows = append(w.rows, sum/float64(g.Node(n.ID).Visits)-float64(z[i]))
-		}
-		w.rows = append(w.rows, 1)
+		node := g.Node(n.ID)
+		failed += int(min(node.Failed, 1))
+		survived += int(min(node.Known-node.Failed, 1))
 	}
+	rows := failed + survived
+	if failed == 0 || survived == 0 {
+		return float64(min(failed, 1)), nil, rows > 0
+	}
+	w.start(g.Point(w.near[0].ID), rows)
+	for i, closeness := range w.closeness(k) {
+		id := w.near[i].ID
+		node, failedSum := g.Node(id), g.FailedSum(id)
+		if node.Failed > 0 {
+			w.add(1, closeness*float64(node.Failed), node.Failed, failedSum, nil)
+		}
+		if node.Known > node.Failed {
+			w.add(0, closeness*float64(node.Known-node.Failed), node.Visits-node.Failed, g.Sum(id), failedSum)
+		}
+	}
+	w.fitLogistic(m)
+	logit := w.b[len(z)]
+	for i, v := range z {
+		logit += w.b[i] * (float64(v) - w.origin[i])
+	}
+	return 1 / (1 + math.Exp(-logit)), w.b[:len(z)], true
 }
 
-// newton sets step to the Newton step of a ridge fit with the given link.
-func (w *workspace) newton(link func(x float64) (mean, slope float64)) bool {
-	n := len(w.b)
-	w.step, w.hessian = zeros(w.step, n), zeros(w.hessian, n*n)
-	for k, weight := range w.weights {
-		row := w.rows[k*n:][:n]
-		mean, slope := link(floats.Dot(row, w.b))
-		floats.AddScaled(w.step, weight*(w.values[k]-mean), row)
-		for i := range n {
-			floats.AddScaled(w.hessian[i*n:][:i+1], weight*slope*row[i], row[:i+1])
-		}
+// closeness weighs w.near, from 1 at the query to nearly 0 at the k-th neighbour,
+// so that the forecast does not jump where one neighbour replaces another.
+func (w *workspace) closeness(k int) []float64 {
+	const least = 1e-6 // from very far away, all neighbours are at the edge
+	reach := w.near[len(w.near)-1].Squared*float64(k)/float64(len(w.near)) + 1e-18
+	w.kernel = zeros(w.kernel, roundUp(len(w.near), block))
+	for i, n := range w.near {
+		w.kernel[i] = -falloff * n.Squared / reach
 	}
-	for i := range n - 1 {
-		w.hessian[i*n+i] += ridge
-		w.step[i] -= ridge * w.b[i]
+	exps(w.kernel)
+	edge := math.Exp(-falloff)
+	for i, v := range w.kernel {
+		w.kernel[i] = (v-edge)/(1-edge) + least
 	}
-	w.hessian[n*n-1] += 1e-9
-	return solve(w.hessian, w.step)
-}
-
-// solve overwrites x with the solution of a x = x, given the lower triangle of a.
-func solve(a, x []float64) bool {
-	n := len(x)
-	for i := range n {
-		row := a[i*n:][:i+1]
-		for j := range i {
-			row[j] = (row[j] - floats.Dot(row[:j], a[j*n:][:j])) / a[j*n+j]
-		}
-		if row[i] = math.Sqrt(row[i] - floats.Dot(row[:i], row[:i])); !(row[i] > 0) {
-			return false
-		}
-		x[i] = (x[i] - floats.Dot(row[:i], x[:i])) / row[i]
-	}
-	for i := n - 1; i >= 0; i-- {
-		x[i] /= a[i*n+i]
-		floats.AddScaled(x[:i], -x[i], a[i*n:][:i])
-	}
-	return true
-}
-
-func (w *workspace) logistic(g *stategraph.Graph, z []float32) (risk float64, slope []float64, known bool) {
-	w.gather(g, z, func(id stategraph.NodeID) (float64, float64) {
-		node := g.Node(id)
-		return float64(node.Failed) / float64(node.Known), float64(node.Known)
-	})
-	if len(w.weights) == 0 {
-		return 0, nil, false
-	}
-	if low, high := slices.Min(w.values), slices.Max(w.values); high == 0 || low == 1 {
-		return low, nil, true
-	}
-	failed, total, d := floats.Dot(w.weights, w.values), floats.Sum(w.weights), len(z)
-	w.b = zeros(w.b, d+1)
-	w.b[d] = math.Log(failed / (total - failed))
-	for range 50 {
-		if !w.newton(func(x float64) (float64, float64) { p := sigmoid(x); return p, p * (1 - p) }) {
-			break
-		}
-		moved := 0.0
-		for row := range slices.Chunk(w.rows, d+1) {
-			moved = max(moved, math.Abs(floats.Dot(row, w.step)))
-		}
-		floats.AddScaled(w.b, min(1, 6/(moved+1e-12)), w.step)
-		if moved < 1e-2 {
-			break
-		}
-	}
-	return sigmoid(w.b[d]), w.b[:d], true
+	return w.kernel[:len(w.near)]
 }
 
 // Trend returns the local slope of a value of the nodes, such as their mean
 // reward, for a unit of each scaled feature. value returns false for a node
 // that has none. The slope is nil where the value is the same all around.
+//
+// It does not use the learned metric, which suits risk alone.
 func (f *Forecaster) Trend(z []float32, value func(stategraph.NodeID) (float64, bool)) []float64 {
-	if f.graph.Len() == 0 {
+	g := f.graph
+	if g.Len() == 0 {
 		return nil
 	}
 	w := takeWorkspace()
 	defer w.release()
-	w.near = f.graph.KNearest(z, neighbours, w.near)
-	w.gather(f.graph, z, func(id stategraph.NodeID) (float64, float64) {
+	w.near = g.KNearest(z, neighbours, w.near)
+	w.start(g.Point(w.near[0].ID), len(w.near))
+	for i, closeness := range w.closeness(neighbours) {
+		id := w.near[i].ID
 		if v, ok := value(id); ok {
-			return v, float64(f.graph.Node(id).Visits)
+			w.add(v, closeness*float64(g.Node(id).Visits), g.Node(id).Visits, g.Sum(id), nil)
 		}
-		return 0, 0
-	})
-	if len(w.values) == 0 || slices.Min(w.values) == slices.Max(w.values) {
+	}
+	values := w.values[:w.rows]
+	if len(values) == 0 || floats.Max(values)-floats.Min(values) <= 1e-12*math.Abs(values[0]) || !w.fitLinear() {
 		return nil
 	}
-	w.b = zeros(w.b, len(z)+1)
-	if !w.newton(func(x float64) (float64, float64) { return x, 1 }) {
-		return nil
-	}
-	return slices.Clone(w.step[:len(z)])
+	return slices.Clone(w.b[:len(z)])
 }

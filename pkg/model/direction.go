@@ -44,7 +44,7 @@ func (m *Model) findDirection(z []float32, estimate forecast.Estimate, query Que
 			orElse(fmt.Sprintf("%s is the same at all nearby states, or is not logged there", query.Objective))
 	case !estimate.Known:
 		return slope{reason: noOutcomeKnown}
-	case len(m.similarFailures(estimate.Neighbours)) == 0:
+	case len(estimate.Similar) == 0:
 		return slope{weights: estimate.Slope}.orElse("no failure followed any nearby state")
 	default:
 		return slope{weights: estimate.Slope}.orElse("a failure was as likely after all nearby states")

@@ -5,15 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/brink-rl/brink/pkg/forecast"
-	"github.com/brink-rl/brink/pkg/nearest"
 	"github.com/brink-rl/brink/pkg/stategraph"
 )
 
-const (
-	listedFeatures = 5 // actionable ones, and as many others
-	listedFailures = 3
-)
+const listedFeatures = 5 // actionable ones, and as many others
 
 func (m *Model) topFeatures(state []float32, direction []float64, toHalve func(feature int) (float64, bool)) []Feature {
 	order := make([]int, 0, len(direction))
@@ -41,33 +36,13 @@ func (m *Model) topFeatures(state []float32, direction []float64, toHalve func(f
 	return top
 }
 
-// halving returns what gives the change in one scaled feature that halves the risk.
-func (m *Model) halving(z []float32, estimate forecast.Estimate, found slope, query Query) func(int) (float64, bool) {
-	slopes, fall := estimate.Slope, math.Log(2-estimate.Risk)-math.Log(max(1-estimate.Risk, 1e-9))
-	if m.graph.Discrete() && query.Direction == ByForecast {
-		slopes, fall = found.weights, estimate.Risk/2
+func (m *Model) similarFailures(z []float32, nodes []stategraph.NodeID) []Failure {
+	failures := make([]Failure, len(nodes))
+	for i, id := range nodes {
+		w, _ := m.graph.Witness(id)
+		failures[i] = Failure{w.Producer, w.Name, w.Ordinal, w.Step, w.StepsLeft, m.forecaster.Distance(z, id)}
 	}
-	return func(i int) (float64, bool) {
-		if query.Objective != ObjectiveRisk || slopes == nil || estimate.Risk == 0 {
-			return 0, false
-		}
-		change := -fall / slopes[i]
-		return change, math.Abs(change) <= math.MaxFloat32
-	}
-}
-
-func (m *Model) similarFailures(neighbours []nearest.Neighbour) []Failure {
-	failures := []Failure{}
-	for _, neighbour := range neighbours {
-		w, ok := m.graph.Witness(neighbour.ID)
-		if !ok || slices.ContainsFunc(failures, func(f Failure) bool { return f.Ordinal == w.Ordinal }) {
-			continue
-		}
-		failures = append(failures, Failure{w.Producer, w.Name, w.Ordinal, w.Step, w.StepsLeft, math.Sqrt(neighbour.Squared)})
-		if len(failures) == listedFailures {
-			break
-		}
-	}
+	slices.SortStableFunc(failures, func(a, b Failure) int { return cmp.Compare(a.Distance, b.Distance) })
 	return failures
 }
 

@@ -63,7 +63,7 @@ func (m *Model) explain(state []float32, query Query) Explanation {
 		Distance:        math.Sqrt(estimate.Nearest.Squared),
 		Familiar:        estimate.Familiar,
 		FamiliarWithin:  m.forecaster.FamiliarWithin(),
-		SimilarFailures: m.similarFailures(estimate.Neighbours),
+		SimilarFailures: m.similarFailures(z, estimate.Similar),
 		Risky:           m.labels.Risky(node),
 		GradedRisk:      m.labels.Graded(node),
 		Version:         m.counts.version,
@@ -74,7 +74,13 @@ func (m *Model) explain(state []float32, query Query) Explanation {
 	m.judge(&e, state, estimate)
 	found := m.findDirection(z, estimate, query)
 	e.Direction, e.Reason, e.Reachable = found.normalised(), found.reason, found.reachable
-	e.TopFeatures = m.topFeatures(state, e.Direction, m.halving(z, estimate, found, query))
+	e.TopFeatures = m.topFeatures(state, e.Direction, func(feature int) (float64, bool) {
+		// The forecast's changes say nothing of a risk that the user's rule has set.
+		if query.Objective != ObjectiveRisk || e.Risk == nil || *e.Risk != estimate.Risk {
+			return 0, false
+		}
+		return m.forecaster.ToHalve(z, estimate, feature)
+	})
 	return e
 }
 

@@ -131,6 +131,7 @@ func (m *Model) walk(p piece, nodes []stategraph.NodeID) {
 				g.Log(w, c, values[i-1])
 			}
 		}
+		m.surveyor.Watch(g)
 		g.Visit(w, node, p.z[k*width:][:width], p.FirstStep+int64(i))
 		if p.failures[i] {
 			g.Fail(w)

@@ -32,6 +32,7 @@ type Model struct {
 	unsaved     map[int64]struct{}  // the ordinals whose progress has changed or ended since Changes
 
 	labels     *hazard.Labels
+	surveyor   forecast.Surveyor
 	forecaster *forecast.Forecaster // nil until it is needed
 	fittedAt   int64                // the graph's states at the forecaster's last fit
 	reachable  directionCache
@@ -132,9 +133,9 @@ func (m *Model) relabel() {
 func (m *Model) refit(share float64) {
 	switch grown := m.graph.States() - m.fittedAt; {
 	case m.forecaster == nil:
-		m.forecaster = forecast.New(m.graph)
+		m.forecaster = forecast.New(m.graph, &m.surveyor)
 	case share == 0 || float64(grown) > share*float64(m.fittedAt):
-		m.forecaster.Refit()
+		m.forecaster.Refresh()
 	default:
 		return
 	}

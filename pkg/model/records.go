@@ -127,6 +127,7 @@ func (m *Model) writeRest(w *wire.Writer, all bool) {
 	}
 	w.Bytes([]byte(m.counts.rejection))
 	m.ledger.Write(w, all)
+	m.surveyor.Write(w, all)
 	m.calibration.Write(w, all)
 
 	ordinals := slices.Sorted(maps.Keys(m.unsaved))
@@ -156,6 +157,7 @@ func (m *Model) read(r *wire.Reader) error {
 	}
 	m.counts.rejection = string(r.Bytes())
 	m.ledger.Apply(r)
+	m.surveyor.Apply(r, m.graph.Width())
 	m.calibration.Apply(r)
 
 	for range r.Len() {

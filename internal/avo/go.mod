@@ -1,4 +1,4 @@
-module github.com/brink-rl/brink/pkg/nearest/avo
+module github.com/brink-rl/brink/internal/avo
 
 go 1.26.8
 

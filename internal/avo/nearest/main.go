@@ -1,7 +1,7 @@
-// Command avo writes the vector kernels of package nearest. Each has a portable
-// twin in ../kernels.go, which states its contract. Run it with `make generate`.
+// Command nearest writes the vector kernels of package nearest. Each has a portable
+// twin in that package's kernels.go, which states its contract. Run it with `make generate`.
 //
-// It is a module of its own so that building Brink does not download avo.
+// The generators have a module of their own so that building Brink does not download avo.
 package main
 
 import (

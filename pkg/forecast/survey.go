@@ -1,0 +1,124 @@
+package forecast
+
+import (
+	"math/bits"
+	"slices"
+	"sync"
+
+	"github.com/brink-rl/brink/internal/wire"
+	"github.com/brink-rl/brink/pkg/nearest"
+	"github.com/brink-rl/brink/pkg/stategraph"
+)
+
+// A Survey is what the forecast learns from the whole of a graph.
+type Survey struct {
+	// Radius is the distance to the nearest node past which a state is unfamiliar.
+	Radius float64
+	metric *metric // nil for the Euclidean one
+}
+
+// A Surveyor surveys a graph as it was at 1, 2, 3, 4, 6, 8, 12, 16, 24... states.
+// So the survey follows from the order of the log, and its total cost is a
+// fixed multiple of the last one's. The zero value is ready for an empty graph.
+//
+// Survey is safe for concurrent use. The other methods need exclusive access.
+type Surveyor struct {
+	once    sync.Once
+	pending *still // until it has been surveyed
+	survey  Survey
+	unsaved bool
+}
+
+// Watch must be called before each Visit to the graph. When a survey is due it
+// only copies the counts, since a build passes many and needs just the last.
+func (s *Surveyor) Watch(g *stategraph.Graph) {
+	if n := uint64(g.States()); n>>bits.TrailingZeros64(n) <= 3 && n > 0 {
+		*s = Surveyor{pending: capture(g, s.pending), unsaved: true}
+	}
+}
+
+// Survey returns the latest survey.
+func (s *Surveyor) Survey() Survey {
+	s.once.Do(func() {
+		if s.pending != nil {
+			s.survey, s.pending = s.pending.survey(), nil
+		}
+	})
+	return s.survey
+}
+
+// Write writes the survey for Apply, if it is new since the last call or all is set.
+func (s *Surveyor) Write(w *wire.Writer, all bool) {
+	if w.Bool(all || s.unsaved); all || s.unsaved {
+		survey := s.Survey()
+		w.F64(survey.Radius)
+		if w.Bool(survey.metric != nil); survey.metric != nil {
+			w.F64s(survey.metric.matrix)
+		}
+	}
+	s.unsaved = false
+}
+
+// Apply reads what Write wrote for a graph of the given width.
+func (s *Surveyor) Apply(r *wire.Reader, width int) {
+	if !r.Bool() {
+		return
+	}
+	*s = Surveyor{survey: Survey{Radius: r.F64()}}
+	if r.Bool() {
+		matrix := make([]float64, width*width)
+		r.F64s(matrix)
+		if s.survey.metric = newMetric(width, matrix); s.survey.metric == nil {
+			r.Failf("the forecast's metric is not positive definite")
+		}
+	}
+}
+
+// A still is a copy of a graph's outcomes. Representatives never change, so it shares those.
+type still struct {
+	graph      *stategraph.Graph
+	nodes      []stategraph.Node
+	sums       []float64
+	failedSums map[stategraph.NodeID][]float64
+}
+
+// capture copies a graph, reusing the room of an old copy if there is one. It
+// leaves out the nodes that the rest of the batch has founded, which come last.
+func capture(g *stategraph.Graph, old *still) *still {
+	s := &still{graph: g, failedSums: map[stategraph.NodeID][]float64{}}
+	if old != nil {
+		s.nodes, s.sums = old.nodes[:0], old.sums[:0]
+	}
+	s.nodes, s.sums = slices.Grow(s.nodes, g.Len()), slices.Grow(s.sums, g.Len()*g.Width())
+	for id := stategraph.NodeID(0); int(id) < g.Len() && g.Node(id).Visits > 0; id++ {
+		s.nodes, s.sums = append(s.nodes, *g.Node(id)), append(s.sums, g.Sum(id)...)
+		if sum := g.FailedSum(id); sum != nil {
+			s.failedSums[id] = slices.Clone(sum)
+		}
+	}
+	return s
+}
+
+func (s *still) Len() int                                   { return len(s.nodes) }
+func (s *still) Point(id stategraph.NodeID) []float32       { return s.graph.Point(id) }
+func (s *still) Node(id stategraph.NodeID) *stategraph.Node { return &s.nodes[id] }
+func (s *still) FailedSum(id stategraph.NodeID) []float64   { return s.failedSums[id] }
+
+func (s *still) Sum(id stategraph.NodeID) []float64 {
+	return s.sums[int(id)*s.graph.Width():][:s.graph.Width()]
+}
+
+func (s *still) survey() Survey {
+	width := s.graph.Width()
+	points := make([]float32, 0, s.Len()*width)
+	for id := range stategraph.NodeID(s.Len()) {
+		points = append(points, s.Point(id)...)
+	}
+	index := nearest.New(width)
+	index.Add(points)
+	survey := Survey{Radius: familiarRadius(s, index)}
+	if width > 1 && width <= maxMetricWidth {
+		survey.metric = learnMetric(s, index, width)
+	}
+	return survey
+}
