@@ -24,7 +24,8 @@ type Job struct {
 	Log      *logfile.Log
 	Episodes *logfile.Log // to be explained; may be nil
 	Query    model.Query
-	Out      string // a folder; empty for none
+	Out      string   // a folder; empty for none
+	Pictures []string // the episodes to draw, each as EPISODE or AGENT:EPISODE; by default one of each agent
 }
 
 // A Result is what summary.json holds.
@@ -47,6 +48,9 @@ func (j Job) Run(ctx context.Context) (*Result, error) {
 	if err := schema.CheckQuery(j.Query); err != nil {
 		return nil, err
 	}
+	if err := j.checkPictures(); err != nil {
+		return nil, err
+	}
 	if j.Out != "" {
 		if err := os.MkdirAll(j.Out, 0o777); err != nil {
 			return nil, err
@@ -66,7 +70,11 @@ func (j Job) Run(ctx context.Context) (*Result, error) {
 			return nil, err
 		}
 	}
-	return result, j.write(result, "summary.json", func(w io.Writer) error { return console.JSON(w, result) })
+	err = j.write(result, "summary.json", func(w io.Writer) error { return console.JSON(w, result) })
+	if err != nil || j.Out == "" {
+		return result, err
+	}
+	return result, j.writeViews(ctx, m, result)
 }
 
 // write writes a file in Out. Where there is no Out, it discards the content.

@@ -22,17 +22,25 @@ export function axis({ format = number, ...options } = {}) {
 
 /**
  * Returns { element, plot } for uPlot's options and data. label says what it shows, for a screen reader.
- * The plot is drawn once the element has a width.
+ * It lasts until the reader leaves, or the element is taken off the page.
  */
 export function chart(page, label, options, data) {
   const element = h(".chart", { role: "img", "aria-label": label });
   const plot = new uPlot({ width: 600, legend: { show: false }, padding: [10, 16, 0, 0], ...options }, data, element);
+  let placed = false;
   const observer = new ResizeObserver(([{ contentRect }]) => {
     const width = Math.floor(contentRect.width);
+    if (placed && !element.isConnected) return close();
+    placed = element.isConnected;
     if (width > 0 && width !== plot.width) requestAnimationFrame(() => plot.setSize({ width, height: plot.height }));
   });
   observer.observe(element);
-  page.onLeave(() => (observer.disconnect(), plot.destroy()));
+  page.onLeave(close);
+  function close() {
+    page.signal.removeEventListener("abort", close);
+    observer.disconnect();
+    plot.destroy();
+  }
   return { element, plot };
 }
 

@@ -1,0 +1,90 @@
+// What if: edit a logged state, and see the answer change.
+
+import { fill, h } from "brink/dom.js";
+import { getTrace, indexOf } from "brink/episode/episode.js";
+import { count, number, percent } from "brink/format.js";
+import { latest } from "brink/page.js";
+import { advice, resembles, verdict } from "brink/parts/answer.js";
+import { episodeChoice, offeredEpisodes } from "brink/parts/episode-choice.js";
+import { empty, failure } from "brink/parts/states.js";
+import { actionableMark, bars, card, episodeLink, heading, note } from "brink/parts/widgets.js";
+import { registerView } from "brink/registry.js";
+import { chooseOracle } from "brink/what-if/oracles.js";
+
+registerView({ id: "what-if", title: "What if", order: 60, render });
+
+const LEAD = "Edit a logged state, and see how the risk and its direction change.";
+
+async function render(page) {
+  const offered = await offeredEpisodes(page);
+  const ordinal = page.parameters.episode ?? offered[0]?.ordinal;
+  if (ordinal == null) return [heading("What if", LEAD), empty("No state to start from", "This view starts from a step of a recorded episode, and there is none yet.")];
+  const [trace, scale] = await Promise.all([getTrace(page, ordinal, page.parameters.step), page.get("views/scale")]);
+  const index = indexOf(trace, page.parameters.step);
+  const step = trace.steps[index];
+  const oracle = await chooseOracle(page, trace, index, scale);
+  const go = (parameters) => (location.hash = page.link(["what-if"], parameters));
+  const top = heading("What if", LEAD,
+    episodeChoice("Episode", offered, trace.episode, (episode) => go({ episode })),
+    h("label.field", "Step", h("input.short", { type: "number", value: step, min: trace.episode.first_step, max: trace.episode.last_step, onchange: (event) => go({ episode: ordinal, step: event.target.value }) })));
+  if (!oracle.ask) return [top, empty("This report cannot answer here", oracle.caveat)];
+
+  const logged = trace.values.slice(0, oracle.editable).map((row) => row[index]);
+  const given = page.parameters.state?.split(",").map(Number);
+  const state = given?.length === logged.length && given.every(Number.isFinite) ? given : [...logged];
+  const before = await oracle.ask(logged);
+  const result = h("section.card.answer", { "aria-label": "The answer" });
+  const announcement = h(".unseen", { role: "status" });
+  const show = (answer) => {
+    fill(result, describe(page, trace, answer, before, state.some((value, f) => value !== logged[f])));
+    announcement.textContent = `Risk ${percent(answer.risk)}`;
+  };
+  const ask = latest(() => oracle.ask([...state]).then(show, (error) => fill(result, failure(error))));
+  const rows = trace.order.filter((f) => f < logged.length).map((f) =>
+    editor(trace.features[f], trace.actionable[f], logged[f], state[f], oracle.range(f), (value) => {
+      state[f] = value;
+      page.remember({ episode: ordinal, step, state: state.join(",") });
+      ask();
+    }));
+  await ask();
+
+  return [top, oracle.caveat && note(oracle.caveat), h(".with-aside.what-if",
+    card(null, null,
+      h(".row.apart", h("h2", "From ", episodeLink(page, ordinal, step, `episode ${trace.episode.episode}, step ${count(step)}`)),
+        h("button", { onclick: () => rows.forEach((row) => row.reset()) }, "Reset")),
+      h(".editors", rows.map((row) => row.element))),
+    result), announcement];
+}
+
+/** A slider and a box for one value. */
+function editor(name, actionable, logged, value, [low, high], onChange) {
+  const precision = 10 ** Math.floor(Math.log10((high - low) / 100));
+  const short = (x) => Number((Math.round(x / precision) * precision).toPrecision(12));
+  const slider = h("input", { type: "range", min: short(low), max: short(high), step: precision, "aria-label": `${name}, slider`, oninput: () => set(slider.valueAsNumber) });
+  const box = h("input.short", { type: "number", step: "any", "aria-label": name, oninput: () => Number.isFinite(box.valueAsNumber) && set(box.valueAsNumber, true) });
+  const was = h("span.muted.was");
+  const element = h(".editor", h("span.name", { title: name }, actionable && actionableMark(), name), slider, box, was);
+  function display(to, typed) {
+    slider.value = to;
+    if (!typed) box.value = to === logged ? Number(to.toPrecision(4)) : to;
+    element.classList.toggle("edited", to !== logged);
+    fill(was, to !== logged && `was ${number(logged)}`);
+  }
+  function set(to, typed) {
+    display(to, typed);
+    onChange(to);
+  }
+  display(value);
+  return { element, reset: () => set(logged) };
+}
+
+function describe(page, trace, answer, before, edited) {
+  const halving = answer.top_features?.find((feature) => feature.change_to_halve_risk != null);
+  return [
+    h(".row.apart", h("h2", edited ? (answer.estimated ? "Estimate" : "Edited state") : "As logged"), edited && h("span.muted", `${percent(before.risk)} as logged`)),
+    verdict(answer.risk, answer.verdict, answer.hops_to_risk),
+    advice({ warning: answer.warning, reason: answer.reason, feature: halving?.name, change: halving?.change_to_halve_risk }),
+    answer.direction !== undefined && h(".many-bars", bars(trace.order.map((f) => ({ name: trace.features[f], actionable: trace.actionable[f], weight: answer.direction?.[f] })))),
+    answer.similar_failures && resembles(page, answer.similar_failures),
+  ];
+}

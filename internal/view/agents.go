@@ -1,0 +1,167 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/brink-rl/brink/pkg/ledger"
+	"github.com/brink-rl/brink/pkg/model"
+)
+
+const (
+	comparedAgents  = 8  // those with the latest episodes
+	sampledEpisodes = 40 // of each, evenly chosen
+	curvePoints     = 41
+	endHorizons     = 4 // how far before the end a curve starts
+)
+
+// Agents sets agents side by side.
+type Agents struct {
+	Agents  []Agent `json:"agents"` // by name
+	LeftOut int     `json:"left_out"`
+	// Progress is the x axis of each Along curve, from 0 to 1, and StepsLeft that of each Ending, down to 0.
+	Progress  Series  `json:"progress"`
+	StepsLeft []int64 `json:"steps_left"`
+}
+
+// An Agent sums up the ended episodes of one.
+type Agent struct {
+	Name     string  `json:"agent"`
+	Episodes int     `json:"episodes"`
+	Fatal    int     `json:"fatal_episodes"`
+	Learned  int     `json:"learned_episodes"`
+	Steps    int64   `json:"median_steps"`
+	Return   float64 `json:"median_return"`
+
+	// The rest comes from a sample of them, at evenly spaced steps, so each episode counts the same.
+	Sampled    int      `json:"sampled_episodes"`
+	MeanRisk   *float64 `json:"mean_risk"`
+	Unfamiliar float64  `json:"unfamiliar_share"`
+	Features   []Weight `json:"top_features"`
+	Along      Curves   `json:"along"`
+	Ending     Curves   `json:"ending"`
+}
+
+// Curves hold means over the episodes that have a value at each point.
+type Curves struct {
+	Risk Series `json:"risk"`
+	Hops Series `json:"hops"`
+}
+
+// Agents compares the agents that have ended an episode.
+func (s Subject) Agents(ctx context.Context) (Agents, error) {
+	byName := map[string][]ledger.Episode{}
+	for _, e := range where(s.Episodes, hasEnded) {
+		byName[e.Agent] = append(byName[e.Agent], e)
+	}
+	latest := func(name string) int64 { return byName[name][len(byName[name])-1].Ordinal }
+	names := slices.SortedFunc(maps.Keys(byName), func(a, b string) int { return cmp.Compare(latest(b), latest(a)) })
+	names = slices.Sorted(slices.Values(names[:min(comparedAgents, len(names))]))
+
+	result := Agents{Agents: []Agent{}, LeftOut: len(byName) - len(names)}
+	for i := range curvePoints {
+		result.Progress = append(result.Progress, float32(i)/(curvePoints-1))
+	}
+	result.StepsLeft = stepsBetween(0, int64(endHorizons*s.Schema.Settings().Horizon), curvePoints)
+	slices.Reverse(result.StepsLeft)
+
+	samples := map[string][]*excerpt{}
+	for _, name := range names {
+		for _, e := range spread(byName[name], sampledEpisodes) {
+			along, ending := result.points(e)
+			steps := slices.Compact(slices.Sorted(slices.Values(slices.Concat(along, ending))))
+			samples[name] = append(samples[name], &excerpt{Episode: e, steps: steps})
+		}
+	}
+	if err := s.gather(ctx, slices.Concat(slices.Collect(maps.Values(samples))...)); err != nil {
+		return Agents{}, err
+	}
+	for _, name := range names {
+		agent := tally(byName[name])
+		if err := s.profile(ctx, &agent, samples[name], result); err != nil {
+			return Agents{}, err
+		}
+		result.Agents = append(result.Agents, agent)
+	}
+	return result, nil
+}
+
+// points returns an episode's step at each point of the two axes. It may be one from before the episode began.
+func (a Agents) points(e ledger.Episode) (along, ending []int64) {
+	for _, share := range a.Progress {
+		along = append(along, e.FirstStep+int64(math.Round(float64(share)*float64(e.LastStep-e.FirstStep))))
+	}
+	for _, left := range a.StepsLeft {
+		ending = append(ending, e.LastStep-left)
+	}
+	return along, ending
+}
+
+func tally(episodes []ledger.Episode) Agent {
+	return Agent{
+		Name: episodes[0].Agent, Episodes: len(episodes), Fatal: len(where(episodes, isFatal)),
+		Learned: len(where(episodes, func(e ledger.Episode) bool { return e.Mode.Learns() })),
+		Steps:   median(episodes, func(e ledger.Episode) int64 { return e.Steps }),
+		Return:  median(episodes, func(e ledger.Episode) float64 { return e.Return }),
+	}
+}
+
+// profile fills in what the model says of an agent's sample.
+func (s Subject) profile(ctx context.Context, agent *Agent, sample []*excerpt, axes Agents) error {
+	along, ending := make(byPoint, len(axes.Progress)), make(byPoint, len(axes.StepsLeft))
+	for _, e := range sample {
+		explanations, err := s.explain(ctx, e.rows(), ofRisk)
+		if err != nil {
+			return err
+		}
+		alongSteps, endingSteps := axes.points(e.Episode)
+		along.add(alongSteps, e.steps, explanations)
+		ending.add(endingSteps, e.steps, explanations)
+	}
+	all, direction := slices.Concat(along...), make([]float64, len(s.Schema.Features()))
+	addDirections(direction, all)
+	agent.Sampled, agent.Features, agent.Along, agent.Ending = len(sample), s.topWeights(direction), along.curves(), ending.curves()
+	if risk := mean(all, riskOf); !math.IsNaN(risk) {
+		agent.MeanRisk = &risk
+	}
+	for _, e := range all {
+		if !e.Familiar {
+			agent.Unfamiliar += 1 / float64(len(all))
+		}
+	}
+	return nil
+}
+
+// byPoint holds the explanations of several episodes at each point of an axis.
+type byPoint [][]model.Explanation
+
+func (b byPoint) add(points, steps []int64, explanations []model.Explanation) {
+	for point, step := range points {
+		if i, found := slices.BinarySearch(steps, step); found {
+			b[point] = append(b[point], explanations[i])
+		}
+	}
+}
+
+func (b byPoint) curves() (c Curves) {
+	for _, explanations := range b {
+		c.Risk, c.Hops = append(c.Risk, round(mean(explanations, riskOf), 4)), append(c.Hops, round(mean(explanations, hopsOf), 2))
+	}
+	return c
+}
+
+// mean leaves out NaN, and returns it where there is nothing else.
+func mean(explanations []model.Explanation, value func(model.Explanation) float64) float64 {
+	var values []float64
+	for _, e := range explanations {
+		if v := value(e); !math.IsNaN(v) {
+			values = append(values, v)
+		}
+	}
+	return stat.Mean(values, nil)
+}
