@@ -317,8 +317,9 @@ def test_flags_map_other_names(tmp_path):
 
 
 def test_ids_steps_rewards_and_flags_are_no_features(tmp_path):
-    names = """index id row seed worker_id patientId t time time_s timestamp wall_time global_step total_steps step_count
-        epoch episode_return episode_length cumulative_reward return done_flag success cost log_prob q_value discount"""
+    names = """index id row seed worker_id patientId t time time_s timestamp wall_time global_step total_steps
+        step_count epoch episode_return episode_length cumulative_reward return done_flag success cost log_prob
+        q_value discount"""
     table = STATES.assign(**{name: STATES.step * 2 for name in names.split()} | {"worker_id": 3, "T": STATES.x})
     assert run_json("inspect", save(table, tmp_path / "log.csv"))["features"] == [*FEATURES, "T"]
 
