@@ -10,6 +10,7 @@ from brink.alerts import Alert
 from brink.client import Client, Model
 from brink.errors import BrinkError, Conflict, Denied, Invalid, NotFound, Unavailable, Unreachable
 from brink.explanation import Explanation, Explanations
+from brink.overlay import Overlay
 from brink.policy import Policy
 from brink.status import Status
 from brink.step import Step
@@ -27,6 +28,7 @@ __all__ = [
     "Invalid",
     "Model",
     "NotFound",
+    "Overlay",
     "Policy",
     "Status",
     "Step",

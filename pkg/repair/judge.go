@@ -1,0 +1,173 @@
+package repair
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+	"gonum.org/v1/gonum/stat/distuv"
+)
+
+// heldOut has for each episode what it says of a repair that was made without
+// it: the sum over its steps of the action's lift times the step's advantage. By
+// the performance-difference lemma, its mean is the change to first order.
+//
+// These advantages are what really followed, less a baseline. A critic's view of
+// what followed would be less noisy, but it would confirm its own errors: the
+// repair steers towards wherever the critic happens to be too hopeful.
+type heldOut struct {
+	risk     tally // the change in the discounted chance of a failure
+	failures tally // in the chance of a failure
+	returns  tally // in the return; empty without rewards
+
+	lifts []float64 // by row
+}
+
+// A tally holds the episodes' sums.
+type tally struct {
+	sums []float64
+	// squares sums the squared advantages.
+	squares float64
+}
+
+func (p *problem) crossValidate(ctx context.Context) (*heldOut, error) {
+	held := &heldOut{lifts: make([]float64, p.States.Len())}
+	discounted, outcomes, toGo := p.futures()
+	baseline := make([]float64, p.States.Len())
+	for fold := range folds {
+		f, err := p.fit(ctx, fold)
+		if err != nil {
+			return nil, err
+		}
+		trials := slices.DeleteFunc(slices.Clone(p.trials), func(t trial) bool { return t.fold != fold })
+		lift, design := p.lifts(f), p.regressor.prepare(rowsOf(p.outside(fold)), criticRidge)
+		for _, row := range rowsOf(trials) {
+			held.lifts[row] = lift(row)
+		}
+		score := func(into *tally, future []float64) {
+			design.predict(baseline, future)
+			low, high := floats.Min(future), floats.Max(future)
+			for _, t := range trials {
+				sum := 0.0
+				for row := t.first; row < t.last; row++ {
+					advantage := future[row] - min(max(baseline[row], low), high)
+					sum += held.lifts[row] * advantage
+					into.squares += advantage * advantage
+				}
+				into.sums = append(into.sums, sum)
+			}
+		}
+		score(&held.risk, discounted)
+		if score(&held.failures, outcomes); toGo != nil {
+			score(&held.returns, toGo)
+		}
+	}
+	return held, nil
+}
+
+// foretold returns the sum of squares of the part of the lifts that is not chance.
+//
+// Chance has no memory. An error in what the agent was expected to do has: it
+// lasts while the state changes little, and so shows as a correlation between
+// nearby steps. A step that stays in the very same state is left out, since
+// there the error is only that of counting.
+func (p *problem) foretold(lifts []float64) float64 {
+	most := 0.0
+	for _, lag := range []int{1, 2, 4} {
+		var sum, squares float64
+		for _, t := range p.trials {
+			for row := t.first + lag; row < t.last; row++ {
+				if p.exact == nil || p.exact.Node[row] != p.exact.Node[row-lag] {
+					product := lifts[row] * lifts[row-lag]
+					sum, squares = sum+product, squares+product*product
+				}
+			}
+		}
+		most = max(most, math.Abs(sum)-3*math.Sqrt(squares))
+	}
+	return most
+}
+
+// futures returns what followed each step: a failure, discounted and not, and the rewards to come.
+func (p *problem) futures() (discounted, outcomes, toGo []float64) {
+	rows := p.States.Len()
+	discounted, outcomes = make([]float64, rows), make([]float64, rows)
+	p.lookAhead(discounted, p.trials, make([]float64, rows), 1)
+	if p.Rewards != nil {
+		toGo = make([]float64, rows)
+	}
+	for _, t := range p.trials {
+		for row := t.last - 1; row >= t.first; row-- {
+			if outcomes[row] = t.outcome(); toGo != nil {
+				toGo[row] = float64(p.Rewards[row]) + toGo[row+1]
+			}
+		}
+	}
+	return discounted, outcomes, toGo
+}
+
+// confounded is the correlation that is allowed for between the foretold part
+// of the lifts and the advantages. It is an assumption: no log can measure it.
+const confounded = 0.15
+
+// confounding returns how much of a tally's mean could be no effect of the actions.
+func (t tally) confounding(foretold float64) float64 {
+	return confounded * math.Sqrt(foretold*t.squares) / float64(len(t.sums))
+}
+
+// interval returns the mean of the sums with its 95% interval, widened for confounding.
+//
+// Each episode also helped to make the repairs that the other folds judge. That
+// can double the variance, which it does where there is nothing to gain.
+func (t tally) interval(foretold float64) Interval {
+	n := float64(len(t.sums))
+	mean, deviation := stat.MeanStdDev(t.sums, nil)
+	margin := distuv.StudentsT{Sigma: 1, Nu: n - 1}.Quantile(0.975)*deviation*math.Sqrt(2/n) + t.confounding(foretold)
+	return Interval{mean, mean - margin, mean + margin}
+}
+
+func (p *problem) judge(r *Report, held *heldOut) {
+	foretold := p.foretold(held.lifts)
+	gain, change := held.risk.interval(foretold).apply(func(x float64) float64 { return -x }), held.failures.interval(foretold)
+	r.Confounding = held.risk.confounding(foretold)
+	r.Gain = &gain
+	// The change is first order. Taken in log odds it is the same when small, and stays a probability when not.
+	before := r.FailureRate.Before
+	after := change.apply(func(x float64) float64 {
+		if before == 1 {
+			return 1
+		}
+		return 1 / (1 + (1-before)/before*math.Exp(-x/(before*(1-before))))
+	})
+	r.FailureRate.After = &after
+	if r.Return != nil {
+		after := held.returns.interval(foretold).apply(func(x float64) float64 { return r.Return.Before + x })
+		r.Return.After = &after
+	}
+
+	switch {
+	case r.Changed == 0:
+		r.refuse(TooLittleData, fmt.Sprintf("too little data: no action that was taken %d times at a node has an advantage within these limits. Log more episodes", p.options.MinCount))
+	case !(gain.Low > 0):
+		r.refuse(WithinNoise, fmt.Sprintf("the gain cannot be told from noise: on held-out episodes it is %.3g, with an interval from %.3g to %.3g. %s",
+			gain.Value, gain.Low, gain.High, p.advice(r)))
+	case change.Low > 0:
+		r.refuse(OnlyPostpones, "the repair postpones failures, but on held-out episodes there are more of them")
+	}
+}
+
+func (p *problem) advice(r *Report) string {
+	const unexplained = "Much of that margin is there because the agent's choices could not be told apart from its noise: "
+	switch {
+	case r.Confounding < (r.Gain.High-r.Gain.Value)/4:
+		return "Log more episodes, or an agent that explores more"
+	case p.logged():
+		return unexplained + "check that what is logged is what it drew from, afresh at each step"
+	case p.Space.Discrete:
+		return unexplained + "log its action probabilities"
+	}
+	return unexplained + "log its mean action as columns, and name them with --mean"
+}
