@@ -24,6 +24,7 @@ const (
 	noticeAlert = stages + iota
 	noticeRegistry
 	noticeStoreDown
+	noticeEnd
 )
 
 const (
@@ -72,8 +73,19 @@ func (p *Progress) grow(position uint64) {
 	p.Work.Notify()
 }
 
+// shrink records that the stream ends no later than the position.
+func (p *Progress) shrink(position uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.at[Ingest] = min(p.at[Ingest], position)
+}
+
 // Announce tells every process where a stage is with a model.
 func (b *Bus) Announce(stage Stage, id string, position uint64) { b.announce(stage, id, position) }
+
+// AnnounceEnd tells every process where a model's stream ends. Without it, one
+// that was restored from a backup would seem to have a backlog for good.
+func (b *Bus) AnnounceEnd(id string, position uint64) { b.announce(noticeEnd, id, position) }
 
 // AnnounceStoreDown tells every process that the journals cannot be reached.
 func (b *Bus) AnnounceStoreDown() { b.announce(noticeStoreDown, "", 0) }
@@ -104,6 +116,8 @@ func (b *Bus) hear(notice *nats.Msg) {
 	case m == nil:
 	case kind == noticeAlert:
 		m.Alerted.Notify()
+	case kind == noticeEnd:
+		m.shrink(position)
 	case kind == Ingest:
 		m.grow(position)
 	case kind < stages:

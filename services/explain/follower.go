@@ -95,6 +95,9 @@ func (f *follower) step(ctx context.Context) error {
 		}
 		f.risk = record.Cursor
 	}
+	if shown := f.shown.Load(); len(records) == 0 && f.labelled && shown != nil && shown.model != f.model {
+		f.show() // the stream may have turned out to be shorter
+	}
 	// A busy model's journal may never be seen to end.
 	if len(records) == 0 || f.labelled && !records[0].Snapshot {
 		f.tried.Store(true)

@@ -93,7 +93,9 @@ func (f *follower) poll(ctx context.Context) {
 		f.log.Warn("could not apply the stream's size limit", "error", err)
 	}
 	for {
-		f.askStream(ctx)
+		if f.askStream(ctx) {
+			f.service.bus.AnnounceEnd(f.id, f.stream.Load().Last.Position)
+		}
 		for stage, name := range map[bus.Stage]string{bus.Graph: envelope.GraphJournal(f.id), bus.Risk: envelope.RiskJournal(f.id)} {
 			call, cancel := context.WithTimeout(ctx, pollEvery)
 			if head, err := f.service.store.Head(call, name); err == nil {
@@ -109,7 +111,7 @@ func (f *follower) poll(ctx context.Context) {
 }
 
 // askStream learns where the stream ends. If NATS does not say soon, what was known stands.
-func (f *follower) askStream(ctx context.Context) {
+func (f *follower) askStream(ctx context.Context) (answered bool) {
 	ctx, cancel := context.WithTimeout(ctx, pollEvery)
 	defer cancel()
 	state, err := f.service.bus.Log(f.id).State(ctx)
@@ -118,6 +120,7 @@ func (f *follower) askStream(ctx context.Context) {
 		f.stream.Store(&state)
 		f.progress.Observe(bus.Ingest, state.Last.Position)
 	}
+	return err == nil
 }
 
 func (s *Service) reportGauges(ctx context.Context) {

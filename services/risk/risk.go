@@ -66,6 +66,7 @@ type writer struct {
 
 	labeller *model.Labeller // nil before the graph's first snapshot
 	graph    journal.Cursor  // the record that the labeller has reached
+	catchUp  uint64          // the number of the record to reach before the next commit
 	whole    bool            // the next commit must hold all the labels
 	changes  int             // committed since the last that did
 	spans    []trace.Span
@@ -109,7 +110,12 @@ func (w *writer) step(ctx context.Context, records []journal.Record) error {
 			return err
 		}
 	}
-	if w.labeller == nil {
+	if len(records) > 0 && records[0].Snapshot {
+		// Labels of a graph that explain has moved past would make it load the whole model again.
+		head, _ := w.store.Head(ctx, envelope.GraphJournal(w.id)) // the next read meets any error
+		w.catchUp = head.Cursor.Number
+	}
+	if w.labeller == nil || w.graph.Number < w.catchUp {
 		return nil
 	}
 	var err error
