@@ -43,6 +43,11 @@ spec:
           selector:
             matchLabels: {stage: risk}
         target: {type: AverageValue, averageValue: "1"}
+    # The larger wish wins, so replicas that are busy keeping up are not taken away.
+    - type: Resource
+      resource:
+        name: cpu
+        target: {type: Utilization, averageUtilization: 80}
   behavior:
     scaleDown: # slowly, since a model that moves has to be loaded again
       stabilizationWindowSeconds: 900
