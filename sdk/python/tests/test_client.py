@@ -78,6 +78,44 @@ def test_one_state_or_many(cliff):
         cliff.explain([1, math.nan])
 
 
+def test_a_batch_of_ones_own(model):
+    model.create(["x"])
+    segment = {"episode": "e", "first_step": 0, "states": np.float32([[0], [1]]), "end": "fatal"}
+    position = model.ingest({"producer": "mine & yours", "sequence": 1, "segments": [segment]})
+    assert model.wait(position).fatal_episodes == 1
+    assert (model.held("mine & yours"), model.held("mine")) == (1, 0)
+
+
+def test_episodes_come_back_whole_however_long_or_many(model):
+    states = np.random.default_rng(0).random((5201, 2), np.float32)
+    long = Episode(states, "safe", actions=-states[1:], rewards=states[1:, 0])
+    from_episodes([long, *[Episode(states[:2], "truncated")] * 1100], model, settings={"epsilon": 1})
+    model.wait()
+    assert [record["ordinal"] for record in model.episodes(5000, sort="ordinal")] == list(range(1101))
+    [record] = model.episodes(end="safe")
+    episode = model.episode(record["ordinal"])
+    assert episode.record == record and episode.steps.tolist() == list(range(5201))
+    np.testing.assert_array_equal(episode.states, states)
+    np.testing.assert_array_equal(episode.actions, [*long.actions, [np.nan] * 2])
+    np.testing.assert_array_equal(episode.rewards, [*long.rewards, np.nan])
+    assert set(episode.risk) == {math.inf} and set(episode.verdict) == {"unknown"}
+    assert model.episode(1).actions.shape == (2, 0)
+    with pytest.raises(brink.NotFound):
+        model.episode(1101)
+
+
+def test_failures_can_be_looked_up_grouped_and_evaluated(cliff):
+    episode = cliff.episode(cliff.explain([2.5, 0]).similar_failures[0]["ordinal"])
+    assert episode.record["end"] == "fatal"
+    np.testing.assert_allclose(episode.risk, cliff.explain(episode.states).risk, atol=1e-6)
+    np.testing.assert_allclose(episode.direction, cliff.explain(episode.states).direction, atol=0.006)
+    modes = cliff.failure_modes()
+    assert (modes["fatal_episodes"], modes["outdated"]) == (30, False)
+    assert modes["modes"][0]["top_features"][0]["name"] == "x"
+    assert [agent["fatal_episodes"] for agent in cliff.compare_agents()["agents"]] == [30]
+    assert cliff.evaluation()["report"]["auroc"] > 0.9
+
+
 def test_neither_an_unknown_risk_nor_an_unfamiliar_state_looks_safe(cliff, model):
     far = cliff.explain([-50, 0])
     assert (far.verdict, far.familiar, far.cautious_risk) == ("unfamiliar", False, math.inf)

@@ -14,6 +14,7 @@ from brink.overlay import Overlay
 from brink.policy import Policy
 from brink.status import Status
 from brink.step import Step
+from brink.views import RecordedEpisode
 
 __version__ = "0.1.0"
 
@@ -30,6 +31,7 @@ __all__ = [
     "NotFound",
     "Overlay",
     "Policy",
+    "RecordedEpisode",
     "Status",
     "Step",
     "Unavailable",

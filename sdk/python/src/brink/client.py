@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from brink import alerts, batch, spaces
+from brink import alerts, batch, spaces, views
 from brink.alerts import Alert
 from brink.errors import BrinkError, Unavailable
 from brink.explanation import Explanation, Explanations
@@ -185,6 +185,32 @@ class Model:
         if after is None:
             after = max((alert.id for alert in self.alerts(limit=1)), default=0)
         return alerts.follow(self.client.transport, self._url("/alerts/stream"), after, time.monotonic() + timeout)
+
+    def episodes(
+        self, limit: int = 100, *, end: batch.End | None = None, agent: str | None = None, sort: str | None = None
+    ) -> list[dict[str, Any]]:
+        """List recorded episodes: the latest first, or by "ordinal", "steps" or "return", falling after a "-"."""
+        return views.episodes(self.get, limit, end=end, agent=agent, sort=sort)
+
+    def episode(self, ordinal: int) -> views.RecordedEpisode:
+        """Return the episode that a listing, an alert or a similar failure names by its `ordinal`, with its risk."""
+        return views.episode(self.get, ordinal)
+
+    def failure_modes(self, timeout: float = 300) -> dict[str, Any]:
+        """Return the fatal episodes as `modes`, grouped by their direction of risk before the end."""
+        return views.computed(self.get, "modes", timeout)
+
+    def compare_agents(self, timeout: float = 300) -> dict[str, Any]:
+        """Return the failures and the mean risk of each of the `agents`."""
+        return views.computed(self.get, "agents", timeout)
+
+    def evaluation(self, timeout: float = 300) -> dict[str, Any]:
+        """Return the forecast's scores on held-out episodes as `report`, or the `reason` why there are none."""
+        return views.computed(self.get, "trust", timeout)
+
+    def held(self, producer: str) -> int:
+        """Return how many of a producer's first batches need not be sent again."""
+        return int(self.get("/held", producer=producer)["sequence"])
 
     def _url(self, path: str) -> str:
         return f"{self.client.url}/v1/models/{self.name}{path}"
