@@ -36,6 +36,8 @@ type Route struct {
 	Parameters  []Parameter
 	// Request and Response are values of the JSON bodies' types, or nil.
 	Request, Response any
+	// Patch says that each field of the request may be null.
+	Patch bool
 	// Accepts and Produces name a further media type of the request, and another of the answer.
 	Accepts, Produces string
 }

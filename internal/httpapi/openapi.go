@@ -74,7 +74,24 @@ func describe(routes []Route, version string) *huma.OpenAPI {
 			document.AddOperation(operation(route, schemas))
 		}
 	}
+	for name, schema := range schemas.Map() {
+		allowNilStructs(schema, schemas.TypeFromRef("#/components/schemas/"+name))
+	}
 	return document
+}
+
+func orNull(s *huma.Schema) *huma.Schema {
+	return &huma.Schema{AnyOf: []*huma.Schema{s, {Type: "null"}}}
+}
+
+// allowNilStructs adds what huma leaves out: a pointer to a struct may be null.
+func allowNilStructs(schema *huma.Schema, t reflect.Type) {
+	for _, field := range reflect.VisibleFields(t) {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if property := schema.Properties[name]; property != nil && property.Ref != "" && field.Type.Kind() == reflect.Pointer {
+			schema.Properties[name] = orNull(property)
+		}
+	}
 }
 
 // schemaName keeps apart the types of one name in different packages.
@@ -114,6 +131,12 @@ func operation(route Route, schemas huma.Registry) *huma.Operation {
 	}
 	if route.Request != nil {
 		o.RequestBody = &huma.RequestBody{Required: true, Content: content("", route.Request)}
+		if route.Patch {
+			fields := schemas.Schema(reflect.TypeOf(route.Request), false, route.ID).Properties
+			for name, field := range fields {
+				fields[name] = orNull(field)
+			}
+		}
 		if route.Accepts != "" {
 			o.RequestBody.Content[route.Accepts] = &huma.MediaType{}
 		}

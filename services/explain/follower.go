@@ -195,7 +195,11 @@ func (f *follower) apply(due []journal.Record, labels []byte) (err error) {
 		}
 		f.graph = record.Cursor
 	}
-	return f.model.ApplyLabels(labels)
+	if err := f.model.ApplyLabels(labels); err != nil {
+		return err
+	}
+	f.model.Forecaster().FamiliarWithin() // brings the forecast up to date, which the first query would otherwise wait for
+	return nil
 }
 
 // show lets the model answer. One that is being made again after a loss waits

@@ -34,7 +34,7 @@ func (s *Service) settingsRoutes() []httpapi.Route {
 	}, {
 		Pattern: "POST /v1/models/{model}/rebuild", Handle: s.rebuild,
 		ID: "rebuildModel", Summary: "Build a new generation with the given settings changed, while the old one answers. A null restores a default.",
-		Request: rebuildRequest{}, Response: api.Status{},
+		Request: rebuildRequest{}, Patch: true, Response: api.Status{},
 	}}
 }
 

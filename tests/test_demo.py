@@ -1,0 +1,59 @@
+"""`brink demo`, on a machine that has nothing but the binary."""
+
+import json
+import re
+import shlex
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager, suppress
+
+from brink_fixtures import BINARY, DEADLINE, environment, free_port, run, run_json, wait_until
+from brink_walks import AGENT, LANDER, open_url
+
+
+@contextmanager
+def demo(folder, *flags, **variables):
+    """Yield what the demo prints, and check that an interrupt leaves nothing behind."""
+    env = environment({"TMPDIR": folder, "HOME": folder} | variables)
+    command = [BINARY, "demo", *flags]
+    with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            text = ""
+            while "Ctrl+C" not in text:
+                line = process.stdout.readline()
+                assert line, f"the demo ended after:\n{text}"
+                text += line
+            yield text, re.search(r"Dashboard: (\S+)/", text)[1]
+            process.send_signal(signal.SIGINT)
+            assert process.wait(DEADLINE) == 0
+        finally:
+            process.kill()
+    assert not list(folder.iterdir())
+
+
+def test_the_demo_explains_grows_and_alerts_and_does_so_again(tmp_path):
+    assert LANDER.stat().st_size + AGENT.stat().st_size < 3_000_000
+    with socket.socket() as usual:
+        with suppress(OSError):  # then it is taken already
+            usual.bind(("127.0.0.1", 8420))
+            usual.listen()
+        with demo(tmp_path) as (first, url):
+            assert not url.endswith(":8420") and f"export BRINK_URL={url}" in first
+            assert re.search(r"^Risk of a failure.*\((high|raised)\)$", first, re.MULTILINE)
+            assert re.search(r"^  y_velocity .* -\d\.\d\d █", first, re.MULTILINE)  # it is falling too fast
+            with open_url(url) as page:
+                assert page.headers.get_content_type() == "text/html"
+
+            env = {"BRINK_URL": url}
+            assert "y_velocity" in run(*shlex.split(re.search(r"brink (explain .*)", first)[1]), env=env).stdout
+            nodes = run_json("status", "lander", env=env)["nodes"]
+            assert json.loads(run("watch", "lander", "--count", 1, "--json", env=env).stdout)["explanation"]["risk"]
+            wait_until(lambda: run_json("status", "lander", env=env)["nodes"] > nodes, "the model to grow")
+
+    # A shell that is set up for a deployment changes nothing.
+    address, unused = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
+    deployment = {"BRINK_NATS_URL": f"nats://{unused}", "BRINK_URL": f"http://{unused}", "BRINK_READ_TOKENS": "t" * 20}
+    with demo(tmp_path, "--listen", address, **deployment) as (second, url):
+        assert url == f"http://{address}"
+    assert second.split("Dashboard")[0] == first.split("Dashboard")[0]
