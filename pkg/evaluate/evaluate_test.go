@@ -1,0 +1,94 @@
+package evaluate_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/brink-rl/brink/internal/drift"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/evaluate"
+	"github.com/brink-rl/brink/pkg/model"
+)
+
+var settings = model.Settings{Features: drift.Features}
+
+func logOf(producer string, episodes []episode.Segment, steps int) episode.Source {
+	return episode.Batches(drift.Batches(episode.Batch{Producer: producer}, episodes, steps)...)
+}
+
+func isFatal(s episode.Segment) bool { return s.End == episode.Fatal }
+
+func split(t *testing.T, log episode.Source, options evaluate.Options) *evaluate.Report {
+	t.Helper()
+	report, err := evaluate.Split(t.Context(), settings, log, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+func TestASplitKeepsEpisodesWholeAndFailuresInProportion(t *testing.T) {
+	episodes := drift.Episodes(1, 120)
+	r := split(t, logOf("p", episodes, 1e6), evaluate.Options{})
+	steps := 0
+	for _, s := range episodes {
+		steps += s.Steps()
+	}
+	failures := int(r.Learned.Failures) + r.HeldOut.FailedEpisodes
+	if r.Learned.Episodes != 90 || r.HeldOut.Episodes != 30 || int(r.Learned.Transitions)+r.HeldOut.States != steps ||
+		math.Abs(float64(r.HeldOut.FailedEpisodes)-float64(failures)/4) > 0.5 {
+		t.Errorf("%d steps were split into %+v and %+v", steps, r.Learned, r.HeldOut)
+	}
+	if diff := cmp.Diff(r, split(t, logOf("p", episodes, 13), evaluate.Options{})); diff != "" {
+		t.Errorf("smaller batches changed the report: %s", diff)
+	}
+	if other := split(t, logOf("p", episodes, 1e6), evaluate.Options{Seed: 1}); other.HeldOut == r.HeldOut {
+		t.Error("another seed gave the same split")
+	}
+	if few := split(t, logOf("p", episodes, 1e6), evaluate.Options{MaxStates: 1000}); few.HeldOut.States > 1500 {
+		t.Errorf("a limit of 1,000 states gave %+v", few.HeldOut)
+	}
+}
+
+func TestMonitoredEpisodesAreScoredAndNeverLearned(t *testing.T) {
+	batches := slices.Concat(
+		drift.Batches(episode.Batch{Producer: "p"}, drift.Episodes(2, 40), 500),
+		drift.Batches(episode.Batch{Producer: "q", Agent: "deployed", Mode: episode.Monitor}, drift.Episodes(3, 7), 500))
+	if r := split(t, episode.Batches(batches...), evaluate.Options{}); r.Learned.Episodes != 30 || r.HeldOut.Episodes != 17 || len(r.Agents) != 2 {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestWhatCannotBeMeasuredIsSaid(t *testing.T) {
+	learned := logOf("p", drift.Episodes(4, 30), 500)
+	safe := logOf("q", slices.DeleteFunc(drift.Episodes(5, 12), isFatal), 500)
+	for want, held := range map[string]episode.Source{
+		"the model has learned 30 of the 30 scored episodes": learned,
+		"no scored state comes before a failure":             safe,
+		"takes 24 scored episodes without a failure":         safe,
+	} {
+		r, err := evaluate.HeldOut(t.Context(), settings, learned, held, evaluate.Options{})
+		if err != nil || !strings.Contains(strings.Join(r.Warnings, "\n"), want) || (r.AUROC == nil) != (r.HeldOut.Doomed == 0) {
+			t.Errorf("got %+v and %v, want %q", r, err, want)
+		}
+	}
+	for want, log := range map[error]episode.Source{evaluate.ErrNoFailure: safe, evaluate.ErrTooFewEpisodes: logOf("p", drift.Episodes(6, 1), 500)} {
+		if _, err := evaluate.Split(t.Context(), settings, log, evaluate.Options{}); !errors.Is(err, want) {
+			t.Errorf("got %v, want %v", err, want)
+		}
+	}
+}
+
+func ExampleSplit() {
+	log := episode.Batches(drift.Batches(episode.Batch{Producer: "worker"}, drift.Episodes(1, 200), 1000)...)
+	report, _ := evaluate.Split(context.Background(), model.Settings{Features: []string{"x", "y"}}, log, evaluate.Options{})
+	fmt.Printf("AUROC %.1f on %d episodes\n", *report.AUROC, report.HeldOut.Episodes)
+	// Output: AUROC 0.9 on 50 episodes
+}
