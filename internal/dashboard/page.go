@@ -10,6 +10,7 @@ package dashboard
 import (
 	"crypto/rand"
 	"embed"
+	"encoding/json"
 	"html/template"
 	"io/fs"
 	"path"
@@ -71,6 +72,12 @@ func newPage(title string, address func(name string) string) page {
 		}
 	}
 	return p
+}
+
+// ImportMap returns the whole element, since package template does not know that it holds JSON.
+func (p page) ImportMap() (template.HTML, error) {
+	imports, err := json.Marshal(map[string]any{"imports": p.Modules}) // which escapes "<"
+	return template.HTML(`<script type="importmap" nonce="` + p.Nonce + `">` + string(imports) + "</script>"), err
 }
 
 // policy returns a Content-Security-Policy under which only the page's own
