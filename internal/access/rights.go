@@ -32,6 +32,8 @@ var routes = map[string]rights{
 	"POST /v1/ingest/{model}":         ingest,
 	"GET /v1/":                        read,
 	"POST /v1/models/{model}/explain": read,
+	"POST /v1/models/{model}/actions": read,
+	"POST /v1/filter":                 read,
 }
 
 // table matches requests just as the services' own ServeMux does, so that no

@@ -25,6 +25,7 @@ const (
 	SettingsConflict Code = "settings_conflict"
 	EmptyModel       Code = "empty_model"
 	Trimmed          Code = "trimmed"
+	UnsuitedLog      Code = "unsuited_log" // it has no actions, no failure, or too few episodes
 	TooLarge         Code = "too_large"
 
 	// Overloaded and Unavailable pass: send the same request again after Retry-After.
@@ -48,7 +49,7 @@ func (c Code) Status() int {
 		return http.StatusNotFound
 	case MethodNotAllowed:
 		return http.StatusMethodNotAllowed
-	case SettingsConflict, EmptyModel, Trimmed:
+	case SettingsConflict, EmptyModel, Trimmed, UnsuitedLog:
 		return http.StatusConflict
 	case TooLarge:
 		return http.StatusRequestEntityTooLarge

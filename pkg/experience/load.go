@@ -26,6 +26,8 @@ type Options struct {
 	Keep func(*episode.Batch, ledger.Run) bool
 	// Mean names the columns that hold the mean of a continuous action, before its noise.
 	Mean []string
+	// Latest, if set, keeps no more than that many states.
+	Latest int
 	// Strict makes a batch that fails the schema's check an error. Otherwise it is left out, as a model does.
 	Strict bool
 }
@@ -42,7 +44,7 @@ func (o Options) keeps(batch *episode.Batch, run ledger.Run) bool {
 
 // Load reads a source once. It returns an Unsuited if no step has an action.
 func Load(ctx context.Context, schema *model.Schema, source episode.Source, options Options) (*Log, error) {
-	w := window{schema: schema, mean: options.Mean, open: map[int64]*piece{}, agents: map[string]bool{}}
+	w := window{schema: schema, mean: options.Mean, most: cmp.Or(options.Latest, MaxStates), open: map[int64]*piece{}, agents: map[string]bool{}}
 	checked := func(admit func(uint64, *episode.Batch) error) error {
 		return source(func(position uint64, batch *episode.Batch) error {
 			if err := schema.Check(batch); err == nil {
@@ -91,14 +93,14 @@ func (p *piece) steps() int { return len(p.failed) - 1 }
 
 // A window keeps the latest pieces.
 type window struct {
-	schema *model.Schema
-	mean   []string
-	pieces []*piece
-	open   map[int64]*piece // by ordinal
-	states int
-	widest int // the most values that an action has needed
-	extent Extent
-	agents map[string]bool // some of those that were left out
+	schema       *model.Schema
+	mean         []string
+	pieces       []*piece
+	open         map[int64]*piece // by ordinal
+	states, most int
+	widest       int // the most values that an action has needed
+	extent       Extent
+	agents       map[string]bool // some of those that were left out
 }
 
 func (w *window) add(batch *episode.Batch, run ledger.Run) {
@@ -129,7 +131,7 @@ func (w *window) add(batch *episode.Batch, run ledger.Run) {
 		delete(w.open, run.Ordinal)
 	}
 	w.widest = max(w.widest, valuesOfAction(run.Segment))
-	w.trim(min(MaxStates, MaxValues/(run.States.Width+w.widest)))
+	w.trim(min(w.most, MaxValues/(run.States.Width+w.widest)))
 }
 
 // withMeans puts the named columns in the place of a segment's probabilities, or nothing if one is missing.

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/pkg/actionrisk"
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/client"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/experience"
+)
+
+func init() { commands = append(commands, newActionsCommand) }
+
+type actionsFlags struct {
+	subjectFlags
+	state    string
+	episodes []string
+}
+
+func newActionsCommand() *cobra.Command {
+	var f actionsFlags
+	cmd := &cobra.Command{
+		Use:     "actions LOG... [--state 0.1,0.2,...]",
+		GroupID: groupPolicy,
+		Short:   "Tell which actions are dangerous, and where episodes were lost",
+		Long: `List the states where the agent's choice adds most risk, the dead ends that no
+known action leads out of, and the step at which each failed episode was lost.
+
+With --state, print the risk of each action in that state, with its count.` + subjectHelp,
+		Example: `  brink actions run.npz
+  brink actions train.npz --episodes deployed.npz --json
+  brink actions --model grid --state x=4,y=1`,
+		RunE: f.run,
+	}
+	cmd.Flags().StringArrayVar(&f.episodes, "episodes", nil, "a `log` whose failed episodes are traced, and not learned; may be repeated")
+	f.register(cmd, "risky", "derive", "horizon")
+	cmd.Flags().StringVar(&f.state, "state", "", "a value for each feature: `numbers` in the log's order, or name=number pairs")
+	cmd.MarkFlagsMutuallyExclusive("state", "episodes")
+	return cmd
+}
+
+func (f *actionsFlags) run(cmd *cobra.Command, paths []string) error {
+	if cmd.Flags().Changed("state") {
+		answers, err := study(cmd, &f.subjectFlags, paths, nil, f.askServer, f.askFiles)
+		if err != nil {
+			return err
+		}
+		answer := struct {
+			actionrisk.Answer
+			Horizon int `json:"horizon"`
+			api.Studied
+		}{answers.Answers[0], answers.Horizon, answers.Studied}
+		return printResult(cmd, f.asJSON, answer, func(p *present.Page) { p.ActionRisks(answer.Answer, answer.Horizon) })
+	}
+	result, err := study(cmd, &f.subjectFlags, paths, nil,
+		func(ctx context.Context, m *client.Model) (api.ActionSummary, error) { return m.Actions(ctx, f.agent) },
+		f.summarise)
+	if err != nil {
+		return err
+	}
+	return printResult(cmd, f.asJSON, result, func(p *present.Page) { p.Actions(&result.Summary) })
+}
+
+func (f *actionsFlags) parse(features []string) (episode.Rows, error) {
+	state, err := parseState(f.state, features)
+	if err != nil {
+		err = fmt.Errorf("--state: %w. The features are %q", err, features)
+	}
+	return episode.Rows{Width: len(state), Values: state}, err
+}
+
+func (f *actionsFlags) askServer(ctx context.Context, m *client.Model) (api.ActionAnswers, error) {
+	status, err := m.Status(ctx)
+	if err != nil {
+		return api.ActionAnswers{}, err
+	}
+	state, err := f.parse(status.Settings.Features)
+	if err != nil {
+		return api.ActionAnswers{}, err
+	}
+	return m.ActionRisks(ctx, api.ActionQuery{States: state, Agent: f.agent})
+}
+
+func (f *actionsFlags) askFiles(ctx context.Context, s subject) (api.ActionAnswers, error) {
+	answers := api.ActionAnswers{Horizon: s.schema.Settings().Horizon}
+	state, err := f.parse(s.Features)
+	if err != nil {
+		return answers, err
+	}
+	table, err := actionrisk.New(ctx, s.Log, answers.Horizon)
+	if err == nil {
+		answers.Answers, err = table.Answers(state)
+	}
+	return answers, err
+}
+
+func (f *actionsFlags) summarise(ctx context.Context, s subject) (api.ActionSummary, error) {
+	table, err := actionrisk.New(ctx, s.Log, s.schema.Settings().Horizon)
+	if err != nil {
+		return api.ActionSummary{}, err
+	}
+	traced := s.Log
+	if len(f.episodes) > 0 {
+		files, err := f.reading.open(ctx, f.episodes, s.Features)
+		if err != nil {
+			return api.ActionSummary{}, err
+		}
+		defer files.Close()
+		if traced, err = experience.Load(ctx, s.schema, files.Source(), experience.Options{Strict: true}); err != nil {
+			return api.ActionSummary{}, fmt.Errorf("--episodes: %w", err)
+		}
+	}
+	return api.ActionSummary{Summary: *table.Summary(traced)}, nil
+}

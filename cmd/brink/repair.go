@@ -1,0 +1,132 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+
+	"github.com/brink-rl/brink/internal/console"
+	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/client"
+	"github.com/brink-rl/brink/pkg/repair"
+)
+
+func init() { commands = append(commands, newRepairCommand) }
+
+type repairFlags struct {
+	subjectFlags
+	options repair.Options
+	mean    []string
+	out     string
+}
+
+func newRepairCommand() *cobra.Command {
+	var f repairFlags
+	cmd := &cobra.Command{
+		Use:     "repair LOG... --kl E --out FILE",
+		GroupID: groupPolicy,
+		Short:   "Write an overlay that makes the logged agent fail less",
+		Long: `Find a small tilt of the agent's own action probabilities, or a shift of its mean
+action, away from failure. It needs no simulator and no training, but the agent
+must have drawn its actions at random. Apply it with brink.Overlay in Python.
+
+The repair is judged on held-out episodes. If its gain cannot be told from noise
+it is refused: nothing is written, and the command fails.` + subjectHelp,
+		Example: `  brink repair run.npz --kl 0.02 --out overlay.json
+  brink repair run.csv --mean mean_0,mean_1 --out overlay.json
+  brink repair --model cartpole --agent v3 --out overlay.json`,
+		RunE: f.run,
+	}
+	f.register(cmd, "risky", "derive")
+	flags, o := cmd.Flags(), &f.options
+	flags.Float64Var(&o.KL, "kl", repair.DefaultKL, "the budget: the mean KL of a step from the agent's own policy, in `nats`")
+	flags.Float64Var(&o.Entropy, "entropy", repair.DefaultEntropy, "the floor: the `share` of the agent's entropy to keep")
+	flags.IntVar(&o.MinCount, "min-count", repair.DefaultMinCount, "how many `times` an action must have been taken at a node to have an advantage there")
+	flags.Uint64Var(&o.Seed, "seed", 0, "the seed of the split into held-out episodes")
+	flags.BoolVar(&o.Force, "force", false, "write the overlay though its gain cannot be told from noise")
+	flags.StringSliceVar(&f.mean, "mean", nil, "the `columns` that hold the mean of a continuous action, before its noise")
+	flags.StringVar(&f.out, "out", "", "the `file` to write the overlay to (default: only report)")
+	return cmd
+}
+
+func (f *repairFlags) run(cmd *cobra.Command, paths []string) error {
+	flag, o := cmd.Flags().Lookup, &f.options
+	_, err := o.WithDefaults()
+	err = cmp.Or(setPositive(&o.KL, o.KL, flag("kl")), setPositive(&o.Entropy, o.Entropy, flag("entropy")), setPositive(&o.MinCount, o.MinCount, flag("min-count")), err)
+	if err != nil {
+		return err
+	}
+	out, err := f.prepare(paths)
+	if err != nil {
+		return err
+	}
+	if out != nil {
+		defer func() { _ = out.Cleanup() }()
+	}
+
+	result, err := study(cmd, &f.subjectFlags, paths, f.mean,
+		func(ctx context.Context, m *client.Model) (api.Repair, error) {
+			return m.Repair(ctx, f.agent, f.mean, f.options)
+		},
+		func(ctx context.Context, s subject) (api.Repair, error) {
+			report, err := repair.Run(ctx, s.Log, f.options)
+			if err != nil {
+				return api.Repair{}, err
+			}
+			return api.Repair{Report: *report}, nil
+		})
+	if err != nil {
+		return err
+	}
+	overlay := result.Overlay
+	if overlay != nil && out != nil {
+		if err := json.NewEncoder(out).Encode(overlay); err != nil {
+			return err
+		}
+		if err := out.CloseAtomicallyReplace(); err != nil {
+			return err
+		}
+	}
+	result.Overlay = nil
+	err = printResult(cmd, f.asJSON, result, func(p *present.Page) {
+		if p.Repair(&result.Report); overlay != nil && out != nil {
+			p.Line("\nWrote %s.", console.Text(f.out))
+		}
+	})
+	if overlay == nil {
+		return fmt.Errorf("the repair is refused: %s", console.Text(result.Reason))
+	}
+	if result.Refusal != "" {
+		fmt.Fprintln(os.Stderr, "warning: the repair was forced:", console.Text(result.Reason))
+	}
+	return err
+}
+
+// prepare opens the output before the work, so that a bad path fails at once. It returns nil without --out.
+func (f *repairFlags) prepare(logs []string) (*renameio.PendingFile, error) {
+	if f.out == "" {
+		return nil, nil
+	}
+	if existing, err := os.Stat(f.out); err == nil {
+		if !existing.Mode().IsRegular() {
+			return nil, fmt.Errorf("--out %q is not a plain file: name one, such as overlay.json", f.out)
+		}
+		for _, path := range logs {
+			if log, err := os.Stat(path); err == nil && os.SameFile(log, existing) {
+				return nil, fmt.Errorf("--out %q is one of the logs: name another file", f.out)
+			}
+		}
+	}
+	out, err := renameio.NewPendingFile(f.out, renameio.WithTempDir(filepath.Dir(f.out)), renameio.WithPermissions(0o666))
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %q: %w", f.out, err)
+	}
+	return out, nil
+}

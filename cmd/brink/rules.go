@@ -1,0 +1,69 @@
+package main
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/brink-rl/brink/internal/analysis"
+	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/client"
+	"github.com/brink-rl/brink/pkg/prototype"
+)
+
+func init() { commands = append(commands, newRulesCommand) }
+
+type rulesFlags struct {
+	subjectFlags
+	options prototype.Options
+}
+
+func newRulesCommand() *cobra.Command {
+	var f rulesFlags
+	cmd := &cobra.Command{
+		Use:     "rules LOG... [--count K]",
+		GroupID: groupPolicy,
+		Short:   "Sum up the logged agent as a few prototype rules",
+		Long: `Fit rules of the form "if the state is like this logged one, do that", and print
+each with its coverage, its risk and its direction of risk.
+
+The fit is measured on held-out episodes. The rules describe the agent, and need
+not be able to control it.` + subjectHelp,
+		Example: `  brink rules run.npz --count 20
+  brink rules train.npz deployed.npz --agent deployed
+  brink rules --model lander --json`,
+		RunE: f.run,
+	}
+	f.register(cmd)
+	cmd.Flags().IntVar(&f.options.Count, "count", prototype.DefaultCount, "the `number` of rules")
+	cmd.Flags().Uint64Var(&f.options.Seed, "seed", 0, "the seed of the split and the search")
+	return cmd
+}
+
+func (f *rulesFlags) run(cmd *cobra.Command, paths []string) error {
+	_, err := f.options.WithDefaults()
+	if err := cmp.Or(setPositive(&f.options.Count, f.options.Count, cmd.Flags().Lookup("count")), err); err != nil {
+		return err
+	}
+	result, err := study(cmd, &f.subjectFlags, paths, nil,
+		func(ctx context.Context, m *client.Model) (api.Rules, error) { return m.Rules(ctx, f.agent, f.options) },
+		f.fromFiles)
+	if err != nil {
+		return err
+	}
+	return printResult(cmd, f.asJSON, result, func(p *present.Page) { p.Rules(&result.Set) })
+}
+
+func (f *rulesFlags) fromFiles(ctx context.Context, s subject) (api.Rules, error) {
+	set, err := prototype.Find(ctx, s.Log, f.options)
+	if err != nil {
+		return api.Rules{}, err
+	}
+	m, _, err := analysis.Build(ctx, s.schema.Settings(), s.files)
+	if err == nil {
+		err = set.Explain(m)
+	}
+	return api.Rules{Set: *set}, err
+}

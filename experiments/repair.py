@@ -1,0 +1,139 @@
+"""What repairs do in the real simulators, on seeds that their logs never saw, and how well rules fit.
+
+python experiments/repair.py cartpole|sepsis|actors|rules
+"""
+
+import argparse
+import json
+import math
+import os
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import actors
+import cartpole
+import numpy as np
+from logs import FATAL, Array, Log, data_sets
+from scipy.special import rel_entr
+from scipy.stats import binomtest
+from sepsis import LIVE, Sepsis
+
+import brink
+
+KL = 0.02
+FRESH = 1_000_000  # the first seed of the trials; logs use those below
+Report = dict[str, Any]
+
+
+def command(*arguments: object) -> Report:
+    binary = os.environ.get("BRINK_BIN", "brink")
+    done = subprocess.run([binary, *map(str, arguments), "--json"], stdout=subprocess.PIPE, check=True)
+    return dict(json.loads(done.stdout))
+
+
+def repair(log: Log, *flags: str) -> tuple[Report, brink.Overlay]:
+    """Repair a log. A refused overlay is forced, so that the refusal can be checked too."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "overlay.json")
+        report = command("repair", log.write(Path(folder, "log.npz")), "--kl", KL, "--out", out, "--force", *flags)
+        return report, brink.Overlay.load(out)
+
+
+def rate(failed: Array) -> str:
+    low, high = binomtest(int(failed.sum()), len(failed)).proportion_ci(method="wilson")
+    return f"{failed.mean():.3f} ({low:.3f} to {high:.3f})"
+
+
+def mean(values: Array) -> str:
+    return f"{values.mean():.0f} ± {1.96 * values.std(ddof=1) / math.sqrt(len(values)):.0f}"
+
+
+def predicted(report: Report) -> str:
+    after = "{value:.3f} ({low:.3f} to {high:.3f})".format(**report["failure_rate"]["after"])
+    return f"{after}, {report.get('refusal', 'accepted')}"
+
+
+def show_cartpole(options: argparse.Namespace) -> None:
+    print("agent | probabilities | seed | before | after | mean KL | predicted")
+    for name, agent in cartpole.AGENTS.items():
+        before = cartpole.run(agent, 2000, FRESH)
+        for seed in range(options.seeds):
+            logged = seed % 2 == 0
+            report, overlay = repair(cartpole.record(agent, 100_000, options.first_seed + seed, logged))
+            after = cartpole.run(agent, 1000, FRESH + 1 + seed, overlay)
+            figures = [rate(before.failed), rate(after.failed), f"{after.kl:.4f}", predicted(report)]
+            print(name, "logged" if logged else "estimated", seed, *figures, sep=" | ")
+
+
+def sepsis_outcome(mdp: Sepsis, overlay: brink.Overlay) -> tuple[float, float]:
+    """The repaired policy's exact probability of death, and its exact mean KL."""
+    own = mdp.clinicians[:LIVE]
+    policy = overlay.apply(mdp.centres, own)
+    chain = np.einsum("sa,sat->st", policy, mdp.transitions[:LIVE, :, :LIVE])
+    visits = np.linalg.solve(np.eye(LIVE) - chain.T, mdp.start[:LIVE])
+    return mdp.death_rate(policy), float(visits @ rel_entr(policy, own).sum(axis=1) / visits.sum())
+
+
+def show_sepsis(options: argparse.Namespace) -> None:
+    mdp = Sepsis.read()
+    print(f"The clinicians: {mdp.death_rate():.4f}\nseed | exact | mean KL | logged | predicted | estimated model")
+    for seed in range(options.seeds):
+        report, overlay = repair(mdp.sample(20_000, options.first_seed + seed)[0])
+        figures = [f"{value:.4f}" for value in (*sepsis_outcome(mdp, overlay), report["failure_rate"]["before"])]
+        model = "{before:.4f} to {after:.4f}".format(**report["estimated_model"])
+        print(seed, *figures, predicted(report), model, sep=" | ")
+
+
+def with_means(log: Log, actor: actors.Policy) -> tuple[Log, str]:
+    """The log as it would be if the agent had logged its mean action, and the columns for --mean."""
+    means = actor(np.delete(log.observations, log.final_rows, axis=0))
+    columns = {f"mean_{i}": column for i, column in enumerate(means.T)}
+    return replace(log, optional=log.optional | columns), ",".join(columns)
+
+
+def show_actor(name: str, options: argparse.Namespace) -> None:
+    env, actor = actors.make(name.split("_")[0]), actors.actor(name)
+
+    def trial(label: str, report: Report | None = None, overlay: brink.Overlay | None = None) -> None:
+        def policy(state: Array) -> Array:
+            return overlay.apply(state, actor(state), actors.NOISE) if overlay else actor(state)
+
+        episodes = [actors.play(env, policy, FRESH + i) for i in range(options.episodes)]
+        failed, returns = np.array([(e.end == FATAL, sum(e.rewards)) for e in episodes]).T
+        print(name, label, rate(failed), mean(returns), predicted(report) if report else "", sep=" | ", flush=True)
+
+    trial("no overlay")
+    recorded = Log.read(data_sets() / f"{name}.npz")
+    trial(f"the recorded {len(recorded.episode_ends)} episodes", *repair(recorded))
+    if options.logged:
+        fresh = actors.as_log(actors.play(env, actor, options.first_seed + i) for i in range(options.logged))
+        log, columns = with_means(fresh, actor)
+        trial(f"{options.logged} episodes with means", *repair(log, "--mean", columns))
+
+
+def show_actors(options: argparse.Namespace) -> None:
+    print("actor | overlay from | failure rate | return | predicted")
+    for name in options.actors:
+        show_actor(name, options)
+
+
+def show_rules(options: argparse.Namespace) -> None:
+    for seed in range(options.seeds):
+        rules = command("rules", data_sets() / "lunar_good.npz", "--count", 20, "--seed", options.first_seed + seed)
+        print(f"seed {seed}: held-out R^2 {rules['held_out']['r2']:.3f}")
+
+
+if __name__ == "__main__":
+    shows = {"cartpole": show_cartpole, "sepsis": show_sepsis, "actors": show_actors, "rules": show_rules}
+    cli = argparse.ArgumentParser(description=__doc__)
+    cli.add_argument("what", choices=shows)
+    cli.add_argument("--seeds", type=int, default=4)
+    cli.add_argument("--first-seed", type=int, default=5000)
+    cli.add_argument("--actors", nargs="+", default=["lunar_bad", "bipedal_bad"])
+    cli.add_argument("--episodes", type=int, default=200, help="of each trial of an actor")
+    cli.add_argument("--logged", type=int, default=500, help="episodes in an actor's log with means; 0 for none")
+    arguments = cli.parse_args()
+    shows[arguments.what](arguments)

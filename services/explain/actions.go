@@ -1,0 +1,241 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/pkg/actionrisk"
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/experience"
+	"github.com/brink-rl/brink/pkg/ledger"
+	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/prototype"
+	"github.com/brink-rl/brink/pkg/repair"
+)
+
+func init() { routes = append(routes, (*Service).actionRoutes) }
+
+// actions answers the questions about what an agent did.
+type actions struct {
+	studies
+	courses *semaphore.Weighted // bounds the single episodes that are read at once
+}
+
+func (s *Service) actionRoutes() []httpapi.Route {
+	const slow = " While the log is being read the answer is 202: ask again."
+	a := &actions{studies{service: s, patience: firstPatience}, semaphore.NewWeighted(viewsAtOnce)}
+	agent := httpapi.Parameter{Name: "agent", Type: "string", Description: "Use this agent's episodes alone, even those that were only monitored."}
+	seed := httpapi.Parameter{Name: "seed", Type: "integer", Description: "Decides which episodes are held out."}
+	return []httpapi.Route{{
+		Pattern: "GET /v1/models/{model}/actions", Handle: studied(a.summary),
+		ID: "summariseActions", Summary: "List the riskiest choices, the dead ends, and where episodes were lost." + slow,
+		Parameters: []httpapi.Parameter{agent}, Response: api.ActionSummary{},
+	}, {
+		Pattern: "POST /v1/models/{model}/actions", Handle: studied(a.risks),
+		ID: "actionRisks", Summary: "Give the risk of each action in up to 1,000 states." + slow,
+		Request: api.ActionQuery{}, Response: api.ActionAnswers{},
+	}, {
+		Pattern: "GET /v1/models/{model}/actions/episodes/{ordinal}", Handle: studied(a.course),
+		ID: "followEpisode", Summary: "Give the risk of each action along an episode, and the step where it was lost." + slow,
+		Parameters: []httpapi.Parameter{agent}, Response: api.Course{},
+	}, {
+		Pattern: "GET /v1/models/{model}/rules", Handle: studied(a.rules),
+		ID: "rules", Summary: "Sum the logged agent up as prototype rules." + slow, Response: api.Rules{},
+		Parameters: []httpapi.Parameter{agent, seed, {Name: "count", Type: "integer", Description: "How many rules: 10 by default, and at most 100."}},
+	}, {
+		Pattern: "GET /v1/models/{model}/repair", Handle: studied(a.repair),
+		ID: "repair", Summary: "Find an overlay that makes the logged agent fail less, or refuse to." + slow, Response: api.Repair{},
+		Parameters: []httpapi.Parameter{
+			agent, seed,
+			{Name: "kl", Type: "number", Description: "The budget of mean KL for a step: 0.02 by default."},
+			{Name: "entropy", Type: "number", Description: "The share of the agent's entropy to keep: 0.75 by default."},
+			{Name: "min_count", Type: "integer", Description: "How often an action must have been taken at a node: 10 by default."},
+			{Name: "mean", Type: "string", Description: "The columns that hold the mean of a continuous action, with commas between."},
+			{Name: "force", Type: "boolean", Description: "Include the overlay though its gain cannot be told from noise."},
+		},
+	}}
+}
+
+// studied makes a handler of a function that calls studies.get.
+func studied(answer func(http.ResponseWriter, *http.Request) (any, error)) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		value, err := answer(w, r)
+		if unsuited, ok := errors.AsType[experience.Unsuited](err); ok {
+			return api.Errorf(api.UnsuitedLog, "%v", unsuited)
+		}
+		switch {
+		case errors.Is(err, errPending):
+			return nil
+		case err != nil:
+			return err
+		}
+		return httpapi.JSON(w, http.StatusOK, value)
+	}
+}
+
+type summarisedTable struct {
+	*actionrisk.Table
+	summary *actionrisk.Summary
+}
+
+func (a *actions) table(w http.ResponseWriter, r *http.Request, agent string) (summarisedTable, api.Studied, error) {
+	answer, version, err := a.get(w, r, topic{"actions " + agent, experience.Options{Agent: agent},
+		func(ctx context.Context, log *experience.Log, schema *model.Schema) (any, error) {
+			table, err := actionrisk.New(ctx, log, schema.Settings().Horizon)
+			if err != nil {
+				return nil, err
+			}
+			return summarisedTable{table, table.Summary(log)}, nil
+		}})
+	table, _ := answer.(summarisedTable)
+	return table, version, err
+}
+
+func (a *actions) summary(w http.ResponseWriter, r *http.Request) (any, error) {
+	table, version, err := a.table(w, r, r.URL.Query().Get("agent"))
+	if err != nil {
+		return nil, err
+	}
+	return api.ActionSummary{Summary: *table.summary, Studied: version}, nil
+}
+
+func (a *actions) risks(w http.ResponseWriter, r *http.Request) (any, error) {
+	release, err := a.service.budget.Admit(w, r, api.MaxQueryBytes)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	var query api.ActionQuery
+	if err := httpapi.Decode(w, r, api.MaxQueryBytes, api.InvalidQuery, &query); err != nil {
+		return nil, err
+	}
+	if count := query.States.Len(); count > api.MaxActionStates {
+		return nil, api.Errorf(api.TooLarge, "the query has %d states; the limit is %d: ask in several parts", count, api.MaxActionStates)
+	}
+	table, version, err := a.table(w, r, query.Agent)
+	if err != nil {
+		return nil, err
+	}
+	const actionBytes = 48
+	releaseAnswer, err := a.service.budget.Reserve(int64(query.States.Len() * table.Bins() * actionBytes))
+	if err != nil {
+		return nil, err
+	}
+	defer releaseAnswer()
+	answers, err := table.Answers(query.States)
+	if err != nil {
+		return nil, api.Errorf(api.InvalidQuery, "%v", err)
+	}
+	return api.ActionAnswers{Answers: answers, Horizon: table.summary.Horizon, Studied: version}, nil
+}
+
+func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
+	table, version, err := a.table(w, r, r.URL.Query().Get("agent"))
+	if err != nil {
+		return nil, err
+	}
+	if err := a.courses.Acquire(r.Context(), 1); err != nil {
+		return nil, err
+	}
+	defer a.courses.Release(1)
+	var schema *model.Schema
+	var source episode.Source
+	var wanted ledger.Episode
+	err = a.service.read(r.Context(), r.PathValue("model"), true, func(v View) error {
+		ordinal, unreadable := strconv.ParseInt(r.PathValue("ordinal"), 10, 64)
+		e, found := v.Model.Episode(ordinal)
+		if unreadable != nil || !found {
+			return api.Errorf(api.NotFound, "the model has no record of episode number %.20q", r.PathValue("ordinal"))
+		}
+		wanted, schema, source = e, v.Model.Schema(), holding(r.Context(), v, []ledger.Episode{e})
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Equal(schema.Settings().Features, table.summary.Features) {
+		return nil, api.Errorf(api.Unavailable, "the model has just been replaced: ask again")
+	}
+	log, err := experience.Load(r.Context(), schema, source, experience.Options{Keep: func(batch *episode.Batch, run ledger.Run) bool {
+		return batch.Producer == wanted.Producer && run.Episode == wanted.Name
+	}})
+	if err != nil {
+		return nil, err
+	}
+	e := log.Episodes[len(log.Episodes)-1]
+	e.Ordinal = wanted.Ordinal // this log starts in the middle of the stream
+	return api.Course{Course: table.Course(log, e, api.MaxCourseSteps), Studied: version}, nil
+}
+
+func (a *actions) rules(w http.ResponseWriter, r *http.Request) (any, error) {
+	count, badCount := httpapi.Number(r, "count", 0, prototype.MaxCount)
+	seed, badSeed := httpapi.Number(r, "seed", 0, math.MaxUint64)
+	options, err := prototype.Options{Count: int(count), Seed: seed}.WithDefaults()
+	if err := cmp.Or(badCount, badSeed, err); err != nil {
+		return nil, api.Errorf(api.InvalidQuery, "%v", err)
+	}
+	load := experience.Options{Agent: r.URL.Query().Get("agent")}
+	answer, version, err := a.get(w, r, topic{fmt.Sprintf("rules %q %v", load.Agent, options), load,
+		func(ctx context.Context, log *experience.Log, _ *model.Schema) (any, error) {
+			return prototype.Find(ctx, log, options)
+		}})
+	if err != nil {
+		return nil, err
+	}
+	rules := api.Rules{Set: *answer.(*prototype.Set), Studied: version}
+	rules.Rules = slices.Clone(rules.Rules)
+	err = a.service.Read(r.Context(), r.PathValue("model"), func(v View) error { return rules.Explain(v.Model) })
+	if errors.Is(err, model.ErrEmpty) {
+		return nil, api.Errorf(api.EmptyModel, "the model has learned no transitions yet, so it cannot give the rules' risks")
+	}
+	return rules, err
+}
+
+func (a *actions) repair(w http.ResponseWriter, r *http.Request) (any, error) {
+	query := r.URL.Query()
+	minCount, badCount := httpapi.Number(r, "min_count", 0, math.MaxInt32)
+	seed, badSeed := httpapi.Number(r, "seed", 0, math.MaxUint64)
+	kl, badKL := fraction(r, "kl")
+	entropy, badEntropy := fraction(r, "entropy")
+	force, badForce := strconv.ParseBool(cmp.Or(query.Get("force"), "false"))
+	if badForce != nil {
+		badForce = fmt.Errorf("force must be true or false, not %.40q", query.Get("force"))
+	}
+	options, err := repair.Options{KL: kl, Entropy: entropy, MinCount: int(minCount), Seed: seed, Force: force}.WithDefaults()
+	if err := cmp.Or(badCount, badSeed, badKL, badEntropy, badForce, err); err != nil {
+		return nil, api.Errorf(api.InvalidQuery, "%v", err)
+	}
+	load := experience.Options{Agent: query.Get("agent"), Mean: strings.FieldsFunc(query.Get("mean"), func(r rune) bool { return r == ',' })}
+	if len(load.Mean) > episode.MaxColumns {
+		return nil, api.Errorf(api.InvalidQuery, "mean names more than the %d columns that a step can have", episode.MaxColumns)
+	}
+	answer, version, err := a.get(w, r, topic{fmt.Sprintf("repair %q %q %v", load.Agent, load.Mean, options), load,
+		func(ctx context.Context, log *experience.Log, _ *model.Schema) (any, error) {
+			return repair.Run(ctx, log, options)
+		}})
+	if err != nil {
+		return nil, err
+	}
+	return api.Repair{Report: *answer.(*repair.Report), Studied: version}, nil
+}
+
+// fraction returns a number from a request's query, or 0 if there is none.
+func fraction(r *http.Request, name string) (float64, error) {
+	text := cmp.Or(r.URL.Query().Get(name), "0")
+	number, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%s must be a number, not %.40q", name, text)
+	}
+	return number, nil
+}
