@@ -6,9 +6,11 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
+import time
 
 from brink_episodes import FATAL, Counter, crashed, make, play, witnessed
-from brink_fixtures import DEADLINE, run_json, wait_until
+from brink_fixtures import DEADLINE, free_port, run_json, wait_until
 
 import brink
 
@@ -68,11 +70,32 @@ def test_steps_arrive_without_a_flush_and_the_model_is_made_once_the_server_is_u
     assert not list(spool.glob("v1/*"))
 
 
+def test_closing_waits_out_a_restart(new_server, spool):
+    server = new_server(start=False)
+    model = brink.Client(server.url).model("patient")
+    env = brink.gym.Recorder(Counter(), model, crashed, close_timeout=DEADLINE)
+    play(env, 14)
+    closing = threading.Thread(target=env.close)
+    closing.start()
+    wait_until(lambda: env.recording.problems.counts["send unreachable"] > 5, "several attempts")
+    server.start()
+    closing.join()
+    assert counts(model.wait()) == [14, 3, 2] and not list(spool.glob("v1/*"))
+
+
+def test_a_process_waits_for_an_absent_server_once(spool):
+    model = brink.Client(f"http://127.0.0.1:{free_port()}").model("absent")
+    brink.sender._away_since[model.client.url] = time.monotonic() - 7200
+    with brink.gym.Recorder(Counter(), model, crashed, close_timeout=DEADLINE) as env:
+        play(env, 6)
+    assert list(spool.glob("v1/*/*.batch")) and env.recording.problems.counts["send unreachable"] < 100
+
+
 def test_a_later_run_or_a_command_sends_what_was_left(new_server, spool, caplog):
     server = new_server(start=False)
     client = brink.Client(server.url)
     for name in ("adopted", "sent"):
-        with brink.gym.Recorder(Counter(), to=client.model(name), fatal=crashed) as env:
+        with brink.gym.Recorder(Counter(), to=client.model(name), fatal=crashed, close_timeout=0.1) as env:
             play(env, 14)
     assert "14 steps wait in" in caplog.text
     assert f"adopted at {server.url}" in command("spool").stdout

@@ -42,9 +42,10 @@ class Alert:
 
     @classmethod
     def parse(cls, raw: Mapping[str, Any]) -> "Alert":
-        plain: dict[str, Any] = {entry.name: raw.get(entry.name) for entry in fields(cls)}
+        values: dict[str, Any] = {entry.name: raw.get(entry.name) for entry in fields(cls)}
         explanation = Explanation.parse(raw["explanation"], raw["features"])
-        return cls(**plain | {"state": np.array(raw["state"], np.float32), "explanation": explanation, "raw": raw})
+        values.update(state=np.array(raw["state"], np.float32), explanation=explanation, raw=raw)
+        return cls(**values)
 
 
 def follow(transport: Transport, url: str, after: int, deadline: float) -> Iterator[Alert]:

@@ -6,6 +6,7 @@ import random
 import secrets
 import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -22,6 +23,10 @@ from brink.spool import Folder, Spool, Target
 
 MEMORY_BYTES = 32 << 20  # of batches that wait in memory because the spool is full or cannot be written
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 5.0  # seconds between attempts
+
+# When each ingest address stopped taking batches. Senders share it, so that a process waits for an absent server
+# once, and not once for each of its recorders.
+_away_since: dict[str, float] = {}
 
 
 def new_producer() -> str:
@@ -64,6 +69,7 @@ class Sender:
         self._sequence = 0
         self._failures = 0
         self._failing = False
+        self._hopeless = False  # the last failure will not pass by itself, or has lasted for close_timeout
         self._adopting = True  # until the batches that earlier runs left are sent
         self._waiters = 0  # calls of flush and close, which cut the pauses short
         self._closed = False
@@ -100,12 +106,14 @@ class Sender:
             failures = self._failures
             self._waiters += 1
             self._changed.notify_all()
+
+            def settled() -> bool:
+                """A restart is worth waiting for, since the spool may end with this process's container."""
+                given_up = self._hopeless and self._failures > failures + 1 and not error
+                return given_up or not (self._queue or self._adopting)
+
             try:
-                self._changed.wait_for(
-                    # What is safe on disk need not wait for a server that is away.
-                    lambda: not (self._queue or self._adopting) or (self._failures > failures + 2 and not error),
-                    self._close_timeout,
-                )
+                self._changed.wait_for(settled, self._close_timeout)
             finally:
                 self._closed = True
                 self._changed.notify_all()
@@ -182,7 +190,8 @@ class Sender:
             else:
                 waiting.data.unlink(missing_ok=True)  # it may have been spooled while in flight
             self._queue.popleft()
-            self._failing = False
+            self._failing = self._hopeless = False
+            _away_since.pop(self._target.url, None)
             self._changed.notify_all()
 
     def _pause(self, error: Exception, delay: float) -> None:
@@ -190,7 +199,10 @@ class Sender:
             if self._closed:
                 return
             self._failures += 1
-            self._failing = True
+            self._failing = self._hopeless = True
+            if isinstance(error, Unavailable):
+                now = time.monotonic()
+                self._hopeless = now - _away_since.setdefault(self._target.url, now) > self._close_timeout
             self._spill()
             if self._queue:
                 kind = f"send {getattr(error, 'code', '')}"
