@@ -59,35 +59,41 @@ func (l *Labels) grade(g *Graph, changed []NodeID) {
 // iterate runs the rounds on a region, taking the risk outside it as 0.
 func (l *Labels) iterate(g *Graph, region []NodeID) []float64 {
 	type link struct {
-		from, to int32
-		share    float64
+		to    int32
+		share float64
 	}
 	var links []link
-	risk, rate := make([]float64, len(region)), make([]float64, len(region))
+	ends := make([]int32, len(region)) // of each node's links
+	risk, squared, next := make([]float64, len(region)), make([]float64, len(region)), make([]float64, len(region))
 	for i, id := range region {
 		if node := g.Node(id); node.FatalEnds > 0 {
 			risk[i] = 0.5 + float64(node.FatalEnds)/float64(2*node.Visits)
+			squared[i] = risk[i] * risk[i]
 		}
 		total := int64(0)
 		for _, edge := range g.Out(id) {
-			total, rate[i] = total+edge.Count, gradedRate
+			total += edge.Count
 		}
 		for _, edge := range g.Out(id) {
 			if slot := l.slots[edge.To]; slot != 0 {
-				links = append(links, link{int32(i), slot - 1, float64(edge.Count) / float64(total)})
+				links = append(links, link{slot - 1, float64(edge.Count) / float64(total)})
 			}
 		}
+		ends[i] = int32(len(links))
 	}
-	ahead := make([]float64, len(region))
 	for range gradedRounds {
-		for _, link := range links {
-			r := risk[link.to]
-			ahead[link.from] += link.share * r * r
+		start := int32(0)
+		for i, end := range ends {
+			if end > start || len(g.Out(region[i])) > 0 {
+				ahead := 0.0
+				for _, link := range links[start:end] {
+					ahead += link.share * squared[link.to]
+				}
+				risk[i] += gradedRate * (math.Sqrt(ahead) - risk[i])
+			}
+			next[i], start = risk[i]*risk[i], end
 		}
-		for i, squared := range ahead {
-			risk[i] += rate[i] * (math.Sqrt(squared) - risk[i])
-			ahead[i] = 0
-		}
+		squared, next = next, squared
 	}
 	return risk
 }
