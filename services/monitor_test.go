@@ -72,6 +72,12 @@ func TestCalibrationFollowsALoadAndChangesNoAnswer(t *testing.T) {
 	equal(t, "the answers", p.explain().Explanations, answers.Explanations)
 }
 
+func (p *pipeline) loseJournal() {
+	p.graph.stop()
+	testbed.Check(p, p.store.Delete(p.ctx, envelope.GraphJournal(must(p.bus.Find(p.ctx, "m")).ID)))
+	p.graph.start()
+}
+
 func TestAnExcursionAlertsOnceWhateverHappensDuringIt(t *testing.T) {
 	for name, upset := range map[string]func(*pipeline){
 		"a restart": func(p *pipeline) {
@@ -81,10 +87,16 @@ func TestAnExcursionAlertsOnceWhateverHappensDuringIt(t *testing.T) {
 		"a rebuild": func(p *pipeline) {
 			must(p.model.Wait(p.ctx, must(p.model.Rebuild(p.ctx, api.Changes{"epsilon": 0.2})).Position))
 		},
-		"a lost journal": func(p *pipeline) {
-			p.graph.stop()
-			testbed.Check(p, p.store.Delete(p.ctx, envelope.GraphJournal(must(p.bus.Find(p.ctx, "m")).ID)))
-			p.graph.start()
+		"a lost journal": (*pipeline).loseJournal,
+		"a journal lost later": func(p *pipeline) {
+			id := must(p.bus.Find(p.ctx, "m")).ID
+			testbed.Eventually(p, "the alert stream to mark the last batch as scored", func() error {
+				if !must(p.bus.Alerts(id).Publisher(p.ctx)).Done(must(p.bus.Log(id).State(p.ctx)).Last) {
+					return errors.New("it has not")
+				}
+				return nil
+			})
+			p.loseJournal()
 		},
 		"a lost reply": func(p *pipeline) { p.loseReplies.Store(1) },
 	} {

@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"time"
 
 	"github.com/brink-rl/brink/internal/console"
 	"github.com/brink-rl/brink/internal/present"
@@ -87,10 +89,27 @@ func (j Job) Send(ctx context.Context, m *client.Model) (Result, error) {
 	return result, err
 }
 
-// Wait is the model's Wait, with a sign of life on a terminal.
+// Wait is the model's Wait, with a sign of life on a terminal. It does not give
+// up on a stage that has stopped, but says so now and then.
 func Wait(ctx context.Context, m *client.Model, position uint64) (api.Status, error) {
+	const noticeEvery = 20 * time.Second
 	bar := console.Progress("building", -1)
 	defer func() { _ = bar.Finish() }()
 	_ = bar.RenderBlank()
+
+	waiting, done := context.WithCancel(ctx)
+	defer done()
+	go func() {
+		for ticks := time.Tick(noticeEvery); ; {
+			select {
+			case <-waiting.Done():
+				return
+			case <-ticks:
+			}
+			if s, err := m.Status(waiting); err == nil && s.Stale {
+				fmt.Fprintf(os.Stderr, "\rstill waiting: %s (lag: graph %d, risk %d, explain %d)\n", console.Text(s.StaleReason), s.Lag.Graph, s.Lag.Risk, s.Lag.Explain)
+			}
+		}
+	}()
 	return m.Wait(ctx, position)
 }

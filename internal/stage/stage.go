@@ -22,6 +22,10 @@ const (
 	retryAfter   = 200 * time.Millisecond
 )
 
+// Backlog is the number of positions that a stage can be behind under steady
+// traffic. Past it, throughput matters more than latency.
+const Backlog = 16
+
 // Damaged reports whether an error says that a journal has to be written anew.
 func Damaged(err error) bool {
 	return errors.Is(err, journal.ErrCorrupt) || errors.Is(err, journal.ErrDiverged)

@@ -32,7 +32,7 @@ func (w *writer) tendCalibration(ctx context.Context, m *bus.Model) (soon bool) 
 	case w.model.Graph().Len() == 0:
 		w.adoptedAt = time.Now()
 		return false
-	case quiet < calibrateWhenQuiet && time.Since(w.adoptedAt) < calibrateAfter:
+	case quiet < calibrateWhenQuiet && time.Since(w.adoptedAt) < w.patience(calibrateAfter):
 		return true
 	}
 	record := m.Record

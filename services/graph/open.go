@@ -105,7 +105,8 @@ func (w *writer) fromStream(ctx context.Context, m *bus.Model) (g generation, er
 	case g.model != nil:
 		return g, g.replay(ctx, w.stream, end.Position)
 	}
-	return build(ctx, w.stream, m.Record, end, false)
+	// Only scoring the log again tells which excursions are under way, and each agent's threshold.
+	return build(ctx, w.stream, m.Record, end, end.Position >= m.From)
 }
 
 // lastAlerted returns the end of the run of messages after start that have no alert left to raise.

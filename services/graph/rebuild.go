@@ -94,7 +94,7 @@ func (w *writer) tendRebuild(ctx context.Context, m *bus.Model) (soon bool, err 
 	if rest := time.Until(w.restUntil); rest > 0 {
 		return rest < upkeepEvery, nil
 	}
-	if !w.holding && time.Since(w.mergedAt) < quietFor && time.Since(w.outgrownAt) < outgrownFor {
+	if !w.holding && time.Since(w.mergedAt) < quietFor && time.Since(w.outgrownAt) < w.patience(outgrownFor) {
 		return true, nil
 	}
 	record := m.Record

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/brink-rl/brink/internal/stage"
 	"github.com/brink-rl/brink/internal/telemetry"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/journal"
 	"github.com/brink-rl/brink/pkg/model"
 )
@@ -25,6 +27,12 @@ const (
 	// batches share one, and no later than commitAfter into a backlog.
 	commitGap   = 15 * time.Millisecond
 	commitAfter = 250 * time.Millisecond
+
+	// A file's batches come back to back, and nobody waits for any but the last.
+	// While they do, whatever can be put off is put off loadPatience times as long.
+	loadPatience = 8
+	// loadGap is the pause after which a load is taken to have ended.
+	loadGap = 40 * time.Millisecond
 
 	// upkeepEvery is how often a writer checks that its stream and journal are as it left them.
 	upkeepEvery = time.Second
@@ -44,6 +52,7 @@ type writer struct {
 	generation
 	reached atomic.Uint64 // generation.Reached's position, for the rebuild to catch up with
 	queue   []bus.Message // read, and not merged yet
+	loading bool          // the last batch merged was a file's, to be learned
 
 	// What has happened since the last commit, and since the last mark in the alert stream.
 	alerts   []api.Alert
@@ -116,7 +125,7 @@ func (w *writer) step(ctx context.Context) error {
 		return err
 	}
 	started, before := time.Now(), w.Reached
-	err := w.merge(ctx)
+	err := w.merge(ctx, m)
 	if w.Reached != before {
 		w.mergedAt = time.Now()
 		if err := w.commit(ctx, journal.Change); err != nil {
@@ -145,12 +154,19 @@ func (w *writer) step(ctx context.Context) error {
 	return err
 }
 
+// patience returns how long something may be put off.
+func (w *writer) patience(usual time.Duration) time.Duration {
+	if w.loading && len(w.alerts) == 0 {
+		return loadPatience * usual
+	}
+	return usual
+}
+
 // merge takes messages from the stream until it has no more or a commit is due.
-func (w *writer) merge(ctx context.Context) error {
-	for started, read := time.Now(), false; time.Since(started) < commitAfter && ctx.Err() == nil; w.queue = w.queue[1:] {
+func (w *writer) merge(ctx context.Context, m *bus.Model) error {
+	for started, read := time.Now(), false; time.Since(started) < w.patience(commitAfter) && ctx.Err() == nil; w.queue = w.queue[1:] {
 		if len(w.queue) == 0 {
-			// Reading on is for a backlog. Under steady traffic it would put the commit off.
-			if read && !w.backlogged() {
+			if read && !w.readsOn(ctx, m) {
 				return nil
 			}
 			var err error
@@ -180,14 +196,18 @@ func (w *writer) merge(ctx context.Context) error {
 	return nil
 }
 
-func (w *writer) backlogged() bool {
-	const few = 16
-	m := w.bus.ByID(w.id)
-	if m == nil {
-		return false
-	}
+// readsOn reports whether there is a backlog, or more of a load. To read on under steady traffic would put the commit off.
+func (w *writer) readsOn(ctx context.Context, m *bus.Model) bool {
+	work := m.Work.Next()
 	acknowledged, _, _ := m.Positions()
-	return acknowledged > w.Reached.Position+few
+	if !w.loading {
+		return acknowledged > w.Reached.Position+stage.Backlog
+	}
+	if acknowledged <= w.Reached.Position {
+		bus.Await(ctx, work, loadGap)
+		acknowledged, _, _ = m.Positions()
+	}
+	return acknowledged > w.Reached.Position
 }
 
 func (g *generation) advance(to bus.Anchor) {
@@ -209,6 +229,7 @@ func (w *writer) mergeBatch(ctx context.Context, at bus.Anchor, batch bus.Traced
 	for _, alert := range alerts {
 		w.alerts = append(w.alerts, api.Alert{Model: w.name, Time: at.Time(), Alert: alert})
 	}
+	w.loading = batch.Mode == episode.Learn && strings.HasPrefix(batch.Producer, episode.LoadPrefix)
 	w.unmarked = w.unmarked || batch.Mode.Monitors()
 	w.transitions.Add(ctx, int64(batch.Steps()), instrument.Model(w.name))
 }

@@ -32,7 +32,7 @@ const (
 	// refit, so one that starts or falls behind is better off with a snapshot.
 	maxChanges = 32
 
-	longestRest = time.Second
+	longestRest = 250 * time.Millisecond
 )
 
 // A Service is one replica of risk.
@@ -134,10 +134,23 @@ func (w *writer) step(ctx context.Context, records []journal.Record) error {
 		return err
 	}
 	w.bus.Announce(bus.Risk, w.id, w.graph.Offset)
-	// Graded risk costs about the same for one batch as for many, so a busy
-	// model rests as long as it has worked, and lets records gather.
-	bus.Await(ctx, nil, min(time.Since(started), longestRest))
+	w.rest(ctx, time.Since(started))
 	return nil
+}
+
+// rest lets records gather, since graded risk costs about the same for one batch
+// as for many. It lasts as long as the work did, or longer while graph needs the cores.
+func (w *writer) rest(ctx context.Context, worked time.Duration) {
+	const mostRests = 8
+	for range mostRests {
+		m := w.bus.ByID(w.id)
+		if !bus.Await(ctx, nil, min(worked, longestRest)) || m == nil {
+			return
+		}
+		if acknowledged, merged, _ := m.Positions(); acknowledged <= merged+stage.Backlog {
+			return
+		}
+	}
 }
 
 func (w *writer) apply(ctx context.Context, record journal.Record) error {
