@@ -16,7 +16,7 @@ import (
 const (
 	// That starts once the stream has been quiet for a moment, or after a longer one regardless.
 	calibrateWhenQuiet = 500 * time.Millisecond
-	calibrateAfter     = 10 * time.Second
+	calibrateAfter     = 30 * time.Second
 )
 
 // calibratesAtOnce reports whether a successor needs its threshold from the start.
@@ -24,7 +24,7 @@ func (w *writer) calibratesAtOnce() bool { return w.holding || w.model.Summary()
 
 // tendCalibration starts the calibration if it is due, and reports whether it soon will be.
 func (w *writer) tendCalibration(ctx context.Context, m *bus.Model) (soon bool) {
-	quiet := min(time.Since(w.mergedAt), time.Since(w.adoptedAt))
+	quiet := min(w.quiet(m), time.Since(w.adoptedAt))
 	switch {
 	case !w.Uncalibrated:
 		return false

@@ -54,6 +54,14 @@ type rebuild struct {
 // wanted reports whether the registry asks for another generation.
 func (w *writer) wanted(m *bus.Model) bool { return m.Generation != w.Generation && m.Failure == "" }
 
+// quiet returns how long the writer has had nothing to merge.
+func (w *writer) quiet(m *bus.Model) time.Duration {
+	if acknowledged, _, _ := m.Positions(); acknowledged > w.Reached.Position {
+		return 0
+	}
+	return time.Since(w.mergedAt)
+}
+
 // mustHold reports whether a message has to wait for the next generation. An
 // outgrown model goes on alerting, unless it has missed most of the log, as it
 // has just after a first load. Its scores would be worthless, and a batch is
@@ -94,7 +102,7 @@ func (w *writer) tendRebuild(ctx context.Context, m *bus.Model) (soon bool, err 
 	if rest := time.Until(w.restUntil); rest > 0 {
 		return rest < upkeepEvery, nil
 	}
-	if !w.holding && time.Since(w.mergedAt) < quietFor && time.Since(w.outgrownAt) < w.patience(outgrownFor) {
+	if !w.holding && w.quiet(m) < quietFor && time.Since(w.outgrownAt) < w.patience(outgrownFor) {
 		return true, nil
 	}
 	record := m.Record
