@@ -24,7 +24,6 @@ import gymnasium
 import numpy as np
 
 import brink
-from brink.recording import FLUSH_INTERVAL
 
 TURN = 200  # steps
 TARGET = 0.05
@@ -37,7 +36,7 @@ def walk(env: gymnasium.Env[Any, Any], actions: Any) -> None:
             env.reset()
 
 
-def measure(to: brink.Model | Path | None, steps: int, interval: float) -> tuple[float, float]:
+def measure(to: brink.Model | Path | None, steps: int, interval: float | None) -> tuple[float, float]:
     """Return the CPU seconds of a plain step, and those that recording adds. With no destination, that is noise."""
     plain, recorded = gymnasium.make("BipedalWalker-v3"), gymnasium.make("BipedalWalker-v3")
     if to is not None:
@@ -84,7 +83,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=100, help=f"of {TURN} steps, in each run")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--flush-interval", type=float, default=FLUSH_INTERVAL, metavar="SECONDS")
+    parser.add_argument("--flush-interval", type=float, metavar="SECONDS", help="default: the recorder's own")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, serving(Path(name, "data")) as client:
         os.environ["BRINK_SPOOL"] = str(Path(name, "spool"))

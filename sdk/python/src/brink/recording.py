@@ -23,7 +23,8 @@ from brink.track import Layout, Track
 
 Destination = Model | str | os.PathLike[str]
 
-FLUSH_INTERVAL = 0.25  # seconds
+# Seconds between batches. Each costs a request, so they are frequent only where an alert may wait for one.
+_LEARNING_INTERVAL, _MONITORING_INTERVAL = 1.0, 0.25
 
 _FLOAT32 = np.dtype(np.float32)
 _pack_float = struct.Struct("f").pack
@@ -38,7 +39,7 @@ class Options(TypedDict, total=False):
     agent: str | None
     mode: Mode
     settings: Mapping[str, Any] | None
-    flush_interval: float
+    flush_interval: float | None
     close_timeout: float
     spool: str | os.PathLike[str] | None
     spool_bytes: int
@@ -63,7 +64,7 @@ class Recording:
         agent: str | None = None,
         mode: Mode = "learn",
         settings: Mapping[str, Any] | None = None,
-        flush_interval: float = FLUSH_INTERVAL,
+        flush_interval: float | None = None,
         close_timeout: float = 10,
         spool: str | os.PathLike[str] | None = None,
         spool_bytes: int = SPOOL_BYTES,
@@ -76,6 +77,8 @@ class Recording:
         self.layout = _layout(names, action_space, list(self.defaults))
         self._plain_state_width = None if state else len(names)
         self.problems = Problems()
+        if flush_interval is None:
+            flush_interval = _LEARNING_INTERVAL if mode == "learn" else _MONITORING_INTERVAL
         if not 0 < flush_interval < math.inf:
             raise ValueError(f"flush_interval must be a positive number of seconds, not {flush_interval!r}")
         self._interval, self._close_timeout = flush_interval, close_timeout
