@@ -54,8 +54,9 @@ type Bus struct {
 	// server would otherwise close as a slow consumer.
 	fetches chan struct{}
 
-	refreshing chan struct{} // a lock on the next two fields
+	refreshing chan struct{} // a lock on the next three fields
 	read       Anchor        // the last entry read from the registry's stream
+	reconnects uint64        // the connection's count by then
 	entries    map[string]Record
 	registry   atomic.Pointer[registry]
 	outdated   Signal // another process has written to the registry

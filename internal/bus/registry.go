@@ -141,6 +141,7 @@ func (b *Bus) Refresh(ctx context.Context) error {
 	case <-ctx.Done():
 		return classify(ctx.Err())
 	}
+	reconnects := b.conn.Stats().Reconnects
 	state, err := b.state(ctx, bucketStream)
 	if errors.Is(err, ErrNoStream) {
 		return fmt.Errorf("%w: the bucket %s is missing. Restore it, or restart Brink to begin with no models", ErrUnavailable, bucketName)
@@ -149,7 +150,7 @@ func (b *Bus) Refresh(ctx context.Context) error {
 		return err
 	}
 	entries, next := maps.Clone(b.entries), b.read.Position+1
-	if state.Last.Position <= b.read.Position { // it was restored from a backup
+	if state.Last.Position <= b.read.Position || reconnects != b.reconnects { // it may have been restored from a backup
 		entries, next = map[string]Record{}, 1
 	}
 	read := state.Last
@@ -163,7 +164,7 @@ func (b *Bus) Refresh(ctx context.Context) error {
 			read, next = message.Anchor, message.Position+1
 		}
 	}
-	b.entries, b.read = entries, read
+	b.entries, b.read, b.reconnects = entries, read, reconnects
 	b.publishRegistry()
 	return nil
 }

@@ -57,6 +57,10 @@ func (s *Service) purge(ctx context.Context, deleted bus.Record) error {
 // by tombstones, never by what the registry lacks: that may be the registry's loss.
 func (s *Service) sweep(ctx context.Context) {
 	for bus.Await(ctx, nil, sweepEvery) {
+		// A tombstone in memory may be gone from NATS, if that was restored from a backup.
+		if len(s.bus.Deleted()) == 0 || s.bus.Refresh(ctx) != nil {
+			continue
+		}
 		for _, deleted := range s.bus.Deleted() {
 			err := s.purge(ctx, deleted)
 			if err == nil && time.Since(deleted.Created) > tombstoneLife {
