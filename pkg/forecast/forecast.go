@@ -129,7 +129,7 @@ func (f *Forecaster) estimate(w *workspace, z []float32, exact bool) Estimate {
 		e.Nearest = w.near[0]
 	} else {
 		m = f.space.metric
-		f.space.search(w, z, neighbours)
+		f.space.search(w, z)
 		e.Nearest = nearest.Neighbour{ID: w.near[0].ID, Squared: squaredDistance(z, f.graph.Point(w.near[0].ID))}
 		if exact || e.Nearest.Squared > f.radius*f.radius {
 			e.Nearest, _ = f.graph.Nearest(z)
@@ -141,7 +141,7 @@ func (f *Forecaster) estimate(w *workspace, z []float32, exact bool) Estimate {
 	case f.chain != nil:
 		e.Risk, e.Known = f.NodeRisk(e.Nearest.ID), true
 	default:
-		e.Risk, e.Slope, e.Known = w.logistic(f.graph, z, neighbours, m)
+		e.Risk, e.Slope, e.Known = w.logistic(f.graph, z, m)
 	}
 	if e.Known && !e.Familiar {
 		e.Risk = max(e.Risk, doubt*(1-f.radius/math.Sqrt(e.Nearest.Squared)))

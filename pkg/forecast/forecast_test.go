@@ -124,7 +124,7 @@ func TestAnOfferedChangeHalvesTheRisk(t *testing.T) {
 		z := probe.states[max(len(probe.states)-3, 0)]
 		e := l.At(z)
 		for feature := range z {
-			if change, ok := l.ToHalve(z, e, feature); ok && e.Risk >= checkedFrom {
+			if change, ok := l.ToHalve(z, e, feature); ok {
 				moved := slices.Clone(z)
 				moved[feature] += float32(change)
 				if offered++; math.Abs(l.At(moved).Risk/e.Risk-0.5) > halfWithin+1e-4 || feature == 3 {

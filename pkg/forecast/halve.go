@@ -6,19 +6,20 @@ import (
 )
 
 const (
-	// checkedFrom is the risk from which a change is tried on the forecast
-	// itself. Lower risks are most of the queries, and a try costs as much as one.
-	checkedFrom = 0.05
-	maxTries    = 5
+	// negligible is the risk below which no change is sought. Most states are
+	// there, and each try of a change costs as much as a query.
+	negligible = 0.01
+	maxTries   = 5
 	// halfWithin is how far the share of the risk that is left may be from a half.
 	halfWithin = 0.1
 )
 
 // ToHalve returns the change in one scaled feature of z that halves the risk of
-// e, its estimate. It returns false where it finds none within what the log has seen.
+// e, its estimate, and has been tried on the forecast. It returns false where the
+// risk is negligible, or it finds none within what the log has seen.
 func (f *Forecaster) ToHalve(z []float32, e Estimate, feature int) (float64, bool) {
 	switch f.caughtUp.Do(f.catchUp); {
-	case e.Risk == 0:
+	case e.Risk < negligible:
 		return 0, false
 	case f.chain != nil:
 		return f.stepToHalve(z, e, feature)
@@ -28,13 +29,10 @@ func (f *Forecaster) ToHalve(z []float32, e Estimate, feature int) (float64, boo
 	fall := logit(e.Risk) - logit(e.Risk/2)
 	change := -fall / e.Slope[feature]
 
-	// The fit says nothing of what lies beyond its neighbourhood.
+	// The fit says little of what lies far beyond its neighbourhood.
 	reach := math.Sqrt(e.reach)
 	if f.space != nil {
 		reach /= math.Sqrt(f.space.metric.matrix[feature*(len(z)+1)])
-	}
-	if e.Risk < checkedFrom {
-		return change, e.Familiar && math.Abs(change) <= reach/2
 	}
 	if math.Abs(change) > 3*reach {
 		return 0, false

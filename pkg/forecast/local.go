@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	neighbours = 192
-	ridge      = 0.1
+	neighbours = 128
+	ridge      = 0.05
 
 	// falloff is how much the logarithm of a weight falls from the query to the neighbourhood's edge.
-	falloff = 3
+	falloff = 2
 )
 
 // outcomes is what a local fit reads: a graph, or a copy of what it once held.
@@ -26,9 +26,9 @@ type outcomes interface {
 	FailedSum(stategraph.NodeID) []float64
 }
 
-// logistic fits the outcomes of w.near, of which k were asked for. Each node
+// logistic fits the outcomes of w.near. Each node
 // gives up to two rows: the centroid of its failed visits, and that of the rest.
-func (w *workspace) logistic(g outcomes, z []float32, k int, m *metric) (risk float64, slope []float64, known bool) {
+func (w *workspace) logistic(g outcomes, z []float32, m *metric) (risk float64, slope []float64, known bool) {
 	failed, survived := 0, 0
 	for _, n := range w.near {
 		node := g.Node(n.ID)
@@ -40,7 +40,7 @@ func (w *workspace) logistic(g outcomes, z []float32, k int, m *metric) (risk fl
 		return float64(min(failed, 1)), nil, rows > 0
 	}
 	w.start(g.Point(w.near[0].ID), rows)
-	for i, closeness := range w.closeness(k) {
+	for i, closeness := range w.closeness() {
 		id := w.near[i].ID
 		node, failedSum := g.Node(id), g.FailedSum(id)
 		if node.Failed > 0 {
@@ -58,11 +58,11 @@ func (w *workspace) logistic(g outcomes, z []float32, k int, m *metric) (risk fl
 	return 1 / (1 + math.Exp(-logit)), w.b[:len(z)], true
 }
 
-// closeness weighs w.near, from 1 at the query to nearly 0 at the k-th neighbour,
+// closeness weighs w.near, from 1 at the query to nearly 0 at the last neighbour,
 // so that the forecast does not jump where one neighbour replaces another.
-func (w *workspace) closeness(k int) []float64 {
+func (w *workspace) closeness() []float64 {
 	const least = 1e-6 // from very far away, all neighbours are at the edge
-	reach := w.near[len(w.near)-1].Squared*float64(k)/float64(len(w.near)) + 1e-18
+	reach := w.near[len(w.near)-1].Squared*neighbours/float64(len(w.near)) + 1e-18
 	w.kernel = zeros(w.kernel, roundUp(len(w.near), block))
 	for i, n := range w.near {
 		w.kernel[i] = -falloff * n.Squared / reach
@@ -89,7 +89,7 @@ func (f *Forecaster) Trend(z []float32, value func(stategraph.NodeID) (float64, 
 	defer w.release()
 	w.near = g.KNearest(z, neighbours, w.near)
 	w.start(g.Point(w.near[0].ID), len(w.near))
-	for i, closeness := range w.closeness(neighbours) {
+	for i, closeness := range w.closeness() {
 		id := w.near[i].ID
 		if v, ok := value(id); ok {
 			w.add(v, closeness*float64(g.Node(id).Visits), g.Node(id).Visits, g.Sum(id), nil)

@@ -12,9 +12,8 @@ import (
 )
 
 const (
-	metricRounds    = 2
-	metricProbes    = 256
-	probeNeighbours = 128
+	metricRounds = 2
+	metricProbes = 256
 	// euclideanShare of the metric is the plain one, so that no feature is ever ignored.
 	euclideanShare = 0.1
 	// maxMetricWidth bounds the time of a survey, which grows with the cube of the width.
@@ -72,10 +71,10 @@ func (s *space) include(g outcomes) {
 	s.index.Add(points)
 }
 
-// search sets w.near to the k nodes nearest to a scaled state.
-func (s *space) search(w *workspace, z []float32, k int) {
+// search sets w.near to the nodes nearest to a scaled state.
+func (s *space) search(w *workspace, z []float32) {
 	w.stretched = s.metric.stretch(w.stretched[:0], z)
-	w.near = s.index.KNearest(w.stretched, k, w.near)
+	w.near = s.index.KNearest(w.stretched, neighbours, w.near)
 }
 
 // learnMetric returns the mean outer product of the slopes at nodes that a
@@ -90,18 +89,18 @@ func learnMetric(g outcomes, plain *nearest.Index, width int) *metric {
 	}
 	var m *metric
 	for range metricRounds {
-		search := func(w *workspace, z []float32) { w.near = plain.KNearest(z, probeNeighbours, w.near) }
+		search := func(w *workspace, z []float32) { w.near = plain.KNearest(z, neighbours, w.near) }
 		if m != nil {
 			s := newSpace(m)
 			s.include(g)
-			search = func(w *workspace, z []float32) { s.search(w, z, probeNeighbours) }
+			search = s.search
 		}
 		slopes := make([][]float64, min(metricProbes, len(failed)))
 		parallel.For(len(slopes), 16, func(i int) {
 			w, z := takeWorkspace(), g.Point(failed[i*len(failed)/len(slopes)])
 			defer w.release()
 			search(w, z)
-			_, slope, _ := w.logistic(g, z, probeNeighbours, m)
+			_, slope, _ := w.logistic(g, z, m)
 			slopes[i] = slices.Clone(slope)
 		})
 		if m = metricOf(slopes, width); m == nil {

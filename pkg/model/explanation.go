@@ -73,7 +73,7 @@ type Feature struct {
 	Value      float32 `json:"value"`
 	Actionable bool    `json:"actionable"`
 	// ToHalve is the change in this feature alone, in its own units, that would
-	// halve the risk. It is nil where the model knows of none.
+	// halve the risk. It is nil where the model knows of none, or the risk is under 0.01.
 	ToHalve *float64 `json:"change_to_halve_risk"`
 }
 
