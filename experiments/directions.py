@@ -1,0 +1,152 @@
+"""Whether the direction of risk is true in the real LunarLander simulator.
+
+It takes one state of each episode of the bad and the better actor, 10 to 30 steps before a crash, a sideways exit or
+the touchdown. It moves the lander half a deviation along each method's direction, and against it, and flies 50 steps
+with the same noise. A good direction opens a wide gap between the two failure rates. It exits with 1 where the forecast
+is worse than LIME beyond sampling error, or names x or its velocity before fewer than 90% of the exits.
+"""
+
+import argparse
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import actors
+import gymnasium
+import numpy as np
+from explanations import explain
+from gymnasium.envs.box2d.lunar_lander import FPS, SCALE, VIEWPORT_H, VIEWPORT_W
+from lime.lime_tabular import LimeTabularExplainer
+from logs import FATAL, Array, Log, data_sets
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+
+CONTINUOUS = 6  # x, y, their velocities, the angle and its velocity; the legs' contacts follow
+X, X_VELOCITY = 0, 2
+HORIZON, FLIGHT, MOVE = 20, 50, 0.5
+HALF_WIDTH, HALF_HEIGHT = VIEWPORT_W / SCALE / 2, VIEWPORT_H / SCALE / 2
+# What a unit of each continuous feature is in Box2D's units.
+UNITS = np.array([HALF_WIDTH, HALF_HEIGHT, FPS / HALF_WIDTH, FPS / HALF_HEIGHT, 1, FPS / 20])
+
+
+class Movable(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Remembers the poses of the hull and legs before each step, and can put them back, moved."""
+
+    def __init__(self) -> None:
+        super().__init__(actors.make("lunar"))
+        self.poses: list[Array] = []
+
+    @property
+    def bodies(self) -> list[Any]:
+        world: Any = self.unwrapped
+        return [world.lander, *world.legs]
+
+    def step(self, action: Any) -> Any:
+        self.poses.append(np.array([(*b.position, *b.linearVelocity, b.angle, b.angularVelocity) for b in self.bodies]))
+        return super().step(action)
+
+    def place(self, pose: Array, change: Array) -> None:
+        """Move the lander as one rigid body, by a change in its features."""
+        shift = change * UNITS
+        cos, sin = np.cos(shift[4]), np.sin(shift[4])
+        for body, own in zip(self.bodies, pose, strict=True):
+            arm = np.array([[cos, -sin], [sin, cos]]) @ (own[:2] - pose[0, :2])
+            body.position = (pose[0, :2] + shift[:2] + arm).tolist()
+            body.linearVelocity = (own[2:4] + shift[2:4] + shift[5] * np.array([-arm[1], arm[0]])).tolist()
+            body.angle, body.angularVelocity = (own[4:] + shift[4:]).tolist()
+
+
+@dataclass
+class Case:
+    policy: actors.Policy
+    seed: int
+    kind: str
+    state: Array
+    pose: Array
+
+    def fails(self, env: Movable, change: Array) -> bool:
+        env.reset(seed=self.seed)  # the same terrain, and the same noise in the engines
+        env.poses.clear()
+        env.place(self.pose, change)
+        state = self.state + np.append(change, [0, 0])
+        return actors.fly(env, self.policy, state, np.random.default_rng(self.seed), FLIGHT).end == FATAL
+
+
+def collect(env: Movable, episodes: int, seed: int) -> list[Case]:
+    random, cases = np.random.default_rng(seed), []
+    for name in ("lunar_bad", "lunar_better"):
+        policy = actors.actor(name)
+        for episode_seed in random.integers(2**31, size=episodes).tolist():
+            env.poses.clear()
+            episode = actors.play(env, policy, episode_seed)
+            states = np.array(episode.states)
+            if episode.end == FATAL:
+                kind, event = "exit" if abs(states[-1, X]) >= 1 else "crash", len(states) - 1
+            else:
+                kind, event = "touchdown", int(states[:, CONTINUOUS:].any(axis=1).argmax())  # 0 if it only hovers
+            if (step := event - int(random.integers(10, 31))) >= 0:
+                cases.append(Case(policy, episode_seed, kind, states[step], env.poses[step]))
+    return cases
+
+
+def brink_directions(log: Path, states: Array, *flags: str) -> Array:
+    return np.array([e["direction"] or np.zeros(states.shape[1]) for e in explain(log, states, *flags)])
+
+
+def find_directions(path: Path, log: Log, states: Array, seed: int) -> dict[str, Array]:
+    """Each method's direction at each state, for a deviation of each feature."""
+    live = log.steps_left > 0
+    x, y = log.observations[live].astype(np.float64), log.fails_within(HORIZON)[live]
+    boosting = HistGradientBoostingClassifier(
+        max_iter=200, learning_rate=0.05, min_samples_leaf=200, l2_regularization=10, max_features=0.3
+    )
+    boosting.set_params(early_stopping=False, random_state=seed).fit(x, y)
+    lime = LimeTabularExplainer(x, discretize_continuous=False, sample_around_instance=True, random_state=seed)
+    by_lime = [dict(lime.explain_instance(state, boosting.predict_proba).as_map()[1]) for state in states]
+    constant = LogisticRegression(class_weight="balanced").fit((x - x.mean(axis=0)) / x.std(axis=0), y).coef_[0]
+    paper = ("--scale", "minmax", "--epsilon", "0.1", "--depth", "10", "--direction", "reachable")
+    return {
+        "forecast": brink_directions(path, states),
+        "LIME on boosting": np.array([[weights[i] for i in range(x.shape[1])] for weights in by_lime]),
+        "one constant direction": np.tile(constant, (len(states), 1)),
+        "the paper's": brink_directions(path, states, *paper) * x.std(axis=0) / np.ptp(x, axis=0),
+    }
+
+
+def gap(env: Movable, case: Case, direction: Array, deviations: Array) -> int:
+    if (length := np.linalg.norm(direction[:CONTINUOUS])) == 0:
+        return 0
+    change = (MOVE * deviations * direction / length)[:CONTINUOUS]
+    return case.fails(env, change) - case.fails(env, -change)
+
+
+def margin(values: Array) -> float:
+    """Half the 95% interval of the mean."""
+    return float(1.96 * values.std(ddof=1) / np.sqrt(len(values)))
+
+
+def main() -> int:
+    cli = argparse.ArgumentParser(description=__doc__)
+    cli.add_argument("--episodes", type=int, default=100, help="for each actor")
+    cli.add_argument("--seed", type=int, default=0)
+    arguments = cli.parse_args()
+
+    path, env = data_sets() / "lunar_train.npz", Movable()
+    log, cases = Log.read(path), collect(env, arguments.episodes, arguments.seed)
+    kinds, deviations = np.array([case.kind for case in cases]), log.observations.std(axis=0, dtype=np.float64)
+    print(", ".join(f"{np.sum(kinds == kind)} before a {kind}" for kind in np.unique(kinds)))
+    print(f"{'direction':24}{'gap':>16}{'less the forecast':>20}  x or its velocity on top before exits")
+    gaps, sideways = {}, {}
+    for name, found in find_directions(path, log, np.array([case.state for case in cases]), arguments.seed).items():
+        gaps[name] = np.array([gap(env, case, d, deviations) for case, d in zip(cases, found, strict=True)])
+        exits, less = found[kinds == "exit"], gaps[name] - gaps["forecast"]
+        sideways[name] = np.mean(np.isin(abs(exits).argmax(axis=1), (X, X_VELOCITY)) & exits.any(axis=1))
+        figures = (f"{values.mean():.2f} ± {margin(values):.2f}" for values in (gaps[name], less))
+        print("{:24}{:>16}{:>20}  {:.0%}".format(name, *figures, sideways[name]))
+    lead = gaps["LIME on boosting"] - gaps["forecast"]
+    return 0 if lead.mean() <= margin(lead) and sideways["forecast"] >= 0.9 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

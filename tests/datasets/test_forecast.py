@@ -1,0 +1,61 @@
+"""The forecast on the full-size logs. Each test prints the figures that docs/forecast.md gives."""
+
+import json
+
+import numpy as np
+import pytest
+from brink_fixtures import run, run_json
+from explanations import explain
+from logs import data_sets
+from sepsis import LIVE, Sepsis
+
+DATA = data_sets()
+AGENTS = ("bad", "better", "good")
+
+
+@pytest.mark.parametrize(("task", "least"), [("lunar", 0.85), ("bipedal", 0.97)])
+def test_it_warns_on_held_out_agents_and_ranks_them(task, least):
+    episodes = [part for agent in AGENTS for part in ("--episodes", DATA / f"{task}_{agent}.npz")]
+    report = run_json("evaluate", DATA / f"{task}_train.npz", *episodes)
+    alerts = report["alerts"]
+    print(task, {name: value for name, value in report.items() if name.startswith(("average", "auroc"))}, alerts)
+
+    assert report["average_precision"] >= least
+    assert report["average_precision"] > max(score["average_precision"] for score in report["paper"].values())
+    assert [agent["agent"] for agent in report["agents"]] == [f"{task}_{agent}" for agent in AGENTS]
+    low, high = alerts["false_alarms"]["interval"]
+    assert low <= 0.05 <= high
+    assert alerts["warned"]["rate"] >= 0.9
+
+
+def test_icu_sepsis_is_near_the_exact_probabilities(tmp_path):
+    mdp, errors = Sepsis.read(), []
+    exact = mdp.death_probabilities()
+    for seed in range(5):
+        log, states = mdp.sample(5000, seed)
+        risks = [e["risk"] for e in explain(log.write(tmp_path / "sepsis.npz"), mdp.centres, "--horizon", "200")]
+        visits = np.bincount(states[log.steps_left > 0], minlength=LIVE)
+        errors.append(np.sqrt(np.average((risks - exact) ** 2, weights=visits)))
+    print("visit-weighted RMSE", np.round(errors, 4), "mean", np.mean(errors))
+    assert np.mean(errors) <= 0.035
+
+
+def test_cartpole_fails_by_the_carts_position_or_velocity(tmp_path):
+    log = DATA / "public" / "imitation" / "cartpole_final.npz"
+    run("analyze", log, "--fatal", "terminated && length < 500", "--episodes", log, "--out", tmp_path)
+    episodes = {}
+    for line in (tmp_path / "steps.jsonl").read_text().splitlines():
+        step = json.loads(line)
+        episodes.setdefault(step["episode"], []).append(step["direction"])
+    before = [direction for steps in episodes.values() if len(steps) <= 500 for direction in steps[-21:-1]]
+    by_cart = np.mean([direction is not None and np.abs(direction).argmax() < 2 for direction in before])
+    print(f"the cart is the top feature in {by_cart:.1%} of the {len(before)} states before a failure")
+    assert len(before) == 42 * 20
+    assert by_cart >= 0.95
+
+
+def test_lava_behind_a_wall_gives_the_start_no_direction():
+    start, beside_lava = explain(DATA / "lava_train.npz", np.array([[0, 0], [3, 0]], np.float32))
+    assert (start["direction"], start["reason"]) == (None, "no node within 6 edges is risky")
+    assert start["risk"] < 0.01 < 0.3 < beside_lava["risk"]
+    assert beside_lava["direction"] is not None
