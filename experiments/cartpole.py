@@ -69,6 +69,20 @@ def run(agent: Agent, episodes: int, seed: int, overlay: brink.Overlay | None = 
     return Run(Log(by_episode(states, 1), lengths, ends, optional), kl / lengths.sum())
 
 
+def can_survive(state: Array, steps: int, seed: int = 0) -> bool:
+    """Whether a search finds actions that keep the pole up for so many steps. It may miss a narrow way out."""
+    width, rng = 1024, np.random.default_rng(seed)
+    envs: Any = gymnasium.make_vec("CartPole-v1", 2 * width, vectorization_mode="vector_entry_point")
+    alive = state[None]
+    for _ in range(steps):
+        envs.reset(seed=seed)
+        envs.state = np.tile(np.resize(rng.permutation(alive), (width, 4)), (2, 1)).T.astype(np.float64)
+        observations, _, terminated, _, _ = envs.step(np.repeat([0, 1], width))
+        if not len(alive := np.unique(observations[~terminated], axis=0)):
+            return False
+    return True
+
+
 def record(agent: Agent, steps: int, seed: int, probabilities: bool = True) -> Log:
     """Return a log of as many whole episodes as fit in the given steps."""
     episodes = 2 * steps // int(run(agent, 50, seed).log.episode_lengths.mean()) + 20

@@ -1,6 +1,6 @@
 """What repairs do in the real simulators, on seeds that their logs never saw, and how well rules fit.
 
-python experiments/repair.py cartpole|sepsis|actors|rules
+python experiments/repair.py cartpole|lost|sepsis|actors|rules
 """
 
 import argparse
@@ -9,7 +9,9 @@ import math
 import os
 import subprocess
 import tempfile
+from bisect import bisect_left
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +68,30 @@ def show_cartpole(options: argparse.Namespace) -> None:
             after = cartpole.run(agent, 1000, FRESH + 1 + seed, overlay)
             figures = [rate(before.failed), rate(after.failed), f"{after.kl:.4f}", predicted(report)]
             print(name, "logged" if logged else "estimated", seed, *figures, sep=" | ")
+
+
+def show_lost(options: argparse.Namespace) -> None:
+    """Compare the step where an episode was lost with the last one from which a search in the simulator survives."""
+    print("agent | episodes | median steps before the failure: true | named | median error | too little data")
+    for name, agent in cartpole.AGENTS.items():
+        held = cartpole.run(agent, 60, FRESH).log
+        with tempfile.TemporaryDirectory() as folder:
+            learned = cartpole.record(agent, 100_000, options.first_seed).write(Path(folder, "log.npz"))
+            summary = command("actions", learned, "--episodes", held.write(Path(folder, "held.npz")))
+        true, named = [], []
+        for loss in summary["losses"]:
+            if loss["cause"] != "too_little_data":
+                last, horizon = held.final_rows[loss["ordinal"]], summary["horizon"]
+                leads = range(1, min(horizon, loss["failed_at"]) + 1)
+                saved = bisect_left(leads, True, key=partial(survives_from, held, last, horizon))
+                true.append(saved + 1)
+                named.append(loss["failed_at"] - loss["step"])
+        medians = [np.median(values) for values in (true, named, np.abs(np.subtract(true, named)))]
+        print(name, len(summary["losses"]), *medians, len(summary["losses"]) - len(true), sep=" | ")
+
+
+def survives_from(log: Log, last: int, horizon: int, lead: int) -> bool:
+    return cartpole.can_survive(log.observations[last - lead], horizon)
 
 
 def sepsis_outcome(mdp: Sepsis, overlay: brink.Overlay) -> tuple[float, float]:
@@ -128,6 +154,7 @@ def show_rules(options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     shows = {"cartpole": show_cartpole, "sepsis": show_sepsis, "actors": show_actors, "rules": show_rules}
+    shows["lost"] = show_lost
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("what", choices=shows)
     cli.add_argument("--seeds", type=int, default=4)

@@ -2,6 +2,7 @@
 
 experiment-repair: build $(VENV)/.light ## Repair agents in CartPole and ICU-Sepsis, and fit rules to the lander
 	$(PYTHON) experiments/repair.py cartpole
+	$(PYTHON) experiments/repair.py lost
 	$(PYTHON) experiments/repair.py sepsis
 	$(PYTHON) experiments/repair.py rules
 

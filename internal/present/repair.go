@@ -68,5 +68,6 @@ func (p *Page) estimatedModel(m *repair.Model) {
 	if p.Table("  ", rows); !slices.ContainsFunc(m.Bounds, func(b repair.Bound) bool { return b.LeastGain > 0 }) {
 		p.Line("Below zero a bound says nothing, as is usual with long episodes.")
 	}
-	p.Line("These describe that model, and guarantee nothing. Try the overlay before you rely on it.")
+	p.Line("These describe that model and guarantee nothing. Its coarse nodes can miss a gain, or invent one.")
+	p.Line("Try the overlay before you rely on it.")
 }

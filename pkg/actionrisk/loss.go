@@ -10,7 +10,7 @@ import (
 type Cause string
 
 const (
-	// ByAction: another known action had a lowest risk at least 0.2 below that of the one taken.
+	// ByAction: another known action had a far lower risk at best: by 0.2, or by half and at least 0.05.
 	ByAction Cause = "action"
 	// ByChance: no known action was that much better. Luck, or something that the nodes do not tell apart, decided.
 	ByChance Cause = "chance"
@@ -63,8 +63,7 @@ func (t *Table) Loss(log *experience.Log, e experience.Episode) (Loss, bool) {
 }
 
 func (t *Table) blame(loss *Loss, n *node, bin int) {
-	const clearly = 0.2
-	best := action{lowest: 2}
+	best := action{prospect: prospect{lowest: 2}}
 	for _, a := range n.actions {
 		if a.known() && a.lowest < best.lowest {
 			best = a
@@ -77,7 +76,7 @@ func (t *Table) blame(loss *Loss, n *node, bin int) {
 	}
 	switch loss.Taken = new(t.describe(n.actions[i])); {
 	case !n.actions[i].known():
-	case n.actions[i].lowest >= best.lowest+clearly:
+	case n.best != nil && n.actions[i].lowest-best.lowest >= min(max(best.lowest, 0.05), 0.2):
 		loss.Cause = ByAction
 	default:
 		loss.Cause = ByChance

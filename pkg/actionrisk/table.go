@@ -9,7 +9,6 @@ package actionrisk
 import (
 	"cmp"
 	"context"
-	"maps"
 	"math"
 	"slices"
 
@@ -30,28 +29,35 @@ type Table struct {
 	scale    stategraph.Scale
 	index    *nearest.Index
 	reach    float64 // the squared distance from a node within which a state is familiar
+	exact    bool    // every node is one state
 	bins     bins
 	nodes    []node
 }
 
+// A prospect is the chance of a failure within the horizon under the logged
+// policy, and under the best choice among known actions.
+type prospect struct{ risk, lowest float64 }
+
 type node struct {
-	visits int
-	// risk is the chance of a failure within the horizon under the logged
-	// policy, and lowest that under the best choice among known actions.
-	risk, lowest float64
-	actions      []action // those that were taken, by bin
+	prospect
+	visits  int
+	actions []action // those that were taken, by bin
+	best    *action  // nil where none is known to beat the logged policy
 }
 
 type action struct {
-	bin, count int
-	fatal      int // the steps that failed at once
-	failures   int // the steps that a failure followed within the horizon
-	next       []edge
-	// Either takes this action first, and goes on as the node's does.
-	risk, lowest float64
+	prospect // of taking it first
+	bin      int
+	count    int
+	failures int     // the steps that a failure followed within the horizon
+	squares  float64 // the sum of the steps' squared lowest risks
 }
 
-type edge struct{ node, count int32 }
+// A step is a row of the log. That of a final state has no action.
+type step struct {
+	node   *node
+	action *action
+}
 
 // New counts a log's outcomes, and looks horizon steps ahead.
 func New(ctx context.Context, log *experience.Log, horizon int) (*Table, error) {
@@ -59,98 +65,75 @@ func New(ctx context.Context, log *experience.Log, horizon int) (*Table, error) 
 		return nil, experience.ErrNoFailure
 	}
 	t := &Table{features: log.Features, horizon: horizon, extent: log.Extent, scale: log.Scale, bins: newBins(log)}
+	waits := stepsToFailure(log)
 	cover := log.Exact()
 	if cover == nil {
-		// A cover of one radius gives most nodes far less than the mean.
-		const stepsPerAction, mostNodes = 5 * MinCount, 4096
-		cover = experience.NewCover(log.Scaled, min(log.Extent.Steps/(stepsPerAction*t.bins.len()), mostNodes), 0)
+		cover = t.cover(log, waits)
 	}
-	t.index, t.nodes = cover.Index, make([]node, cover.Len())
+	t.index, t.exact, t.nodes = cover.Index, cover.Exact, make([]node, cover.Len())
 	for id := range int32(cover.Len()) {
 		t.reach = max(t.reach, cover.Reach(id))
 	}
-	t.count(log, cover.Node)
-	return t, t.solve(ctx)
+	return t, t.solve(ctx, log, t.count(log, cover.Node, waits))
 }
 
-func (t *Table) count(log *experience.Log, nodeOf []int32) {
-	type key struct{ node, bin int32 }
-	actions, edges := map[key]*action{}, map[key]map[int32]int32{}
-	for _, row := range log.StepRows() {
-		t.nodes[nodeOf[row]].visits++
-	}
+// stepsToFailure returns for each row the steps until the next failure of its episode, or MaxInt32.
+func stepsToFailure(log *experience.Log) []int32 {
+	waits := slices.Repeat([]int32{math.MaxInt32}, len(log.Failed))
 	for _, e := range log.Episodes {
-		failure := math.MaxInt
 		for row := e.Last - 1; row >= e.First; row-- {
-			at := key{nodeOf[row], int32(t.bins.of(log.Actions.Row(row)))}
-			if actions[at] == nil {
-				actions[at], edges[at] = &action{bin: int(at.bin)}, map[int32]int32{}
-			}
-			a, next := actions[at], nodeOf[row+1]
-			switch a.count++; {
-			case log.Failed[row+1]:
-				a.fatal++
-				failure = row + 1
-			case row+1 == e.Last && e.End == episode.Safe:
-			case t.nodes[next].visits == 0:
-				edges[at][at.node]++ // nothing is known of that node, which does not make it safe
-			default:
-				edges[at][next]++
-			}
-			if failure-row <= t.horizon {
-				a.failures++
+			if log.Failed[row+1] {
+				waits[row] = 1
+			} else if waits[row+1] < math.MaxInt32 {
+				waits[row] = waits[row+1] + 1
 			}
 		}
 	}
-	for at, a := range actions {
-		for _, next := range slices.Sorted(maps.Keys(edges[at])) {
-			a.next = append(a.next, edge{next, edges[at][next]})
-		}
-		t.nodes[at.node].actions = append(t.nodes[at.node].actions, *a)
-	}
-	for _, n := range t.nodes {
-		slices.SortFunc(n.actions, func(a, b action) int { return cmp.Compare(a.bin, b.bin) })
-	}
+	return waits
 }
 
-// solve looks one step further ahead in each round.
-func (t *Table) solve(ctx context.Context) error {
-	risk, lowest := make([]float64, len(t.nodes)), make([]float64, len(t.nodes))
-	for range t.horizon {
-		for i := range t.nodes {
-			t.nodes[i].backUp(risk, lowest)
-		}
-		moved := 0.0
-		for i, n := range t.nodes {
-			moved = max(moved, n.risk-risk[i], n.lowest-lowest[i])
-			risk[i], lowest[i] = n.risk, n.lowest
-		}
-		if moved < 1e-12 || ctx.Err() != nil {
-			break
+// cover places the nodes by a sample that is half of steps shortly before a
+// failure. Those are rare, and are where the answers matter.
+func (t *Table) cover(log *experience.Log, waits []int32) *experience.Cover {
+	const mostNodes, rounds = 4096, 6
+	all := log.StepRows()
+	near := slices.DeleteFunc(slices.Clone(all), func(row int) bool { return int(waits[row]) > 2*t.horizon })
+	half := min(len(near), stategraph.SampleSize)
+	var rows []int
+	for _, from := range [][]int{near, all} {
+		for _, i := range experience.Sample(len(from), half, 0) {
+			rows = append(rows, from[i])
 		}
 	}
-	return ctx.Err()
+	stepsPerNode := max(2*MinCount*t.bins.len(), 4*MinCount)
+	nodes := min((2*len(near))/stepsPerNode, len(all)/stepsPerNode, mostNodes)
+	return experience.CoverLike(episode.Rows{Width: log.Scaled.Width, Values: experience.Gather(log.Scaled, rows)}, log.Scaled, nodes, rounds)
 }
 
-// backUp takes the next nodes' values. Acting as the logged agent did is a known
-// policy too, so the lowest risk is never above its risk, and is defined where no action is known.
-func (n *node) backUp(risk, lowest []float64) {
-	var riskSum, lowestSum float64
-	best := 1.0
-	for i := range n.actions {
-		a := &n.actions[i]
-		a.risk, a.lowest = float64(a.fatal), float64(a.fatal)
-		for _, e := range a.next {
-			a.risk += float64(e.count) * risk[e.node]
-			a.lowest += float64(e.count) * lowest[e.node]
-		}
-		riskSum, lowestSum = riskSum+a.risk, lowestSum+a.lowest
-		if a.risk, a.lowest = a.risk/float64(a.count), a.lowest/float64(a.count); a.known() {
-			best = min(best, a.lowest)
+func (t *Table) count(log *experience.Log, nodeOf, waits []int32) []step {
+	steps, binOf, rows := make([]step, len(nodeOf)), make([]int, len(nodeOf)), log.StepRows()
+	for row, id := range nodeOf {
+		steps[row].node = &t.nodes[id]
+	}
+	find := func(row int) (int, bool) {
+		return slices.BinarySearchFunc(steps[row].node.actions, binOf[row], func(a action, bin int) int { return cmp.Compare(a.bin, bin) })
+	}
+	for _, row := range rows {
+		binOf[row] = t.bins.of(log.Actions.Row(row))
+		if i, found := find(row); !found {
+			steps[row].node.actions = slices.Insert(steps[row].node.actions, i, action{bin: binOf[row]})
 		}
 	}
-	visits := float64(max(n.visits, 1))
-	n.risk, n.lowest = riskSum/visits, min(best, lowestSum/visits)
+	for _, row := range rows {
+		i, _ := find(row)
+		n := steps[row].node
+		steps[row].action = &n.actions[i]
+		n.visits++
+		if n.actions[i].count++; int(waits[row]) <= t.horizon {
+			n.actions[i].failures++
+		}
+	}
+	return steps
 }
 
 func (a action) known() bool { return a.count >= MinCount }

@@ -53,7 +53,12 @@ func (l *Log) Exact() *Cover {
 // finely as common ones. Each round then moves every node to the mean of its
 // points, which shares the points out more evenly.
 func NewCover(points episode.Rows, nodes, rounds int) *Cover {
-	c := place(findNodes(points, nodes, rounds), points)
+	return CoverLike(points, points, nodes, rounds)
+}
+
+// CoverLike is NewCover with the nodes placed for other points, which say where detail is wanted.
+func CoverLike(like, points episode.Rows, nodes, rounds int) *Cover {
+	c := place(findNodes(like, nodes, rounds), points)
 	c.measure()
 	return c
 }

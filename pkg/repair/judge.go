@@ -144,7 +144,11 @@ func (p *problem) judge(r *Report, held *heldOut) {
 	})
 	r.FailureRate.After = &after
 	if r.Return != nil {
-		after := held.returns.interval(foretold).apply(func(x float64) float64 { return r.Return.Before + x })
+		// A first-order change knows no limit, so it is kept to the returns that the log has seen.
+		returns := p.returns()
+		after := held.returns.interval(foretold).apply(func(x float64) float64 {
+			return min(max(r.Return.Before+x, floats.Min(returns)), floats.Max(returns))
+		})
 		r.Return.After = &after
 	}
 

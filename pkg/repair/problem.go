@@ -89,6 +89,17 @@ func (p *problem) outside(fold int) []trial {
 	return slices.DeleteFunc(slices.Clone(p.trials), func(t trial) bool { return t.fold == fold })
 }
 
+// returns gives each trial's sum of rewards.
+func (p *problem) returns() []float64 {
+	returns := make([]float64, len(p.trials))
+	for i, t := range p.trials {
+		for _, reward := range p.Rewards[t.first:t.last] {
+			returns[i] += float64(reward)
+		}
+	}
+	return returns
+}
+
 // rowsOf returns the rows of the trials' steps.
 func rowsOf(trials []trial) []int {
 	var rows []int

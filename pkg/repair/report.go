@@ -3,6 +3,8 @@ package repair
 import (
 	"fmt"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/brink-rl/brink/pkg/experience"
 	"github.com/brink-rl/brink/pkg/overlay"
 )
@@ -127,10 +129,7 @@ func (p *problem) newReport() *Report {
 		FailureRate: Prediction{Before: float64(p.failures) / episodes}, Notes: p.Extent.Notes(), Sources: []Source{},
 	}
 	if p.Rewards != nil {
-		r.Return = &Prediction{}
-		for _, row := range rowsOf(p.trials) {
-			r.Return.Before += float64(p.Rewards[row]) / episodes
-		}
+		r.Return = &Prediction{Before: stat.Mean(p.returns(), nil)}
 	}
 	if p.Space.Discrete && !p.logged() {
 		r.Notes = append(r.Notes, "The log has no action probabilities, so they are estimated. The true KL and entropy are then usually lower than these: log the probabilities to use the whole budget.")
