@@ -131,7 +131,7 @@ func TestEveryBoundHoldsAndTheyAreOrdered(t *testing.T) {
 			testkit.AtMost(t, "Dynamics", c.Dynamics, c.CPO)
 			testkit.AtMost(t, "CPO", c.CPO, min(c.USPI, c.CPOKL))
 			testkit.AtMost(t, "USPI", c.USPI, min(c.TRPO, c.CPI))
-			testkit.AtMost(t, "CPI", c.CPI, 2*m.Discount/math.Pow(1-m.Discount, 2)*alpha)
+			testkit.AtMost(t, "CPI", c.CPI, 2*m.Discount/(1-m.Discount)/(1-m.Discount)*alpha)
 		}
 	})
 }
@@ -148,7 +148,8 @@ func TestSafeStepGainsWhatItPromises(t *testing.T) {
 		}
 		c, err := old.Compare(old.Greedy())
 		testkit.OK(t, err)
-		testkit.AtMost(t, "CPI's least gain", math.Pow(1-m.Discount, 3)*c.Surrogate*c.Surrogate/8, promise(old.Greedy(), bounds.CPI))
+		rest := 1 - m.Discount
+		testkit.AtMost(t, "CPI's least gain", rest*rest*rest*c.Surrogate*c.Surrogate/8, promise(old.Greedy(), bounds.CPI))
 		testkit.AtMost(t, "CPI's promise", promise(old.Greedy(), bounds.CPI), promise(old.Greedy(), bounds.USPI))
 		promise(testkit.Distributions(rng, len(q), 3), bounds.USPI)
 	})
