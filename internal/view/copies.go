@@ -16,9 +16,9 @@ type fingerprint struct {
 }
 
 // copies returns the ordinals, counted within the log, of the episodes that
-// repeat a learned one: as when a file is both learned and explained, under any
-// name and in any format. In a discrete model equal states come about by
-// chance, so there a copy must have the name of its original too.
+// repeat another: as when a file is both learned and explained, under any name
+// and in any format. Of equal episodes a learned one is the original. In a discrete
+// model equal states come about by chance, so there a copy must have the same name too.
 func (s Subject) copies(log episode.Source) (map[int64]bool, error) {
 	var discrete bool
 	if err := s.Read(func(m *model.Model) error { discrete = m.Graph().Len() > 0 && m.Graph().Discrete(); return nil }); err != nil {
@@ -41,13 +41,13 @@ func (s Subject) copies(log episode.Source) (map[int64]bool, error) {
 	})
 	original := map[uint64]int{}
 	for ordinal, p := range prints {
-		if _, seen := original[p.hash]; p.learned && !seen {
+		if first, seen := original[p.hash]; !seen || p.learned && !prints[first].learned {
 			original[p.hash] = ordinal
 		}
 	}
 	copies := map[int64]bool{}
 	for ordinal, p := range prints {
-		if first, seen := original[p.hash]; seen && first != ordinal {
+		if original[p.hash] != ordinal {
 			copies[int64(ordinal)] = true
 		}
 	}

@@ -14,7 +14,7 @@ import (
 const (
 	// A second model is built from the latest episodes with so many steps, and scores about so many states.
 	splitSteps   = 2_000_000
-	scoredStates = 100_000
+	scoredStates = 50_000
 )
 
 // Trust says how well the forecast does on episodes that the scoring model has not learned.
@@ -25,7 +25,7 @@ type Trust struct {
 	// Split says that a second model was scored, built with the same settings
 	// from only a part of the episodes. Otherwise it was the model itself.
 	Split bool `json:"split"`
-	// Episodes is how many were drawn on. Copies of them were set aside, as repeating a learned one.
+	// Episodes is how many were drawn on. Copies of them were set aside, as repeating another.
 	Episodes int `json:"episodes"`
 	Copies   int `json:"copies"`
 }

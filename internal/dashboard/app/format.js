@@ -8,6 +8,7 @@ const formatter = (options) => {
 export const count = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const fixed = formatter({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
+export const precise = formatter({ minimumFractionDigits: 3, maximumFractionDigits: 3 });
 const plain = formatter({ maximumSignificantDigits: 3, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
 const scientific = formatter({ notation: "scientific", maximumSignificantDigits: 3 });
 const wholePercent = formatter({ style: "percent" });
@@ -25,7 +26,14 @@ export function percent(share) {
 
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const agentName = (name) => name || "(unnamed)";
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
+export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const sentence = (text) => capital(text) + (text.endsWith(".") ? "" : ".");
+
+/** Names the features that stand out in a direction, such as "high x, low vy". Each is { name, weight }. */
+export function causes(features) {
+  const leading = features.filter(({ weight }) => Math.abs(weight) >= 0.5).sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
+  return leading.slice(0, 3).map(({ name, weight }) => `${weight > 0 ? "high" : "low"} ${name}`).join(", ");
+}
 
 export function ago(time) {
   const seconds = Math.max(0, (Date.now() - new Date(time)) / 1000);

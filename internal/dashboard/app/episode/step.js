@@ -3,16 +3,17 @@
 import { h } from "brink/dom.js";
 import { count, number } from "brink/format.js";
 import { advice, resembles, verdict } from "brink/parts/answer.js";
-import { bars } from "brink/parts/widgets.js";
+import { badge, bars } from "brink/parts/widgets.js";
 
 export function stepPanel(page, trace, i) {
   const step = trace.steps[i];
+  const failed = trace.episode.end === "fatal" && step === trace.episode.last_step;
   const action = trace.actions.map((dimension) => dimension[i]).filter((value) => value != null);
   const logged = [action.length > 0 && `Action ${action.map(number).join(", ")}`, trace.rewards[i] != null && `Reward ${number(trace.rewards[i])}`];
   // The rows keep the picture's order, so that they hold still while the reader moves.
   const rows = trace.order.map((f) => ({ name: trace.features[f], actionable: trace.actionable[f], weight: trace.direction[f][i], value: number(trace.values[f][i]) }));
   return [
-    h(".row.apart", h("h2", `Step ${count(step)}`), h("a.button", { href: page.link(["what-if"], { episode: trace.episode.ordinal, step }) }, "What if…")),
+    h(".row.apart", h("h2", `Step ${count(step)} `, failed && badge("fatal", "failed here")), h("a.button", { href: page.link(["what-if"], { episode: trace.episode.ordinal, step }) }, "What if…")),
     verdict(trace.risk[i], trace.verdicts[i], trace.hops[i]),
     advice({ warning: trace.warnings[i], reason: trace.reasons[i], feature: trace.features[trace.halve_with[i]], change: trace.halve_by[i] }),
     h(".many-bars", { tabindex: rows.length > 30 ? 0 : null }, bars(rows)),

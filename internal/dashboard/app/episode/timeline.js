@@ -22,7 +22,7 @@ export function timeline(page, trace, onChoose) {
     const rule = h(".chosen-step");
     const place = (plot) => (rule.style.left = `${plot.valToPos(trace.steps[index], "x")}px`);
     const made = chart(page, label, {
-      height, padding: [8, 12, last ? 0 : 8, 0],
+      height, padding: [label === "Risk" ? 16 : 8, 12, last ? 0 : 8, 0],
       cursor: { x: false, y: false, points: { show: false }, drag: { x: true, dist: 8, setScale: false }, bind: { dblclick: () => () => zoom(null) } },
       scales: { x: { time: false, range: () => Object.values(zoomed ?? whole()) }, y: yScale },
       axes: [axis({ show: Boolean(last), size: 24, label: "Step", format: count, incrs: WHOLE, grid: { show: false } }), axis({ size: grid.labelWidth, ...yAxis })],
@@ -39,7 +39,7 @@ export function timeline(page, trace, onChoose) {
 
   const line = (name) => ({ stroke: colour(name), fill: `${colour(name)}1f`, width: 1.75, points: { show: trace.steps.length === 1 } });
   const panels = [
-    panel("Risk", 130, { yScale: { range: [0, 1] }, yAxis: { format: percent, splits: [0, 0.5, 1] }, series: line("risk"), data: () => trace.risk }),
+    panel("Risk", 138, { yScale: { range: [0, 1] }, yAxis: { format: percent, splits: [0, 0.5, 1] }, series: line("risk"), data: () => trace.risk }),
     panel("Hops to risk", 84, {
       yScale: { range: (_, __, most) => [0, Math.max(most, 1)] }, yAxis: { format: count, incrs: WHOLE, space: 22 },
       series: { ...line("hops"), paths: uPlot.paths.stepped({ align: 1 }) }, data: () => trace.hops,
@@ -112,19 +112,20 @@ function drawMarks(plot, marks, labelled) {
   const { ctx, bbox } = plot;
   const scale = uPlot.pxRatio;
   ctx.save();
-  Object.assign(ctx, { strokeStyle: colour("bad"), fillStyle: colour("bad"), lineWidth: scale, font: `600 ${11 * scale}px ${FONT}`, textBaseline: "top" });
+  Object.assign(ctx, { textAlign: "left", strokeStyle: colour("bad"), fillStyle: colour("bad"), lineWidth: scale, font: `600 ${11 * scale}px ${FONT}`, textBaseline: "bottom" });
   ctx.setLineDash([4 * scale, 3 * scale]);
-  const labels = [...new Set(marks.values())];
-  for (const [step, label] of marks) {
+  let free = Infinity; // where the label to the right begins
+  for (const [step, label] of [...marks].sort((a, b) => b[0] - a[0])) {
     const x = Math.round(plot.valToPos(step, "x", true)) + 0.5;
     if (x < bbox.left || x > bbox.left + bbox.width) continue;
     ctx.beginPath();
     ctx.moveTo(x, bbox.top);
     ctx.lineTo(x, bbox.top + bbox.height);
     ctx.stroke();
-    const side = x - bbox.left > ctx.measureText(label).width + 8 * scale ? -1 : 1;
-    ctx.textAlign = side < 0 ? "right" : "left";
-    if (labelled) ctx.fillText(label, x + side * 4 * scale, bbox.top + (3 + 14 * labels.indexOf(label)) * scale);
+    const { width } = ctx.measureText(label);
+    const start = Math.min(x - width / 2, bbox.left + bbox.width - width, free - width - 6 * scale);
+    // A label is left out rather than moved away from its line.
+    if (labelled && start + width > x - 30 * scale) ctx.fillText(label, (free = start), bbox.top - 2 * scale);
   }
   ctx.restore();
 }

@@ -7,15 +7,18 @@ import { colour, ramp } from "brink/theme.js";
 
 export const HEAT = ["heat-0", "heat-1", "heat-2", "heat-3", "heat-4"];
 const SHADES = 40;
+const OUTLIERS = 0.005; // the share of the nodes on each side that is out of sight at first
 const REACH = 10; // pixels within which the pointer is on a step of the path
 
 /** path is { xs, ys, steps, risk } or null. onStep(step) is called at a click on it. */
 export function scatter(page, nodes) {
   const { xs, ys, labels, path, onStep } = nodes;
-  const whole = { x: extent(xs, path?.xs), y: extent(ys, path?.ys) };
+  const within = (trim) => ({ x: extent(xs, trim, path?.xs), y: extent(ys, trim, path?.ys) });
+  const [whole, bulk] = [within(0), within(OUTLIERS)];
+  const outside = h("span.muted.hint", { role: "status" });
   const shade = ramp(...HEAT);
   const shades = Array.from({ length: SHADES + 1 }, (_, i) => `rgb(${shade(i / SHADES)})`);
-  let [range, cells] = [whole, null];
+  let [range, cells] = [bulk, null];
 
   function describe(plot) {
     const i = stepUnder(plot, path);
@@ -49,13 +52,14 @@ export function scatter(page, nodes) {
     const toY = (y) => ((range.y[1] - y) / (range.y[1] - range.y[0])) * bbox.height;
     cells = gather(nodes, toX, toY, bbox);
     cells.draw(ctx, shades);
+    outside.textContent = `Drag to zoom.${cells.hidden ? ` Out of sight: ${plural(cells.hidden, "node")}.` : ""}`;
     if (path) drawPath(ctx, path.xs.map(toX), path.ys.map(toY));
     ctx.restore();
   }
 
   const { element, plot } = chart(page, `${plural(xs.length, "node")} on ${labels.join(" and ")}, coloured by risk`, {
-    height: Math.max(320, Math.min(innerHeight - 220, innerWidth)),
-    cursor: { x: false, y: false, points: { show: false }, drag: { x: true, y: true, dist: 8, setScale: false }, bind: { dblclick: () => () => zoom(whole) } },
+    height: Math.max(320, Math.min(innerHeight - 270, innerWidth)),
+    cursor: { x: false, y: false, points: { show: false }, drag: { x: true, y: true, dist: 8, setScale: false }, bind: { dblclick: () => () => zoom(bulk) } },
     scales: { x: { time: false, range: () => range.x }, y: { range: () => range.y } },
     axes: [axis({ label: labels[0], size: 24, space: 70 }), axis({ label: labels[1], size: 48, space: 50 })],
     series: [{}, { paths: () => null, points: { show: false } }],
@@ -66,12 +70,17 @@ export function scatter(page, nodes) {
     const i = stepUnder(plot, path);
     if (i >= 0) onStep(path.steps[i]);
   });
-  return element;
+  const scaled = (factor) => ([low, high]) => [-1, 1].map((side) => (low + high + side * factor * (high - low)) / 2);
+  const button = (text, to) => h("button.quiet", { onclick: () => zoom(to()) }, text);
+  const by = (factor) => () => ({ x: scaled(factor)(range.x), y: scaled(factor)(range.y) });
+  return [h(".row.apart", outside, h(".row", button("Zoom in", by(0.5)), button("Zoom out", by(2)), button("Show all", () => whole))), element];
 }
 
-function extent(...lists) {
-  let [low, high] = [Infinity, -Infinity];
-  for (const list of lists) for (const value of list ?? []) (low = Math.min(low, value)), (high = Math.max(high, value));
+/** The range of the values, less a share on each side, and of all of the path. */
+function extent(values, trim, path = []) {
+  const sorted = Float32Array.from(values).sort();
+  const cut = Math.floor(trim * sorted.length);
+  const [low, high] = [Math.min(sorted[cut], ...path), Math.max(sorted.at(-1 - cut), ...path)];
   const margin = (high - low) * 0.04 || 1;
   return [low - margin, high + margin];
 }
@@ -96,6 +105,7 @@ function gather({ xs, ys, risk, visits }, toX, toY, { width, height }) {
     if (risk[i] != null) (cell.known += visits[i]), (cell.failed += visits[i] * risk[i]);
   }
   return {
+    hidden: xs.length - inSight.length,
     at: (x, y) => cells.get(keyOf(x, y)),
     draw(ctx, shades) {
       const blank = colour("blank");

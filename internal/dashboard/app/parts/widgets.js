@@ -44,7 +44,8 @@ export function bars(rows, valueTitle = "Value") {
   const valued = rows.some((row) => row.value != null);
   const bar = (weight) => h(weight > 0 ? "span.raises" : "span.lowers", { style: { width: `${50 * Math.abs(weight ?? 0)}%` } });
   return h("table.bars",
-    h("thead", h("tr", h("th", "Feature"), valued && h("th.numeric", valueTitle), h("th.sides", { colspan: 2 }, h("div", h("span", "lowers"), h("span", "raises"))))),
+    h("thead", h("tr", h("th", "Feature"), valued && h("th.numeric", valueTitle),
+      h("th.sides", h("div", h("span", "lowers"), h("span", "raises"))), h("th.weight", h("span.unseen", "Weight")))),
     h("tbody", rows.map(({ name, weight, actionable, value }) => h("tr",
       h("th", { scope: "row", title: name }, actionable && actionableMark(), name),
       valued && h("td.numeric", value),

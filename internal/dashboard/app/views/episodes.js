@@ -41,7 +41,8 @@ async function showList(page) {
     }
   }
   draw(first);
-  page.every(refresh);
+  // Rows hold still under the pointer, so that a click opens the episode that was aimed at.
+  page.every(() => results.querySelector("a:hover") || refresh());
 
   const kept = whole?.episodes.filter(({ ordinal }) => page.has(`views/episodes/${ordinal}`)).length;
   return [

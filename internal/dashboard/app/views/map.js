@@ -38,8 +38,7 @@ async function render(page) {
       scatter(page, { xs: map.columns[x], ys: map.columns[y], risk: map.risk, visits: map.visits, labels: [x, y].map((i) => describe(map, i)), path, onStep }),
       h(".legend", colourScale("risk 0%", HEAT, "100%"), legend([colour("blank"), "unknown"]),
         trace && h("span", "○ start, ● end of ", h("a", { href: page.link(["episodes", trace.episode.ordinal]) }, `episode ${trace.episode.episode}`)),
-        h("span", shown < map.nodes ? `${count(shown)} of ${plural(map.nodes, "node")}, evenly chosen` : plural(shown, "node")),
-        h("span.hint", "Drag to zoom; double-click to see all.")));
+        h("span", shown < map.nodes ? `${count(shown)} of ${plural(map.nodes, "node")}, evenly chosen` : plural(shown, "node"))));
   }
   const reload = latest(async () => {
     body.ariaBusy = true;

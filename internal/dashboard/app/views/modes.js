@@ -1,7 +1,7 @@
 // Failure modes: fatal episodes, grouped by their direction of risk before the end.
 
 import { h } from "brink/dom.js";
-import { agentName, count, number, percent, plural } from "brink/format.js";
+import { agentName, capital, causes, count, number, percent, plural } from "brink/format.js";
 import { dated } from "brink/parts/dated.js";
 import { empty } from "brink/parts/states.js";
 import { bars, episodeLink, heading, swatch } from "brink/parts/widgets.js";
@@ -27,18 +27,12 @@ function draw(page, { modes, fatal_episodes: fatal, examined, undirected }) {
   ];
 }
 
-/** Such as "High x, high vx": the features that stand out. */
-function nameOf({ top_features: features }) {
-  const name = features.slice(0, 3).filter(({ weight }) => Math.abs(weight) >= 0.5).map((f) => `${f.weight > 0 ? "high" : "low"} ${f.name}`).join(", ");
-  return name[0].toUpperCase() + name.slice(1);
-}
-
 function modeCard(page, mode, i) {
   const [typical, ...others] = mode.examples;
   const agents = Object.entries(mode.agents).sort((a, b) => b[1] - a[1]).slice(0, 4);
   const link = (e) => episodeLink(page, e.ordinal, null, e.episode);
   return h("section.card.mode",
-    h(".row.apart", h("h2", swatch(seriesColour(i)), nameOf(mode)), h("strong.share", percent(mode.share))),
+    h(".row.apart", h("h2", swatch(seriesColour(i)), capital(causes(mode.top_features))), h("strong.share", percent(mode.share))),
     h("p.muted", `${plural(mode.episodes, "episode")}, typically ${plural(mode.median_steps, "step")} long: `, agents.map(([name, n]) => `${count(n)} of ${agentName(name)}`).join(", ")),
     bars(mode.top_features.map((f) => ({ ...f, value: number(f.final_value) })), "At the end"),
     h(".row.apart",

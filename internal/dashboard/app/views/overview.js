@@ -2,7 +2,7 @@
 
 import { address } from "brink/address.js";
 import { fill, h, refill } from "brink/dom.js";
-import { agentName, ago, compact, count, number, percent, plural } from "brink/format.js";
+import { agentName, ago, causes, compact, count, number, percent, plural } from "brink/format.js";
 import { WHOLE, legend, lines } from "brink/parts/chart.js";
 import { empty } from "brink/parts/states.js";
 import { badge, figures, heading, meter, note, table } from "brink/parts/widgets.js";
@@ -54,10 +54,10 @@ function modelCard(page, { name, created }) {
   const kinds = [{ label: "Learned", stroke: colour("series-0") }, { label: page.live ? "Monitored" : "Explained", stroke: colour("risk") }];
   const fatal = lines(page, "Share of fatal episodes by episode", { height: 160, x, y: { format: percent, range: [0, 1] }, series: kinds }, [[], [], []]);
   const rate = page.live && lines(page, "Transitions a second", {
-    height: 160, x: { label: "Seconds ago", format: (s) => count(-s), range: [-RATE_HISTORY, 0] }, y: { format: compact },
+    height: 160, x: { label: "Seconds ago", format: (s) => count(-s), incrs: WHOLE, range: (_, least) => [Math.min(least, -RATE_SPAN), 0] }, y: { format: compact },
     series: [{ label: "Transitions/s", stroke: colour("hops"), area: true }],
   }, [[], []]);
-  const titled = (title, aside, { element }) => h("div", h(".row.apart", h("h3", title), aside), element);
+  const titled = (title, key, { element }) => h("div", h("h3", title), element, key);
   const element = h("section.card.model", top, h(".trends",
     titled("Nodes", null, nodes),
     titled(["Fatal episodes", windowNote], legend(...kinds.map(({ stroke, label }) => [stroke, label])), fatal),
@@ -107,7 +107,7 @@ function summary(page, model, rate) {
       ["Episodes learned", count(model.episodes), model.episodes > 0 && `${count(model.fatal_episodes)} fatal (${percent(model.fatal_episodes / model.episodes)})`],
       ["Nodes", count(model.nodes), `${count(model.risky_nodes)} risky`],
       page.live ? ["Ingest rate", count(rate), rate == null ? "measuring…" : "transitions a second"] : ["Edges", count(model.edges)],
-      page.live && ["Lag", count(graph + risk + explain), `graph ${count(graph)} · risk ${count(risk)} · explain ${count(explain)}`]),
+      page.live && ["Lag, in batches", count(graph + risk + explain), `graph ${count(graph)} · risk ${count(risk)} · explain ${count(explain)}`]),
   ];
 }
 
@@ -115,11 +115,10 @@ function alertList(model, alerts) {
   if (!alerts.length) {
     return h("p.muted", model.monitored_transitions ? "No alerts so far." : "No alerts: no agent is being monitored.");
   }
-  const cause = ({ name, weight }) => `${weight > 0 ? "high" : "low"} ${name}`;
   return h("div", h("h3", "Recent alerts"), table("Recent alerts", [
     { title: "Episode", cell: (a) => h("a", { href: address([model.name, "episodes", a.ordinal], { step: a.step }) }, `${a.episode}, step ${count(a.step)}`) },
     { title: "Risk", cell: (a) => meter(a.risk) },
-    { title: "Pushed by", cell: (a) => a.explanation.top_features.slice(0, 2).map(cause).join(", ") || "–" },
+    { title: "Pushed by", cell: (a) => causes(a.explanation.top_features) || "–" },
     { title: "Agent", cell: (a) => agentName(a.agent) },
     { title: "When", numeric: true, cell: (a) => h("time", { datetime: a.time, title: new Date(a.time).toLocaleString() }, ago(a.time)) },
   ], alerts.toReversed()));

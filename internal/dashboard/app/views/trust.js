@@ -1,7 +1,7 @@
 // How far to trust the model: its evaluation on episodes that it has not learned.
 
 import { h } from "brink/dom.js";
-import { agentName, count, fixed, percent, plural, sentence } from "brink/format.js";
+import { agentName, count, fixed, percent, plural, precise, sentence } from "brink/format.js";
 import { axis, chart, legend, tooltip } from "brink/parts/chart.js";
 import { dated } from "brink/parts/dated.js";
 import { empty } from "brink/parts/states.js";
@@ -23,7 +23,7 @@ function draw(page, trust) {
   const { report } = trust;
   if (!report) return empty("Nothing to judge the model by yet", sentence(trust.reason));
   const { alerts, held_out: held } = report;
-  const rate = (label, share, of) => [label, percent(share?.rate), share && `${outOf(share)} ${of}; likely ${interval(share.interval, percent)}`];
+  const rate = (label, share, of) => [label, percent(share?.rate), share && `${outOf(share)} ${of}; 95% interval ${interval(share.interval, percent)}`];
   return [
     card(null, null, figures(
       ["Average precision", fixed(report.average_precision), `${percent(held.states_before_failure / held.states)} of states precede a failure`],
@@ -46,7 +46,7 @@ function basis({ report, split, copies }) {
   const how = split
     ? `A second model with the same settings learned ${plural(report.learned.episodes, "episode")}, and was scored on another ${scored}.`
     : `The model was scored on ${scored}. It has learned none of them.`;
-  return copies ? `${how} Left out as copies of learned episodes: ${count(copies)}.` : how;
+  return copies ? `${how} Left out as copies of other episodes: ${count(copies)}.` : how;
 }
 
 function calibrationChart(page, bins) {
@@ -74,7 +74,7 @@ const calibrationTable = (bins) => table("Calibration", [
 ], bins);
 
 function scores(report) {
-  const figure = (title, key) => ({ title, cell: ([, score]) => [fixed(score[key]), " ", h("small.muted", interval(score[`${key}_interval`], fixed))] });
+  const figure = (title, key) => ({ title, cell: ([, score]) => [precise(score[key]), " ", h("small.muted", interval(score[`${key}_interval`], precise))] });
   return table("Scores", [{ title: "Score", cell: ([name]) => name }, figure("Average precision", "average_precision"), figure("AUROC", "auroc")],
     [[h("b", "Forecast"), report], ["Graded risk", report.paper.graded_risk], ["Hops to risk", report.paper.hops_to_risk], ["Risky label", report.paper.risky]]);
 }
