@@ -5,8 +5,17 @@ const system = matchMedia("(prefers-color-scheme: dark)");
 const root = document.documentElement;
 let redraw;
 
+// A sandboxed frame, in which a report may be shown, refuses all storage.
+const storage = (() => {
+  try {
+    return localStorage;
+  } catch {
+    return {};
+  }
+})();
+
 function apply() {
-  root.dataset.theme = localStorage.getItem(KEY) ?? (system.matches ? "dark" : "light");
+  root.dataset.theme = storage[KEY] ?? (system.matches ? "dark" : "light");
 }
 
 export function startTheme(onChange) {
@@ -17,8 +26,8 @@ export function startTheme(onChange) {
 
 export function toggleTheme() {
   const wanted = root.dataset.theme === "dark" ? "light" : "dark";
-  if ((wanted === "dark") === system.matches) localStorage.removeItem(KEY);
-  else localStorage.setItem(KEY, wanted);
+  if ((wanted === "dark") === system.matches) delete storage[KEY];
+  else storage[KEY] = wanted;
   redraw();
 }
 

@@ -64,11 +64,16 @@ function modelCard(page, { name, created }) {
     rate && titled("Transitions a second", null, rate)), alerts);
 
   let growth, grownAt;
+  // One part that the server cannot give now leaves the others, and the other models, in sight.
+  const attempt = (path, query) => source.get(name, path, query, page.signal).catch((error) => {
+    if (!error.code || page.signal.aborted) throw error;
+  });
   async function update(model) {
     const version = `${model.generation} ${model.queryable}`;
-    if (version !== grownAt && (model.generation > 0 || !page.live)) {
-      growth = await source.get(name, "views/growth", null, page.signal);
-      grownAt = version;
+    const due = version !== grownAt && (model.generation > 0 || !page.live);
+    const [grown, recent] = await Promise.all([due && attempt("views/growth"), page.live && attempt("alerts", { limit: ALERTS })]);
+    if (grown) {
+      [growth, grownAt] = [grown, version];
       nodes.plot.setData([growth.episodes, growth.nodes]);
       fatal.plot.setData([growth.episodes, growth.fatal_learned ?? [], growth.fatal_monitored ?? []]);
       fill(windowNote, h("span.muted", ` of the last ${count(growth.window)}`));
@@ -76,7 +81,8 @@ function modelCard(page, { name, created }) {
     const rates = page.live && growth ? measureRate(`${name} ${created}`, growth.steps) : [[], []];
     if (rate) rate.plot.setData(rates);
     refill(top, summary(page, model, rates[1].at(-1)));
-    if (page.live) refill(alerts, alertList(model, (await source.get(name, "alerts", { limit: ALERTS }, page.signal)).alerts));
+    // The alerts hold still under the pointer.
+    if (recent && !alerts.querySelector("a:hover")) refill(alerts, alertList(model, recent.alerts));
   }
   fill(top, h("h2", name));
   return { element, update };
