@@ -71,7 +71,7 @@ def run(agent: Agent, episodes: int, seed: int, overlay: brink.Overlay | None = 
 
 def can_survive(state: Array, steps: int, seed: int = 0) -> bool:
     """Whether a search finds actions that keep the pole up for so many steps. It may miss a narrow way out."""
-    width, rng = 1024, np.random.default_rng(seed)
+    width, rng = 256, np.random.default_rng(seed)
     envs: Any = gymnasium.make_vec("CartPole-v1", 2 * width, vectorization_mode="vector_entry_point")
     alive = state[None]
     for _ in range(steps):

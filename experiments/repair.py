@@ -1,6 +1,6 @@
 """What repairs do in the real simulators, on seeds that their logs never saw, and how well rules fit.
 
-python experiments/repair.py cartpole|lost|sepsis|actors|rules
+python experiments/repair.py cartpole|lost|sepsis|actors|rules|control
 """
 
 import argparse
@@ -152,9 +152,29 @@ def show_rules(options: argparse.Namespace) -> None:
         print(f"seed {seed}: held-out R^2 {rules['held_out']['r2']:.3f}")
 
 
+def acting(rules: Report) -> actors.Policy:
+    states, actions = (np.array([rule[key] for rule in rules["rules"]]) for key in ("state", "action"))
+
+    def act(state: Array) -> Array:
+        squared = np.square((states - state) / rules["scale"]["span"]).sum(axis=1)
+        says = rules["weight"] * np.exp(-rules["sharpness"] * squared)
+        action: Array = (says @ actions + rules["default_action"]) / (says.sum() + 1)
+        return action
+
+    return act
+
+
+def show_control(options: argparse.Namespace) -> None:
+    """Fly the good lander's twenty rules, and the actor that they describe."""
+    rules = command("rules", data_sets() / "lunar_good.npz", "--count", 20, "--seed", options.first_seed)
+    env = actors.make("lunar")
+    for name, policy in (("rules", acting(rules)), ("actor", actors.actor("lunar_good"))):
+        print(name, "return", mean(np.array([sum(actors.play(env, policy, FRESH + i).rewards) for i in range(30)])))
+
+
 if __name__ == "__main__":
     shows = {"cartpole": show_cartpole, "sepsis": show_sepsis, "actors": show_actors, "rules": show_rules}
-    shows["lost"] = show_lost
+    shows |= {"lost": show_lost, "control": show_control}
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("what", choices=shows)
     cli.add_argument("--seeds", type=int, default=4)

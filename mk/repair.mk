@@ -5,6 +5,7 @@ experiment-repair: build $(VENV)/.light ## Repair agents in CartPole and ICU-Sep
 	$(PYTHON) experiments/repair.py lost
 	$(PYTHON) experiments/repair.py sepsis
 	$(PYTHON) experiments/repair.py rules
+	$(PYTHON) experiments/repair.py control
 
 experiment-repair-actors: build $(VENV)/.light ## Repair the lander's and the walker's bad actors, and try them
 	$(PYTHON) experiments/repair.py actors

@@ -55,7 +55,7 @@ func (f *actionsFlags) run(cmd *cobra.Command, paths []string) error {
 			Horizon int `json:"horizon"`
 			api.Studied
 		}{answers.Answers[0], answers.Horizon, answers.Studied}
-		return printResult(cmd, f.asJSON, answer, func(p *present.Page) { p.ActionRisks(answer.Answer, answer.Horizon) })
+		return printStudy(cmd, f.asJSON, answer, answer.Studied, func(p *present.Page) { p.ActionRisks(answer.Answer, answer.Horizon) })
 	}
 	result, err := study(cmd, &f.subjectFlags, paths, nil,
 		func(ctx context.Context, m *client.Model) (api.ActionSummary, error) { return m.Actions(ctx, f.agent) },
@@ -63,7 +63,7 @@ func (f *actionsFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	return printResult(cmd, f.asJSON, result, func(p *present.Page) { p.Actions(&result.Summary) })
+	return printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) { p.Actions(&result.Summary) })
 }
 
 func (f *actionsFlags) parse(features []string) (episode.Rows, error) {

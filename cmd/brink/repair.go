@@ -95,7 +95,7 @@ func (f *repairFlags) run(cmd *cobra.Command, paths []string) error {
 		}
 	}
 	result.Overlay = nil
-	err = printResult(cmd, f.asJSON, result, func(p *present.Page) {
+	err = printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) {
 		if p.Repair(&result.Report); overlay != nil && out != nil {
 			p.Line("\nWrote %s.", console.Text(f.out))
 		}

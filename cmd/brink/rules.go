@@ -53,7 +53,7 @@ func (f *rulesFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	return printResult(cmd, f.asJSON, result, func(p *present.Page) { p.Rules(&result.Set) })
+	return printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) { p.Rules(&result.Set) })
 }
 
 func (f *rulesFlags) fromFiles(ctx context.Context, s subject) (api.Rules, error) {

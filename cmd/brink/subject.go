@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/brink-rl/brink/internal/console"
+	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/experience"
 	"github.com/brink-rl/brink/pkg/logfile"
@@ -61,6 +63,14 @@ func (f *subjectFlags) check(cmd *cobra.Command, logs []string) error {
 		return fmt.Errorf("--%s is for log files, and a model on the server has its own settings: leave it out", f.forFiles[given].Name)
 	}
 	return nil
+}
+
+// printStudy is printResult, with a warning where the answer is of an earlier version of a live model.
+func printStudy(cmd *cobra.Command, asJSON bool, value any, studied api.Studied, describe func(*present.Page)) error {
+	if studied.Outdated {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning: the model has taken more batches since this was worked out")
+	}
+	return printResult(cmd, asJSON, value, describe)
 }
 
 // A subject is open log files, with the episodes that a command studies in memory.

@@ -2,7 +2,6 @@ package actionrisk
 
 import (
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/experience"
 )
 
 // A Verdict sums up a state's prospects in a word.
@@ -118,12 +117,16 @@ func (n *node) verdict() Verdict {
 	return Hard
 }
 
-// A Place is the answer for the state that stands for a node.
+// A Place is the answer for a node, with the mean of its states.
 type Place struct {
 	State []float32 `json:"state"`
 	Answer
 }
 
 func (t *Table) place(id int32) Place {
-	return Place{experience.Unscale(t.scale, t.index.Point(id)), t.answer(id, true)}
+	place := Place{Answer: t.answer(id, true)}
+	for _, value := range t.nodes[id].state {
+		place.State = append(place.State, float32(value))
+	}
+	return place
 }

@@ -33,7 +33,7 @@ func (t *Table) solve(ctx context.Context, log *experience.Log, steps []step) er
 			}
 		}
 		for i := range t.nodes {
-			t.nodes[i].decide(t.exact)
+			t.nodes[i].decide(t.cover.exact)
 		}
 		if moved < 1e-9 || ctx.Err() != nil {
 			break
@@ -52,7 +52,7 @@ func (t *Table) after(log *experience.Log, e experience.Episode, row int, steps 
 		return prospect{}
 	case next.node.visits == 0:
 		return steps[row].node.prospect // nothing is known of the next node, which does not make it safe
-	case ends || t.exact:
+	case ends || t.cover.exact:
 		return next.node.prospect
 	case next.node.best != nil && next.node.best != next.action:
 		return prospect{values[row+1].risk, next.node.lowest}

@@ -47,7 +47,7 @@ func (t *Table) Summary(log *experience.Log) *Summary {
 		Features: t.features, Actions: t.bins.space, Log: t.extent, Notes: t.extent.Notes(), Horizon: t.horizon,
 		MinCount: MinCount, Nodes: len(t.nodes), Verdicts: map[Verdict]Share{}, Causes: map[Cause]int{},
 	}
-	if !t.exact {
+	if !t.cover.exact {
 		s.Notes = append(s.Notes, "A node lumps nearby states together, so an action may look dangerous only because the agent takes it in the worse of them.")
 	}
 	for _, n := range t.nodes {

@@ -12,9 +12,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/experience"
-	"github.com/brink-rl/brink/pkg/nearest"
 	"github.com/brink-rl/brink/pkg/stategraph"
 )
 
@@ -27,9 +25,7 @@ type Table struct {
 	horizon  int
 	extent   experience.Extent
 	scale    stategraph.Scale
-	index    *nearest.Index
-	reach    float64 // the squared distance from a node within which a state is familiar
-	exact    bool    // every node is one state
+	cover    partition
 	bins     bins
 	nodes    []node
 }
@@ -41,8 +37,9 @@ type prospect struct{ risk, lowest float64 }
 type node struct {
 	prospect
 	visits  int
-	actions []action // those that were taken, by bin
-	best    *action  // nil where none is known to beat the logged policy
+	state   []float64 // the mean of those that the steps start from
+	actions []action  // those that were taken, by bin
+	best    *action   // nil where none is known to beat the logged policy
 }
 
 type action struct {
@@ -65,52 +62,29 @@ func New(ctx context.Context, log *experience.Log, horizon int) (*Table, error) 
 		return nil, experience.ErrNoFailure
 	}
 	t := &Table{features: log.Features, horizon: horizon, extent: log.Extent, scale: log.Scale, bins: newBins(log)}
-	waits := stepsToFailure(log)
-	cover := log.Exact()
-	if cover == nil {
-		cover = t.cover(log, waits)
-	}
-	t.index, t.exact, t.nodes = cover.Index, cover.Exact, make([]node, cover.Len())
-	for id := range int32(cover.Len()) {
-		t.reach = max(t.reach, cover.Reach(id))
-	}
-	return t, t.solve(ctx, log, t.count(log, cover.Node, waits))
+	doomed := doomedRows(log, horizon)
+	var nodeOf []int32
+	t.cover, nodeOf = newPartition(log, doomed, 2*MinCount*min(max(t.bins.len(), 2), 8))
+	t.nodes = make([]node, t.cover.nodes)
+	return t, t.solve(ctx, log, t.count(log, nodeOf, doomed))
 }
 
-// stepsToFailure returns for each row the steps until the next failure of its episode, or MaxInt32.
-func stepsToFailure(log *experience.Log) []int32 {
-	waits := slices.Repeat([]int32{math.MaxInt32}, len(log.Failed))
+// doomedRows says for each row whether a failure followed its step within the horizon.
+func doomedRows(log *experience.Log, horizon int) []bool {
+	doomed := make([]bool, len(log.Failed))
 	for _, e := range log.Episodes {
+		failure := math.MaxInt
 		for row := e.Last - 1; row >= e.First; row-- {
 			if log.Failed[row+1] {
-				waits[row] = 1
-			} else if waits[row+1] < math.MaxInt32 {
-				waits[row] = waits[row+1] + 1
+				failure = row + 1
 			}
+			doomed[row] = failure-row <= horizon
 		}
 	}
-	return waits
+	return doomed
 }
 
-// cover places the nodes by a sample that is half of steps shortly before a
-// failure. Those are rare, and are where the answers matter.
-func (t *Table) cover(log *experience.Log, waits []int32) *experience.Cover {
-	const mostNodes, rounds = 4096, 6
-	all := log.StepRows()
-	near := slices.DeleteFunc(slices.Clone(all), func(row int) bool { return int(waits[row]) > 2*t.horizon })
-	half := min(len(near), stategraph.SampleSize)
-	var rows []int
-	for _, from := range [][]int{near, all} {
-		for _, i := range experience.Sample(len(from), half, 0) {
-			rows = append(rows, from[i])
-		}
-	}
-	stepsPerNode := max(2*MinCount*t.bins.len(), 4*MinCount)
-	nodes := min((2*len(near))/stepsPerNode, len(all)/stepsPerNode, mostNodes)
-	return experience.CoverLike(episode.Rows{Width: log.Scaled.Width, Values: experience.Gather(log.Scaled, rows)}, log.Scaled, nodes, rounds)
-}
-
-func (t *Table) count(log *experience.Log, nodeOf, waits []int32) []step {
+func (t *Table) count(log *experience.Log, nodeOf []int32, doomed []bool) []step {
 	steps, binOf, rows := make([]step, len(nodeOf)), make([]int, len(nodeOf)), log.StepRows()
 	for row, id := range nodeOf {
 		steps[row].node = &t.nodes[id]
@@ -128,8 +102,13 @@ func (t *Table) count(log *experience.Log, nodeOf, waits []int32) []step {
 		i, _ := find(row)
 		n := steps[row].node
 		steps[row].action = &n.actions[i]
-		n.visits++
-		if n.actions[i].count++; int(waits[row]) <= t.horizon {
+		if n.visits++; n.state == nil {
+			n.state = make([]float64, log.States.Width)
+		}
+		for j, value := range log.States.Row(row) {
+			n.state[j] += (float64(value) - n.state[j]) / float64(n.visits)
+		}
+		if n.actions[i].count++; doomed[row] {
 			n.actions[i].failures++
 		}
 	}
@@ -142,6 +121,5 @@ func (n *node) known() bool { return slices.ContainsFunc(n.actions, action.known
 
 // locate returns the nearest node to a logged state, and whether the state is familiar.
 func (t *Table) locate(state []float32) (int32, bool) {
-	found, _ := t.index.Nearest(t.scale.Append(nil, state))
-	return found.ID, found.Squared <= t.reach
+	return t.cover.locate(t.scale.Append(nil, state))
 }

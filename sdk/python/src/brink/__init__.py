@@ -6,10 +6,12 @@ The submodules load on first use, so `import brink` needs neither Gymnasium nor 
 import importlib
 from typing import TYPE_CHECKING
 
+from brink.actions import Refused, Repair
 from brink.alerts import Alert
 from brink.client import Client, Model
 from brink.errors import BrinkError, Conflict, Denied, Invalid, NotFound, Unavailable, Unreachable
 from brink.explanation import Explanation, Explanations
+from brink.filter import Filter
 from brink.overlay import Overlay
 from brink.policy import Policy
 from brink.status import Status
@@ -26,12 +28,15 @@ __all__ = [
     "Denied",
     "Explanation",
     "Explanations",
+    "Filter",
     "Invalid",
     "Model",
     "NotFound",
     "Overlay",
     "Policy",
     "RecordedEpisode",
+    "Refused",
+    "Repair",
     "Status",
     "Step",
     "Unavailable",

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from brink import alerts, batch, spaces, views
+from brink.actions import Repair, studied
 from brink.alerts import Alert
 from brink.errors import BrinkError, Unavailable
 from brink.explanation import Explanation, Explanations
@@ -207,6 +208,36 @@ class Model:
     def evaluation(self, timeout: float = 300) -> dict[str, Any]:
         """Return the forecast's scores on held-out episodes as `report`, or the `reason` why there are none."""
         return views.computed(self.get, "trust", timeout)
+
+    def actions(self, *, agent: str | None = None, timeout: float = 600) -> dict[str, Any]:
+        """Return the riskiest `choices`, the `dead_ends`, and as `losses` the steps where episodes were lost."""
+        return studied(lambda: self.get("/actions", agent=agent), timeout)
+
+    def action_risks(self, observation: Any, *, agent: str | None = None, timeout: float = 600) -> dict[str, Any]:
+        """Return the `verdict`, `risk` and `lowest_risk` of one observation, and those of its `actions`."""
+        query = {"states": spaces.flatten(observation)[None], "agent": agent or ""}
+        return dict(studied(lambda: self.request("POST", "/actions", query), timeout)["answers"][0])
+
+    def lost_at(self, ordinal: int, *, agent: str | None = None, timeout: float = 600) -> dict[str, Any] | None:
+        """Return the `step` at which an episode was lost, with its `cause`, or None if it has no failure."""
+        loss = studied(lambda: self.get(f"/actions/episodes/{int(ordinal)}", agent=agent), timeout)["loss"]
+        return None if loss is None else dict(loss)
+
+    def rules(
+        self, count: int = 10, *, agent: str | None = None, seed: int = 0, timeout: float = 600
+    ) -> dict[str, Any]:
+        """Return the agent as prototype `rules`, with their `held_out` fit."""
+        return studied(lambda: self.get("/rules", count=count, agent=agent, seed=seed), timeout)
+
+    def repair(self, kl: float = 0.02, *, mean: Sequence[str] = (), timeout: float = 600, **options: Any) -> Repair:
+        """Seek an overlay that makes the agent fail less. `mean` names the columns of a continuous action's mean.
+
+        The options are `agent`, `entropy`, `min_count`, `seed` and `force`.
+        """
+        if unknown := set(options) - {"agent", "entropy", "min_count", "seed", "force"}:
+            raise TypeError(f"repair() has no option {min(unknown)!r}")
+        columns = mean if isinstance(mean, str) else ",".join(mean)
+        return Repair(studied(lambda: self.get("/repair", kl=kl, mean=columns, **options), timeout))
 
     def held(self, producer: str) -> int:
         """Return how many of a producer's first batches need not be sent again."""

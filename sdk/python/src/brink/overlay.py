@@ -114,7 +114,8 @@ class Overlay:
             logits = self._exponent * np.log(rows)
         logits[:, : self.actions] += self._tilts[nodes]
         weights: Array = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return weights / weights.sum(axis=1, keepdims=True)
+        weights /= weights.sum(axis=1, keepdims=True)
+        return weights
 
     def _shift(self, rows: Array, nodes: NDArray[np.intp], std: ArrayLike | None) -> Array:
         if std is None:
