@@ -151,6 +151,16 @@ def test_a_derived_feature_that_fails_late_in_a_log_sends_nothing(server, model_
     assert status(server, model_name)["position"] == 0
 
 
+def test_a_log_that_lacks_a_column_of_the_risky_rule_sends_nothing(server, model_name, tmp_path):
+    create(server, model_name, columns=["cost"], risky="cost > 0")
+    episodes = walks(1, 500)
+    whole = save(tmp_path / "a.npz", episodes, column_cost=np.zeros(sum(len(walk) - 1 for walk in episodes)))
+    refused = server.run("load", model_name, whole, save(tmp_path / "b.npz", walks(2, 500)), check=False)
+    assert refused.returncode == 1 and '"cost"' in refused.stderr
+    assert status(server, model_name)["position"] == 0
+    assert printed(server, "load", model_name, whole, "--wait")["episodes"] == len(episodes)
+
+
 def test_load_does_not_change_the_settings_of_a_model(server, model_name, tmp_path):
     log = save(tmp_path / "log.npz", walks(1, 500))
     server.run("load", model_name, log, "--horizon", 7)

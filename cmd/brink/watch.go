@@ -80,7 +80,7 @@ func (f *watchFlags) run(cmd *cobra.Command, m *client.Model, _ []string) error 
 		return err
 	})
 	if errors.Is(err, enough) || ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // an interrupt is how watching ends
 	}
 	return err
 }

@@ -44,10 +44,11 @@ func (r Result) String() string {
 }
 
 // Check returns the first fault for which a model would refuse a part of the
-// log. A log that has been read can have one only in the features derived from it.
+// log. A log that has been read can have one only in the features derived from
+// it, or in a column that the risky rule needs.
 func Check(log *logfile.Log, settings model.Settings) error {
 	schema, err := model.Compile(settings)
-	if err != nil || len(settings.Derived) == 0 {
+	if err != nil || len(settings.Derived) == 0 && settings.Risky == "" {
 		return err
 	}
 	return log.Source()(func(_ uint64, batch *episode.Batch) error { return schema.Check(batch) })

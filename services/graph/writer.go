@@ -108,7 +108,7 @@ func (s *Service) write(ctx context.Context, lease journal.Lease) error {
 // unlessDeleted drops the errors of a writer whose work has ended anyway.
 func (w *writer) unlessDeleted(ctx context.Context, err error) error {
 	if ctx.Err() != nil || w.bus.Refresh(ctx) == nil && w.bus.ByID(w.id) == nil {
-		return nil
+		return nil //nolint:nilerr // that is its purpose
 	}
 	return err
 }
