@@ -36,7 +36,9 @@ def visit(page: Page, address: str) -> float:
     page.goto("about:blank")
     started = time.perf_counter()
     page.goto(address)
-    page.wait_for_function("() => document.querySelector('main[aria-busy=false]:not(:has(.loading))')", timeout=0)
+    page.wait_for_function(
+        "() => document.querySelector('main[aria-busy=false]:not(:has(.loading))')", polling=20, timeout=0
+    )
     page.evaluate("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
     seconds = time.perf_counter() - started
     if page.locator(".state").count():
@@ -46,7 +48,7 @@ def visit(page: Page, address: str) -> float:
 
 def measure(brink: str, url: str, log: Path) -> None:
     load = [brink, "load", "big", str(log), "--epsilon", "0.05", "--horizon", "5", "--wait", "--json"]
-    status = json.loads(subprocess.run(load, env={"BRINK_URL": url}, check=True, stdout=subprocess.PIPE).stdout)
+    status = json.loads(subprocess.run(load, env={"BRINK_URL": url}, check=True, capture_output=True).stdout)
     print(f"{status['nodes']:,} nodes, {status['episodes']:,} episodes\n")
     print("| View | First visit | Later visit |\n| --- | --- | --- |")
     with sync_playwright() as playwright:

@@ -64,7 +64,7 @@ func curveFigure(curves []curve, xLabel, riskLabel, hopsLabel string) Figure {
 		p.Add(&plotter.Grid{Horizontal: draw.LineStyle{Color: faint, Width: 0.5}})
 	}
 	for i, c := range curves {
-		style := draw.LineStyle{Color: lineColours[i%len(lineColours)], Width: 1.1, Dashes: plotutil.Dashes(i / len(lineColours))}
+		style := draw.LineStyle{Color: lineColours[i%len(lineColours)], Width: 0.9, Dashes: plotutil.Dashes(i / len(lineColours))}
 		addLine(risk, c.xs, c.Risk, style)
 		addLine(hops, c.xs, c.Hops, style)
 		figure.key = append(figure.key, keyEntry{c.name, style})

@@ -7,8 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/stat"
-
 	"github.com/brink-rl/brink/pkg/ledger"
 	"github.com/brink-rl/brink/pkg/model"
 )
@@ -38,10 +36,10 @@ type Agent struct {
 	Steps    int64   `json:"median_steps"`
 	Return   float64 `json:"median_return"`
 
-	// The rest comes from a sample of them, at evenly spaced steps, so each episode counts the same.
+	// The rest comes from a sample of them, at evenly spaced steps. MeanRisk and Unfamiliar are over states.
 	Sampled    int      `json:"sampled_episodes"`
 	MeanRisk   *float64 `json:"mean_risk"`
-	Unfamiliar float64  `json:"unfamiliar_share"`
+	Unfamiliar *float64 `json:"unfamiliar_share"`
 	Features   []Weight `json:"top_features"`
 	Along      Curves   `json:"along"`
 	Ending     Curves   `json:"ending"`
@@ -114,6 +112,7 @@ func tally(episodes []ledger.Episode) Agent {
 // profile fills in what the model says of an agent's sample.
 func (s Subject) profile(ctx context.Context, agent *Agent, sample []*excerpt, axes Agents) error {
 	along, ending := make(byPoint, len(axes.Progress)), make(byPoint, len(axes.StepsLeft))
+	var risk, unfamiliar average
 	for _, e := range sample {
 		explanations, err := s.explain(ctx, e.rows(), ofRisk)
 		if err != nil {
@@ -122,18 +121,21 @@ func (s Subject) profile(ctx context.Context, agent *Agent, sample []*excerpt, a
 		alongSteps, endingSteps := axes.points(e.Episode)
 		along.add(alongSteps, e.steps, explanations)
 		ending.add(endingSteps, e.steps, explanations)
-	}
-	all, direction := slices.Concat(along...), make([]float64, len(s.Schema.Features()))
-	addDirections(direction, all)
-	agent.Sampled, agent.Features, agent.Along, agent.Ending = len(sample), s.topWeights(direction), along.curves(), ending.curves()
-	if risk := mean(all, riskOf); !math.IsNaN(risk) {
-		agent.MeanRisk = &risk
-	}
-	for _, e := range all {
-		if !e.Familiar {
-			agent.Unfamiliar += 1 / float64(len(all))
+		for i, explanation := range explanations {
+			// A sampled step stands for those halfway to its neighbours.
+			weight := float64(e.steps[min(i+1, len(e.steps)-1)]-e.steps[max(i-1, 0)]) / 2
+			risk.add(riskOf(explanation), weight)
+			if explanation.Familiar {
+				unfamiliar.add(0, weight)
+			} else {
+				unfamiliar.add(1, weight)
+			}
 		}
 	}
+	direction := make([]float64, len(s.Schema.Features()))
+	addDirections(direction, slices.Concat(along...))
+	agent.Sampled, agent.Features, agent.Along, agent.Ending = len(sample), s.topWeights(direction), along.curves(), ending.curves()
+	agent.MeanRisk, agent.Unfamiliar = risk.orNil(), unfamiliar.orNil()
 	return nil
 }
 
@@ -150,18 +152,30 @@ func (b byPoint) add(points, steps []int64, explanations []model.Explanation) {
 
 func (b byPoint) curves() (c Curves) {
 	for _, explanations := range b {
-		c.Risk, c.Hops = append(c.Risk, round(mean(explanations, riskOf), 4)), append(c.Hops, round(mean(explanations, hopsOf), 2))
+		var risk, hops average
+		for _, e := range explanations {
+			risk.add(riskOf(e), 1)
+			hops.add(hopsOf(e), 1)
+		}
+		c.Risk, c.Hops = append(c.Risk, round(risk.value(), 4)), append(c.Hops, round(hops.value(), 2))
 	}
 	return c
 }
 
-// mean leaves out NaN, and returns it where there is nothing else.
-func mean(explanations []model.Explanation, value func(model.Explanation) float64) float64 {
-	var values []float64
-	for _, e := range explanations {
-		if v := value(e); !math.IsNaN(v) {
-			values = append(values, v)
-		}
+// An average leaves out NaN, and is NaN where there is nothing else.
+type average struct{ sum, weight float64 }
+
+func (a *average) add(value, weight float64) {
+	if !math.IsNaN(value) {
+		a.sum, a.weight = a.sum+value*weight, a.weight+weight
 	}
-	return stat.Mean(values, nil)
+}
+
+func (a average) value() float64 { return a.sum / a.weight }
+
+func (a average) orNil() *float64 {
+	if a.weight == 0 {
+		return nil
+	}
+	return new(a.value())
 }

@@ -136,6 +136,24 @@ func TestGrowthEndsAtTheModel(t *testing.T) {
 	}
 }
 
+func TestAnAgentsMeanRiskIsCloseToThatOfAllItsStates(t *testing.T) {
+	segments := walks(2, sampledEpisodes)
+	subject, m := subjectOf(t, interleaved("a", episode.Learn, walks(1, 40)), interleaved("b", episode.Monitor, segments))
+	var want average
+	for _, s := range segments {
+		explanations, err := m.Explain(s.States, ofRisk)
+		check(t, err)
+		for _, e := range explanations {
+			want.add(*e.Risk, 1)
+		}
+	}
+	compared, err := subject.Agents(t.Context())
+	check(t, err)
+	if b := compared.Agents[1]; b.Name != "b" || b.Learned != 0 || math.Abs(*b.MeanRisk-want.value()) > 0.02 {
+		t.Errorf("%s has learned %d episodes and the mean risk %v, not %v", b.Name, b.Learned, *b.MeanRisk, want.value())
+	}
+}
+
 func TestMonitoredCopiesOfLearnedEpisodesAreNotScored(t *testing.T) {
 	learned := walks(1, 40)
 	whole := []*episode.Batch{{Producer: "copies", Sequence: 1, Agent: "copies", Mode: episode.Monitor, Segments: learned[:15]}}

@@ -65,11 +65,14 @@ export function timeline(page, trace, onChoose) {
     plot.setSelect({ width: 0, height: 0 }, false);
     zoom(range);
   }
+  function zoomIn() {
+    const [step, { min, max }] = [trace.steps[index], zoomed ?? whole()];
+    zoom({ min: Math.round(step - (step - min) / 3) - 0.5, max: Math.round(step + (max - step) / 3) + 0.5 });
+  }
   function onkeydown(event) {
     if (event.altKey || event.ctrlKey || event.metaKey) return;
-    const [step, { min, max }] = [trace.steps[index], zoomed ?? whole()];
     if (event.key in KEYS) onChoose(Math.min(Math.max(index + KEYS[event.key] * (event.shiftKey ? 10 : 1), 0), trace.steps.length - 1));
-    else if ("+=".includes(event.key)) zoom({ min: Math.floor((min + step) / 2) - 0.5, max: Math.ceil((max + step) / 2) + 0.5 });
+    else if ("+=".includes(event.key)) zoomIn();
     else if (["-", "Escape"].includes(event.key)) zoom(null);
     else return;
     event.preventDefault();
@@ -88,7 +91,7 @@ export function timeline(page, trace, onChoose) {
       h(".legend", colourScale("lowers", ["lowers", "zero", "raises"], "raises"),
         legend([colour("blank"), "no direction"], [colour("unfamiliar"), "unfamiliar step"]),
         trace.actionable.includes(true) && h("span", actionableMark(), "actionable"), grid.caveat),
-      h(".row.apart", hint, reset)),
+      h(".row.apart", hint, h(".row", reset, h("button.quiet", { onclick: zoomIn }, "Zoom in")))),
     select(chosen) {
       index = chosen;
       const step = trace.steps[index];

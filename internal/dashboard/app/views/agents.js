@@ -26,7 +26,7 @@ function draw(page, answer) {
     agents.length === 1 && note(page.live ? "There is one agent so far. Send each agent's episodes under its own name to compare them" : "There is one agent. Give each agent's log to --episodes to compare them"),
     answer.left_out > 0 && note(`These are the ${agents.length} agents with the latest episodes, of ${count(agents.length + answer.left_out)}`),
     card(null, null, summary(page, agents),
-      h("p.muted", `Risk is the mean over evenly spaced steps of up to ${plural(Math.max(...agents.map((a) => a.sampled_episodes)), "episode")} of each agent.`,
+      h("p.muted", `Risks are estimated from evenly spaced steps of up to ${plural(Math.max(...agents.map((a) => a.sampled_episodes)), "episode")} of each agent.`,
         agents.some((a) => a.learned_episodes) && " Where the model has learned an episode, it knows how it ends: that risk is no forecast.")),
     card(null, null, legend(...agents.map(({ stroke, label }) => [stroke, label])), h(".columns.pairs",
       curves("Mean risk over the episode", along, (a) => a.along.risk, percent),

@@ -1,0 +1,109 @@
+"""Fixtures that drive the dashboard and report.html in real headless Chromium.
+
+new_tab(**options)  a Tab of its own; the test fails if it logs an error or asks for anything outside
+"""
+
+import base64
+import gzip
+import json
+import re
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+from brink_fixtures import DEADLINE, ROOT
+from playwright.sync_api import expect, sync_playwright
+
+LANDER, AGENT = (ROOT / "internal" / "demo" / name for name in ("lander.npz", "agent.npz"))
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+expect.set_options(timeout=DEADLINE * 1000)
+
+
+def launch(playwright):
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH; `make tools` installs it"
+    return playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+class Tab:
+    """A page, with all that it has logged, thrown, asked for and popped up."""
+
+    def __init__(self, browser, **options):
+        self.context = browser.new_context(**{"viewport": {"width": 1400, "height": 900}} | options)
+        self.context.set_default_timeout(DEADLINE * 1000)
+        self.page = self.context.new_page()
+        self.home = None
+        self.problems = []
+        self.requests = []
+        # Set by a test in which requests are meant to fail, since the browser logs each of those.
+        self.refusals_expected = False
+        self.page.on("console", self._logged)
+        self.page.on("pageerror", lambda error: self.problems.append(f"uncaught: {error.stack}"))
+        self.page.on("dialog", lambda dialog: (self.problems.append("a script ran"), dialog.dismiss()))
+        self.page.on("request", lambda request: self.requests.append(request.url))
+
+    def _logged(self, message):
+        refusal = message.text.startswith("Failed to load resource")
+        if message.type in ("error", "warning") and not (refusal and self.refusals_expected):
+            self.problems.append(f"{message.text} at {message.location['url'][:100]}")
+
+    def open(self, home, address=""):
+        """Show #/ADDRESS of a server's URL or a report's path, and return the page once nothing is loading."""
+        self.home = home.as_uri() if hasattr(home, "as_uri") else f"{home}/"
+        self.page.evaluate("document.querySelector('main')?.setAttribute('aria-busy', true)")
+        if self.page.url == f"{self.home}#/{address}":
+            self.page.reload()
+        else:
+            self.page.goto(f"{self.home}#/{address}")
+        return self.settle()
+
+    def settle(self):
+        self.page.locator("main[aria-busy=false]:not(:has(.loading))").wait_for()
+        return self.page
+
+    def check(self):
+        assert self.problems == []
+        assert [url for url in self.requests if not url.startswith((self.home, "data:"))] == []
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def new_tab(browser):
+    tabs = []
+
+    def make(**options):
+        tabs.append(Tab(browser, **options))
+        return tabs[-1]
+
+    yield make
+    for tab in tabs:
+        tab.context.close()
+    for tab in tabs:
+        tab.check()
+
+
+def documents(report):
+    """Return the answers that a report holds, by path."""
+    packed = re.findall(r'<template data-path="([^"]*)">([^<]*)<', report.read_text())
+    return {path: json.loads(gzip.decompress(base64.b64decode(text))) for path, text in packed}
+
+
+def final_states(*logs):
+    """Return the last state of each episode of .npz logs, in order."""
+    arrays = [np.load(log) for log in logs]
+    return np.vstack([log["observations"][np.cumsum(log["episode_lengths"] + 1) - 1] for log in arrays])
+
+
+def misgrouped(modes, *logs):
+    """Return how many of the lander's episodes ended otherwise than most of their group, and how the most did."""
+    x = final_states(*logs)[:, 0]
+    ends = np.select([x <= -1, x >= 1], ["left", "right"], "crash")
+    groups = [Counter(ends[mode["ordinals"]]).most_common() for mode in modes]
+    return sum(n for group in groups for _, n in group[1:]), {group[0][0] for group in groups}

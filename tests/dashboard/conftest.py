@@ -1,0 +1,1 @@
+from brink_browser import browser, new_tab  # noqa: F401
