@@ -26,7 +26,8 @@ const (
 
 	// Every batch outgrows a log that is shorter than the first sample. Such a
 	// model rests this many times as long as its last rebuild took.
-	restFactor = 3
+	restFactor  = 3
+	longestRest = 5 * time.Second
 )
 
 // rebuilder is the part of a writer that decides on rebuilds and runs them.
@@ -188,7 +189,7 @@ func (w *writer) finishRebuild(ctx context.Context, m *bus.Model) error {
 	took, report := time.Since(r.started), w.log.Info
 	w.outgrownAt, w.restUntil = time.Time{}, time.Time{}
 	if w.model.Graph().States() < stategraph.SampleSize {
-		w.restUntil, report = time.Now().Add(max(restFactor*took, quietFor)), w.log.Debug
+		w.restUntil, report = time.Now().Add(min(max(restFactor*took, quietFor), longestRest)), w.log.Debug
 	}
 	report("rebuilt", "generation", w.Generation, "reason", r.record.Reason, "nodes", w.model.Graph().Len(), "took", took.Round(time.Millisecond).String())
 	w.rebuilds.Add(ctx, 1, instrument.Model(w.name, attribute.String("outcome", "done")))
