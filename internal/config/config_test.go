@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kelseyhightower/envconfig"
+
 	"github.com/brink-rl/brink/internal/testbed"
 )
 
@@ -78,6 +80,18 @@ func TestBadSettingsAreNamedAndSecretsAreNot(t *testing.T) {
 		name, _, _ := strings.Cut(c[0], "=")
 		if _, err := load(t, c...); err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%q gave %v", c, err)
+		}
+	}
+}
+
+func TestTheManualListsEveryVariable(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/operations.md")
+	testbed.Check(t, err)
+	var names strings.Builder
+	testbed.Check(t, envconfig.Usagef("brink", &Config{}, &names, "{{range .}}{{usage_key .}} {{end}}"))
+	for name := range strings.FieldsSeq(names.String()) {
+		if !strings.Contains(string(manual), "`"+name+"`") {
+			t.Errorf("docs/operations.md lacks %s", name)
 		}
 	}
 }

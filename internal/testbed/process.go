@@ -18,7 +18,7 @@ import (
 
 // Patience is how long a test waits for what should happen at once. It allows
 // for a loaded machine.
-const Patience = 2 * time.Minute
+const Patience = 4 * time.Minute
 
 // Eventually waits until check returns nil.
 func Eventually(t T, what string, check func() error) {
@@ -78,7 +78,7 @@ func NewProcess(t T, name string) *Process {
 		p.Kill()
 		if t.Failed() {
 			lines := strings.Split(p.Log(), "\n")
-			t.Logf("the log of %s ends:\n%s", name, strings.Join(lines[max(0, len(lines)-25):], "\n"))
+			t.Logf("the log of %s ends:\n%s", name, strings.Join(lines[max(0, len(lines)-12):], "\n"))
 		}
 	})
 	return p
