@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [datasets]
+  build-tags: [datasets, fleet]
 linters:
   default: standard
   enable: [errorlint, misspell, nilerr, unconvert, unparam]

@@ -1,0 +1,18 @@
+.PHONY: test-fleet test-faults test-faults-long bench-sizing
+
+SEED ?= 1
+FLEET_TEST := go test -tags fleet -count 1 -timeout 60m ./internal/fleettest
+
+test: test-fleet
+
+test-fleet: build tools ## Test replicated services on real NATS and Redis
+	$(FLEET_TEST) -skip '^TestFaults$$'
+
+test-faults: build tools ## Strike a busy fleet once with every fault; SEED chooses how
+	$(FLEET_TEST) -v -run '^TestFaults$$' -seed $(SEED)
+
+test-faults-long: build tools ## Strike ten times with every fault, and hold takeovers to 10 s
+	$(FLEET_TEST) -v -run '^TestFaults$$|TakeOver' -seed $(SEED) -rounds 10 -takeover 10s
+
+bench-sizing: build tools ## Measure the disk and memory that a fleet needs for the full-size logs
+	go run ./experiments/sizing $(DATA)/lunar_train.npz $(DATA)/bipedal_train.npz
