@@ -1,8 +1,8 @@
 // Numbers as people read them. A missing one is a dash.
 
 const formatter = (options) => {
-  const format = new Intl.NumberFormat("en", options);
-  return (value) => (value == null || Number.isNaN(value) ? "–" : format.format(value || 0).replace(/^-/, "−"));
+  const format = new Intl.NumberFormat("en", { signDisplay: "negative", ...options });
+  return (value) => (value == null || Number.isNaN(value) ? "–" : format.format(value).replace(/^-/, "−"));
 };
 
 export const count = formatter({ maximumFractionDigits: 0 });
@@ -15,7 +15,7 @@ const wholePercent = formatter({ style: "percent" });
 const finePercent = formatter({ style: "percent", maximumFractionDigits: 1 });
 
 export const number = (value) => (value && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e7) ? scientific : plain)(value);
-export const signed = (value, format = number) => (value > 0 ? "+" : "") + format(value);
+export const signed = (value, format = number) => (value > 0 && /[1-9]/.test(format(value)) ? "+" : "") + format(value);
 
 /** Never rounds a chance to certainty. */
 export function percent(share) {

@@ -37,7 +37,7 @@ export const choice = (label, options, chosen, onChoose) =>
 export const meter = (share, background) =>
   h("span.meter", h("span.track", h("span", { style: { width: `${100 * (share ?? 0)}%`, background } })), percent(share));
 
-export const actionableMark = () => h("span.actionable", { title: "Actionable", role: "img", "aria-label": "actionable" }, "◆");
+export const actionableMark = () => h("span.actionable", { title: "Actionable", role: "img", "aria-label": "actionable: " }, "◆");
 
 /** A direction as named bars. Each row is { name, weight, actionable, value }, where value is optional text. */
 export function bars(rows, valueTitle = "Value") {
