@@ -122,14 +122,11 @@ func (f *Forecaster) NodeRisk(id stategraph.NodeID) float64 {
 // the nearest node of a familiar state may be any that makes it so.
 func (f *Forecaster) estimate(w *workspace, z []float32, exact bool) Estimate {
 	f.caughtUp.Do(f.catchUp)
-	var e Estimate
+	f.gather(w, z)
+	e := Estimate{Nearest: w.near[0]}
 	var m *metric
-	if f.space == nil {
-		w.near = f.graph.KNearest(z, neighbours, w.near)
-		e.Nearest = w.near[0]
-	} else {
+	if f.space != nil {
 		m = f.space.metric
-		f.space.search(w, z)
 		e.Nearest = nearest.Neighbour{ID: w.near[0].ID, Squared: squaredDistance(z, f.graph.Point(w.near[0].ID))}
 		if exact || e.Nearest.Squared > f.radius*f.radius {
 			e.Nearest, _ = f.graph.Nearest(z)
@@ -147,6 +144,26 @@ func (f *Forecaster) estimate(w *workspace, z []float32, exact bool) Estimate {
 		e.Risk = max(e.Risk, doubt*(1-f.radius/math.Sqrt(e.Nearest.Squared)))
 	}
 	return e
+}
+
+// gather sets w.near to the neighbourhood of z. Where nothing in it survived, it
+// looks further: a doomed state is the one whose direction people ask for.
+func (f *Forecaster) gather(w *workspace, z []float32) {
+	for k := neighbours; k <= maxNeighbours; k *= 4 {
+		if f.space == nil {
+			w.near = f.graph.KNearest(z, k, w.near)
+		} else {
+			f.space.search(w, z, k)
+		}
+		if f.chain != nil || slices.ContainsFunc(w.near, f.hasSurvivor) {
+			return
+		}
+	}
+}
+
+func (f *Forecaster) hasSurvivor(n nearest.Neighbour) bool {
+	node := f.graph.Node(n.ID)
+	return node.Known > node.Failed
 }
 
 func (f *Forecaster) similar(near []nearest.Neighbour) []stategraph.NodeID {

@@ -118,6 +118,18 @@ func TestTheFirstFailureCountsBeforeTheNextSurvey(t *testing.T) {
 	}
 }
 
+func TestDeepAmongFailuresThereIsStillADirection(t *testing.T) {
+	// Every trip from above 0 fails.
+	var trips []trip
+	for x := range 8 * neighbours {
+		z := []float32{float32(x-4*neighbours) / neighbours}
+		trips = append(trips, trip{[][]float32{z, z}, z[0] > 0})
+	}
+	if e := newLearner(1, 5, 0).learn(trips...).At([]float32{3}); e.Risk < 0.99 || e.Slope == nil || e.Slope[0] <= 0 {
+		t.Errorf("got %+v", e)
+	}
+}
+
 func TestAnOfferedChangeHalvesTheRisk(t *testing.T) {
 	l, offered := newLearner(4, 5, 0.15).learn(wander(12, 500, 4)...), 0
 	for _, probe := range wander(13, 150, 4) {

@@ -13,6 +13,9 @@ const (
 	neighbours = 128
 	ridge      = 0.05
 
+	// maxNeighbours bounds a neighbourhood that is widened to find survivors.
+	maxNeighbours = 16 * neighbours
+
 	// falloff is how much the logarithm of a weight falls from the query to the neighbourhood's edge.
 	falloff = 2
 )
@@ -62,7 +65,7 @@ func (w *workspace) logistic(g outcomes, z []float32, m *metric) (risk float64, 
 // so that the forecast does not jump where one neighbour replaces another.
 func (w *workspace) closeness() []float64 {
 	const least = 1e-6 // from very far away, all neighbours are at the edge
-	reach := w.near[len(w.near)-1].Squared*neighbours/float64(len(w.near)) + 1e-18
+	reach := w.near[len(w.near)-1].Squared*max(1, neighbours/float64(len(w.near))) + 1e-18
 	w.kernel = zeros(w.kernel, roundUp(len(w.near), block))
 	for i, n := range w.near {
 		w.kernel[i] = -falloff * n.Squared / reach

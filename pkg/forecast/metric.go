@@ -71,10 +71,10 @@ func (s *space) include(g outcomes) {
 	s.index.Add(points)
 }
 
-// search sets w.near to the nodes nearest to a scaled state.
-func (s *space) search(w *workspace, z []float32) {
+// search sets w.near to the k nodes nearest to a scaled state.
+func (s *space) search(w *workspace, z []float32, k int) {
 	w.stretched = s.metric.stretch(w.stretched[:0], z)
-	w.near = s.index.KNearest(w.stretched, neighbours, w.near)
+	w.near = s.index.KNearest(w.stretched, k, w.near)
 }
 
 // learnMetric returns the mean outer product of the slopes at nodes that a
@@ -89,7 +89,7 @@ func learnMetric(g outcomes, plain *nearest.Index, width int) *metric {
 	}
 	var m *metric
 	for range metricRounds {
-		search := func(w *workspace, z []float32) { w.near = plain.KNearest(z, neighbours, w.near) }
+		search := func(w *workspace, z []float32, k int) { w.near = plain.KNearest(z, k, w.near) }
 		if m != nil {
 			s := newSpace(m)
 			s.include(g)
@@ -99,7 +99,7 @@ func learnMetric(g outcomes, plain *nearest.Index, width int) *metric {
 		parallel.For(len(slopes), 16, func(i int) {
 			w, z := takeWorkspace(), g.Point(failed[i*len(failed)/len(slopes)])
 			defer w.release()
-			search(w, z)
+			search(w, z, neighbours)
 			_, slope, _ := w.logistic(g, z, m)
 			slopes[i] = slices.Clone(slope)
 		})

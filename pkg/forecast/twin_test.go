@@ -91,6 +91,9 @@ func TestTheLocalFitEqualsItsNaiveTwin(t *testing.T) {
 			if risk, known := l.Risk(z); risk != got.Risk || !known {
 				t.Fatalf("Risk gives %v at %v, and At %v", risk, z, got.Risk)
 			}
+			if want == nil && got.Risk > 0.5 {
+				continue // the twin does not widen a neighbourhood
+			}
 			if (got.Slope == nil) != (want == nil) {
 				t.Fatalf("the slope at %v is %v, want %v", z, got.Slope, want)
 			}
