@@ -2,6 +2,8 @@ package logfile
 
 import (
 	"context"
+	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/brink-rl/brink/pkg/logfile/internal/assemble"
@@ -72,6 +74,9 @@ func (l *Log) read(ctx context.Context, source source, o Options, oneOfSeveral b
 		return nil, err
 	}
 	defer opened.Close()
+	if source.folder != "" && filepath.Ext(source.path) == ".json" && opened.IsOneObject() {
+		return nil, fmt.Errorf("%w, but one object, such as settings", table.ErrNoRows)
+	}
 	file := &File{Path: display(source.path), Format: opened.Format, source: source, columns: opened.Columns()}
 	if !slices.ContainsFunc(file.columns, func(c table.Column) bool { return c.Kind != table.Blank }) {
 		return file, nil

@@ -114,7 +114,7 @@ func TestFolders(t *testing.T) {
 			"a 0@0 [1 2] safe|a 1@0 [3 4] truncated|b 0@0 [5 6] safe|b 1@0 [7 8] safe"},
 		{"a file that starts elsewhere", []string{"a.csv", flags + "1,2,0", "b.csv", flags + "3,4,1"},
 			"logs a@0 [1 2] truncated|logs b@0 [3 4] fatal"},
-		{"equal episodes", []string{"a.csv", flags + "1,2,1", "b.csv", flags + "1,2,1", "empty.csv", ""},
+		{"equal episodes", []string{"a.csv", flags + "1,2,1", "b.csv", flags + "1,2,1", "empty.csv", "", "config.json", `{"gamma": 0.99}`},
 			"logs a@0 [1 2] fatal|logs b@0 [1 2] fatal"},
 		{"a copy", []string{"a.csv", flags + "1,2,1\n3,4,1", "copy/a.csv", flags + "1,2,1\n3,4,1"},
 			"a 0@0 [1 2] fatal|a 1@0 [3 4] fatal"},

@@ -85,8 +85,8 @@ func signsOfEnds(t *assemble.Tally) (signs []string) {
 	if t.UnflaggedFatal > 0 {
 		add("%d of the fatal episodes have no flag on their last row. If the log was cut there, start the rule with 'terminated && '", t.UnflaggedFatal)
 	}
-	if t.Steps == 0 {
-		add("it has no transitions: no episode has two consecutive states")
+	if t.Steps < int64(t.Episodes) {
+		add("it has %d transitions in %d episodes. A feature may have been taken for an id: see --episode-column and --env-column", t.Steps, t.Episodes)
 	}
 	return signs
 }

@@ -105,6 +105,8 @@ def test_arrays_of_unequal_length(tmp_path):
     flat = {"observations": np.stack(STEPS.obs), "actions": STEPS.action, "terminals": STEPS.terminated[:-1]}
     np.savez(tmp_path / "log", **flat)
     assert '"terminals" has 931 rows, but "observations" has 932' in refusal(tmp_path / "log.npz", *FATAL)
+    np.savez(tmp_path / "log", episode=STATES.episode, x=STATES.x, v=STATES.v[:-5])
+    assert '"v" is left out: it has 967 rows' in run("inspect", tmp_path / "log.npz").stdout
 
 
 @pytest.mark.parametrize(
@@ -126,8 +128,9 @@ def test_a_file_that_is_cut_off(tmp_path, extension, expected):
     assert expected in refusal(path)
 
 
-def test_a_flipped_bit_in_an_npz(tmp_path):
-    np.savez(path := tmp_path / "log.npz", **arrays())
+@pytest.mark.parametrize("copies", [1, 400], ids=["small", "large"])
+def test_a_flipped_bit_in_an_npz(tmp_path, copies):
+    np.savez(path := tmp_path / "log.npz", **arrays(EPISODES * copies))
     data = bytearray(path.read_bytes())
     data[data.index(EPISODES[3].states.tobytes())] ^= 1
     path.write_bytes(data)
@@ -245,6 +248,7 @@ SIGNS = {
     "1 of its rows do not follow from the row before (first: line 7)": STATES.drop(index=5),
     "do not follow from the row before": interleave(STEPS.assign(fatal=False)).drop(columns=["episode", "step", "env"]),
     "a single row that is no first step (first: line 7)": with_cell(STATES, 5, "episode", 77),
+    "A feature may have been taken for an id": STATES.rename(columns={"tilt": "rank"}),
     "under the id of an episode that has ended": STATES.assign(episode=0),
 }
 

@@ -83,6 +83,9 @@ WITH_RULE = {
     "transitions by environment": interleave(STEPS).drop(columns=["episode", "step"]),
     "transitions in numbered columns": spread(STEPS, obs="obs_{}", next_obs="next_obs_{}"),
     "states padded": padded(0, terminated=TERMINATED),
+    "states padded at the start": padded(0, terminated=TERMINATED).assign(
+        action=STATES.action.shift().fillna(0), reward=STATES.reward.shift().fillna(0)
+    ),
 }
 
 

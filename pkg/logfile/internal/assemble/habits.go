@@ -170,8 +170,11 @@ func (h *habits) settleArrivals(options Options) {
 	if a := &h.habit[actionField]; options.LastRow != LastRowStep && !leadArrives {
 		padded := h.isHabit(a.filler.last, a.filler.inner, a.continuous) || a.continuous && h.isHabit(a.repeat.last, a.repeat.inner, true)
 		h.fields[actionField].padded = padded
-		startsEmpty := a.filler.first == h.longer && h.habit[rewardField].filler.first == h.longer
-		leadArrives = !padded && startsEmpty && a.continuous && h.inner > 0 && a.blank.any+a.filler.inner == 0
+		// A first row to which no step led has a filler for its reward, and for any action.
+		r := &h.habit[rewardField]
+		startsEmpty := r.filler.first == h.longer && (a.filler.first == h.longer || leadField == rewardField)
+		isRare := h.isHabit(r.filler.first, r.filler.inner, false) || a.continuous && h.inner > 0 && a.filler.inner == 0
+		leadArrives = !padded && startsEmpty && isRare && h.habit[leadField].blank.any == 0
 	}
 	hasFinalRows := h.habit[leadField].blank.any > 0 || h.fields[actionField].padded || h.layout.End >= 0 || options.LastRow == LastRowState
 	for i := range h.fields {

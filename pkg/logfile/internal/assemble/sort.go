@@ -85,7 +85,7 @@ func (s *sortedRows) fill(options Options) error {
 		}
 		t := tracks[id]
 		if t == nil {
-			if summary.MatchString(id) {
+			if s.layout.Episode != nil && summary.MatchString(id) {
 				return s.errorAt(r, -1, "the row %q sums up the others. Remove it", id)
 			}
 			t, id = &track{}, strings.Clone(id)

@@ -122,6 +122,9 @@ func (d *detector) explainRest() {
 			d.roles[i], unused = "ignored: not part of the state", append(unused, i)
 		case column.Kind == table.Unreadable:
 			d.roles[i] = "ignored: " + column.Problem
+			if !strings.HasPrefix(d.names[i], "meta") && d.options.Features == nil && !d.options.Grouped {
+				d.Warnings = append(d.Warnings, fmt.Sprintf("%.60q is left out: it %s", column.Name, column.Problem))
+			}
 		default:
 			d.roles[i], texts = "ignored: holds no numbers", append(texts, i)
 		}

@@ -5,6 +5,7 @@ package npz
 import (
 	"archive/zip"
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -30,8 +31,9 @@ type Array struct {
 	Type  Type
 
 	fortran bool
-	data    *bufio.Reader // stands at the next row
-	turned  *spool.File   // the data of a Fortran-order array
+	data    *bufio.Reader  // stands at the next row
+	turned  *spool.File    // the data of a Fortran-order array
+	ahead   *io.PipeReader // the data of a large one
 	row     []byte
 }
 
@@ -95,6 +97,9 @@ func (z *Archive) Close() error {
 		if array.turned != nil {
 			array.turned.Close()
 		}
+		if array.ahead != nil {
+			array.ahead.Close()
+		}
 	}
 	return nil
 }
@@ -139,6 +144,7 @@ func (a *Array) start() error {
 	}
 	a.row = make([]byte, a.Width()*a.Type.Size)
 	if !a.fortran || a.Width() <= 1 {
+		a.readAhead()
 		return nil
 	}
 	var err error
@@ -147,6 +153,21 @@ func (a *Array) start() error {
 	}
 	a.data = bufio.NewReader(newTransposer(a))
 	return nil
+}
+
+// readAhead unpacks a large array on another core, a block before it is needed.
+func (a *Array) readAhead() {
+	const blockBytes = 256 << 10
+	if a.Len()*len(a.row) < 16*blockBytes {
+		return
+	}
+	reader, writer := io.Pipe()
+	go func(packed io.Reader) {
+		blocks := bufio.NewWriterSize(writer, blockBytes)
+		_, err := blocks.ReadFrom(packed)
+		writer.CloseWithError(cmp.Or(err, blocks.Flush()))
+	}(a.data)
+	a.ahead, a.data = reader, bufio.NewReaderSize(reader, blockBytes)
 }
 
 // Verify checks the checksum of an array that was read, which the archive

@@ -21,13 +21,14 @@ type jsonTable struct {
 	records int64
 	path    []byte
 	block   block
+	rows    int64 // in the file
 }
 
 // openJSON reads the file once to find every key, and rewinds.
 func openJSON(text func() io.Reader) (Table, error) {
 	t := &jsonTable{index: map[string]int{}}
 	t.rewind(text())
-	for {
+	for ; ; t.rows++ {
 		if err := t.Next(); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {

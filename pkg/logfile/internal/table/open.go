@@ -112,6 +112,12 @@ func (f *File) open(content *io.SectionReader, decimalComma bool) (err error) {
 	return err
 }
 
+// IsOneObject reports whether the file is JSON of a single row, as settings are.
+func (f *File) IsOneObject() bool {
+	t, isJSON := f.Table.(*jsonTable)
+	return isJSON && t.rows == 1
+}
+
 // Close frees the file and its temporary data.
 func (f *File) Close() error {
 	defer f.content.Close()
