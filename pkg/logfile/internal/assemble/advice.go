@@ -40,7 +40,7 @@ var (
 	soundsBad  = regexp.MustCompile(`(?i)fatal|fail|crash|colli|fell|fall|dead|died|death`)
 	soundsGood = regexp.MustCompile(`(?i)succe`)
 	plainName  = regexp.MustCompile(`^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$`)
-	plainText  = regexp.MustCompile(`^[\pL\pN _.:/-]{1,60}$`)
+	plainText  = regexp.MustCompile(`^[\pL\pN _.:/-]+$`)
 )
 
 // Suggest returns a rule that may fit, as an example for the user to judge.

@@ -239,9 +239,9 @@ func (d *decoder) readMarks(r *row) (err error) {
 			continue
 		}
 		if d.scratch, err = d.table.Floats(flag.column, d.scratch[:0]); err == nil && len(d.scratch) > 0 && d.scratch[0] != 0 {
-			if d.scratch[0] == 1 {
+			if v := d.scratch[0]; v == 1 {
 				r.marks |= flag.mark
-			} else if d.scratch[0] == d.scratch[0] {
+			} else if !math.IsNaN(float64(v)) {
 				err = errors.ErrUnsupported
 			}
 		}

@@ -140,7 +140,8 @@ func (s *sortedRows) sortByName() error {
 	if err != nil {
 		return err
 	}
-	defer s.Sorter.Close()
+	unsorted := s.Sorter
+	defer unsorted.Close()
 	for s.Sorter = sorter; err == nil; {
 		var record []byte
 		if record, err = records.Next(); err == nil {
