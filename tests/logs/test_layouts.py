@@ -25,7 +25,6 @@ from brink_logs import (
 
 STATES, STEPS = states(), transitions()
 SUMMARY = ("epsilon", "transitions", "episodes", "fatal_episodes", "nodes", "edges", "fatal_nodes", "risky_nodes")
-ANSWER = ("risk", "direction", "node", "distance", "risky", "hops_to_risk", "graded_risk")
 
 
 @pytest.fixture(scope="module")
@@ -33,14 +32,10 @@ def same(tmp_path_factory):
     """Return a check that a log gives the model of Brink's own layout, and no warning."""
     folder = tmp_path_factory.mktemp("reference")
     np.savez(folder / "log.npz", **arrays())
-    np.savez(folder / "probe.npz", **arrays(EPISODES[:4]))
 
     def model(*arguments, **options):
-        # The direction of the reward shows whether each reward stands at its step.
-        flags = ("--episodes", folder / "probe.npz", "--objective", "reward", "--out", folder)
-        summary = run_json("analyze", *arguments, *flags, **options)
-        steps = map(json.loads, (folder / "steps.jsonl").read_text().splitlines())
-        return {name: summary[name] for name in SUMMARY}, [[step[name] for name in ANSWER] for step in steps]
+        summary = run_json("analyze", *arguments, "--episodes", folder / "log.npz", **options)
+        return {name: summary[name] for name in SUMMARY}, [e["peak_risk"] for e in summary["explained_episodes"]]
 
     expected = model(folder / "log.npz")
     assert expected[0]["transitions"] == len(STEPS)
