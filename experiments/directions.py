@@ -135,7 +135,7 @@ def main() -> int:
     path, env = data_sets() / "lunar_train.npz", Movable()
     log, cases = Log.read(path), collect(env, arguments.episodes, arguments.seed)
     kinds, deviations = np.array([case.kind for case in cases]), log.observations.std(axis=0, dtype=np.float64)
-    print(", ".join(f"{np.sum(kinds == kind)} before a {kind}" for kind in np.unique(kinds)))
+    print(", ".join(f"{kind}: {np.sum(kinds == kind)} states" for kind in np.unique(kinds)))
     print(f"{'direction':24}{'gap':>16}{'less the forecast':>20}  x or its velocity on top before exits")
     gaps, sideways = {}, {}
     for name, found in find_directions(path, log, np.array([case.state for case in cases]), arguments.seed).items():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from brink_fixtures import run, run_json
 from explanations import explain
-from logs import data_sets
+from logs import FATAL, Log, data_sets
 from sepsis import LIVE, Sepsis
 
 DATA = data_sets()
@@ -38,6 +38,19 @@ def test_icu_sepsis_is_near_the_exact_probabilities(tmp_path):
         errors.append(np.sqrt(np.average((risks - exact) ** 2, weights=visits)))
     print("visit-weighted RMSE", np.round(errors, 4), "mean", np.mean(errors))
     assert np.mean(errors) <= 0.035
+
+
+def test_before_a_sideways_exit_x_or_its_velocity_is_on_top(tmp_path):
+    """The recorded actors hardly ever leave the screen, so this holds out every other exit of the training log."""
+    log = Log.read(DATA / "lunar_train.npz")
+    exits = np.flatnonzero((log.episode_ends == FATAL) & (abs(log.observations[log.final_rows, 0]) >= 1))
+    held = np.isin(np.arange(len(log.episode_ends)), exits[::2])
+    rest = Log(log.observations[~log.per_state(held)], log.episode_lengths[~held], log.episode_ends[~held])
+    states = log.observations[log.per_state(held) & np.isin(log.steps_left, (10, 15, 20, 25, 30))]
+    directions = [e["direction"] for e in explain(rest.write(tmp_path / "rest.npz"), states)]
+    sideways = np.mean([d is not None and np.abs(d).argmax() in (0, 2) for d in directions])
+    print(f"x or its velocity is on top in {sideways:.1%} of {len(states)} states before {held.sum()} exits")
+    assert sideways >= 0.9
 
 
 def test_cartpole_fails_by_the_carts_position_or_velocity(tmp_path):
