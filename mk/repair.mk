@@ -1,10 +1,10 @@
 .PHONY: experiment-repair experiment-repair-actors
 
 experiment-repair: build $(VENV)/.light ## Repair agents in CartPole and ICU-Sepsis, and fit rules to the lander
-	$(PYTHON) experiments/repair.py cartpole
-	$(PYTHON) experiments/repair.py lost
-	$(PYTHON) experiments/repair.py sepsis
-	$(PYTHON) experiments/repair.py rules
+	$(PYTHON) experiments/repair.py cartpole --seeds 2
+	$(PYTHON) experiments/repair.py lost --first-seed 1
+	$(PYTHON) experiments/repair.py sepsis --seeds 3
+	$(PYTHON) experiments/repair.py rules --seeds 3
 	$(PYTHON) experiments/repair.py control
 
 experiment-repair-actors: build $(VENV)/.light ## Repair the lander's and the walker's bad actors, and try them

@@ -53,7 +53,7 @@ class Filter:
         room = -self._excess(self._anchor)
         if len(tight := np.flatnonzero(~(room > 0))):
             raise ValueError(
-                f"the anchor is not strictly within {names[tight[0]]}: choose a safe action with some room on every side"
+                f"the anchor is not strictly within {names[tight[0]]}: choose a safe action with room on every side"
             )
         self._binds = np.isfinite(room)
         self._room = room[self._binds]
@@ -92,7 +92,8 @@ class Filter:
             return given.astype(dtype)
         # Rounding can leave the exact point just outside, so retreat a little, and further if that is not enough.
         for retreat in 16.0 ** np.arange(-12, 1):
-            moved = (self._anchor + (1 - retreat) / (1 + worst) * (point - self._anchor)).astype(dtype)
+            exact: Array = self._anchor + (1 - retreat) / (1 + worst) * (point - self._anchor)
+            moved: NDArray[np.floating[Any]] = exact.astype(dtype)
             if self._worst(moved.astype(np.float64)) <= 0:
                 return moved.reshape(given.shape)
         raise ValueError("the anchor has too little room to stay feasible in the action's precision")
@@ -104,7 +105,7 @@ class Filter:
         return vector
 
     def _excess(self, point: Array) -> Array:
-        others = [weights @ point - at_most for weights, at_most in self._linear]
+        others: list[Any] = [weights @ point - at_most for weights, at_most in self._linear]
         others += [np.linalg.norm(point - center) - radius for center, radius in self._balls]
         others += [float(limit(point.copy())) for limit in self._convex]
         return np.concatenate([self._low - point, point - self._high, others])

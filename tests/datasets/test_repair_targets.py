@@ -1,0 +1,25 @@
+"""What repairs and rules must achieve on the full-size data."""
+
+import pytest
+import repair
+from brink_fixtures import run_json
+from logs import Log, data_sets
+from sepsis import Sepsis
+
+
+def test_sepsis_deaths_fall_within_the_budget():
+    mdp = Sepsis.read()
+    report, overlay = repair.repair(mdp.sample(20_000, seed=31)[0])
+    deaths, kl = repair.sepsis_outcome(mdp, overlay)
+    assert "refusal" not in report and deaths <= 0.212 and kl <= 0.02
+
+
+@pytest.mark.parametrize("name", ["lunar_bad", "bipedal_bad"])
+def test_the_bad_actors_recorded_logs_are_refused(name):
+    """In the simulators these overlays gain nothing."""
+    report, _ = repair.repair(Log.read(data_sets() / f"{name}.npz"))
+    assert report["refusal"] == "within_noise"
+
+
+def test_twenty_rules_fit_the_good_lander():
+    assert run_json("rules", data_sets() / "lunar_good.npz", "--count", 20)["held_out"]["r2"] >= 0.55
