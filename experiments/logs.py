@@ -40,7 +40,8 @@ class Log:
 
     @property
     def final_rows(self) -> Array:
-        return np.cumsum(self.episode_lengths + 1) - 1
+        rows: Array = np.cumsum(self.episode_lengths + 1) - 1
+        return rows
 
     def per_state(self, values: Array) -> Array:
         """Repeat each episode's value for all its states."""
