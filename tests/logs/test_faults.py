@@ -260,6 +260,11 @@ def test_each_sign_of_damage_is_shown_by_inspect_and_by_every_load(tmp_path, sig
     assert sign in run("analyze", path).stderr
 
 
+def test_a_state_that_jumps_away_and_back_is_no_reset(tmp_path):
+    spikes = STATES.assign(tilt=STATES.tilt.mask(STATES.index % 97 == 5, 2.5))
+    assert "jumps back" not in run("inspect", save(spikes[spikes.episode > 5], tmp_path / "log.csv")).stdout
+
+
 def test_signs_show_across_the_files_of_a_folder(tmp_path):
     for number, rows in changed(reset_as_final).groupby("episode"):
         save(rows, tmp_path / f"{number}.csv")

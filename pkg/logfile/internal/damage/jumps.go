@@ -11,12 +11,12 @@ import (
 // jumps finds steps that no dynamics made. Size alone does not show them, since
 // a hard landing is a large change too. But a hard landing is the end of a tail
 // of ever larger changes, and a jump either stands apart from all the others, or
-// leads to where episodes start.
+// leads to where episodes start from a place that was reached in small steps.
 type jumps struct {
-	features          []string
-	changes, homeward []histogram // for each feature: of all steps, and of those into the box
-	low, high         []float32   // the box around the starts so far
-	starts            int
+	features                   []string
+	changes, homeward, outward []histogram // for each feature: of all steps, and of those into and out of the box
+	low, high                  []float32   // the box around the starts so far
+	starts                     int
 }
 
 // A histogram counts changes by octave, from 2^-32 up.
@@ -28,7 +28,8 @@ const (
 )
 
 func newJumps(features []string) *jumps {
-	return &jumps{features: features, changes: make([]histogram, len(features)), homeward: make([]histogram, len(features))}
+	n := len(features)
+	return &jumps{features: features, changes: make([]histogram, n), homeward: make([]histogram, n), outward: make([]histogram, n)}
 }
 
 func (j *jumps) addStart(state []float32) {
@@ -51,15 +52,20 @@ func (j *jumps) isHome(state []float32) bool {
 }
 
 func (j *jumps) watch(s *episode.Segment) {
+	wasHome := j.isHome(s.States.Row(0))
 	for step := range s.Steps() {
 		from, to := s.States.Row(step), s.States.Row(step+1)
 		// The blow that ends an episode may well stand apart.
 		if s.End != episode.Fatal || step < s.Steps()-2 {
 			count(j.changes, from, to, s.Episode, s.FirstStep+int64(step))
 		}
-		if j.isHome(to) && !j.isHome(from) {
+		isHome := j.isHome(to)
+		if isHome && !wasHome {
 			count(j.homeward, from, to, s.Episode, s.FirstStep+int64(step))
+		} else if wasHome && !isHome {
+			count(j.outward, from, to, s.Episode, s.FirstStep+int64(step))
 		}
+		wasHome = isHome
 	}
 }
 
@@ -113,8 +119,9 @@ func (j *jumps) sign() string {
 				apart = seen
 			}
 		}
-		if usual := j.changes[f].usual(); usual >= 0 && j.homeward[f].from(usual+2).count > home.count {
-			home = j.homeward[f].from(usual + 2)
+		usual := j.changes[f].usual()
+		if back := j.homeward[f].from(usual + 2); usual >= 0 && back.count > max(home.count, 2*j.outward[f].from(usual+1).count) {
+			home = back
 		}
 	}
 	const cause = "a reset was logged as a step, or environments were mixed: see --done-column and --env-column"
