@@ -1,4 +1,4 @@
-.PHONY: test-fleet test-faults test-faults-long bench-sizing
+.PHONY: test-fleet test-faults test-faults-long bench-sizing bench-takeover
 
 SEED ?= 1
 FLEET_TEST := go test -tags fleet -count 1 -timeout 60m ./internal/fleettest
@@ -16,3 +16,6 @@ test-faults-long: build tools ## Strike ten times with every fault, and hold tak
 
 bench-sizing: build tools ## Measure the disk and memory that a fleet needs for the full-size logs
 	go run ./experiments/sizing $(DATA)/lunar_train.npz $(DATA)/bipedal_train.npz
+
+bench-takeover: build tools ## Time a takeover after graph and risk replicas die, and hold it to 10 s
+	$(FLEET_TEST) -v -run TakeOver -takeover 10s

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/url"
 	"strings"
@@ -57,6 +58,8 @@ func (n NATS) Connect(name string, extra ...nats.Option) (*nats.Conn, error) {
 		// Notice a server that vanished without closing the connection.
 		nats.PingInterval(3 * time.Second),
 		nats.MaxPingsOutstanding(3),
+		// The default writes past the logger, to standard error.
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Warn("NATS reported an error", "error", err) }),
 	}
 	if n.User != "" {
 		options = append(options, nats.UserInfo(n.User, string(n.Password)))

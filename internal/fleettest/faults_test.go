@@ -72,6 +72,7 @@ func TestFaults(t *testing.T) {
 	stop()
 
 	found := w.verify()
+	f.checkLogsAreJSON()
 	t.Logf("%d transitions, %d lost replies, %d duplicates ignored, %d alerts", found.transitions, f.lost.Load(), found.duplicates, found.alerts)
 	if found.duplicates < f.lost.Load() || found.alerts == 0 {
 		t.Error("each lost reply must have made a duplicate, and some episode an alert")

@@ -41,7 +41,7 @@ type stores struct {
 func (f *Fleet) stores() (s stores) {
 	f.t.Helper()
 	var err error
-	s.conn, err = nats.Connect(f.natsURL(), nats.MaxReconnects(-1))
+	s.conn, err = nats.Connect(f.natsURL(), nats.MaxReconnects(-1), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	testbed.Check(f.t, err)
 	f.t.Cleanup(s.conn.Close)
 	testbed.Eventually(f.t, "the registry", func() error {

@@ -101,10 +101,14 @@ func TestTelemetry(t *testing.T) {
 	if got, want := f.Metric(f.Services["ingest"][0], "brink_ingest_transitions_total"), w.receipts["declared"].transitions; got != float64(want) {
 		t.Errorf("Prometheus sees %v transitions of %d", got, want)
 	}
+	f.checkLogsAreJSON()
+}
+
+func (f *Fleet) checkLogsAreJSON() {
 	for _, p := range f.Replicas() {
 		for line := range strings.Lines(p.Log()) {
 			if !json.Valid([]byte(line)) {
-				t.Errorf("%s logged a line that is not JSON: %s", p.Name, line)
+				f.t.Fatalf("%s logged a line that is not JSON: %s", p.Name, line)
 			}
 		}
 	}
