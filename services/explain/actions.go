@@ -72,6 +72,9 @@ func studied(answer func(http.ResponseWriter, *http.Request) (any, error)) func(
 	return func(w http.ResponseWriter, r *http.Request) error {
 		value, err := answer(w, r)
 		if unsuited, ok := errors.AsType[experience.Unsuited](err); ok {
+			if r.URL.Query().Has("dashboard") { // to which this is something to show, and no error
+				return httpapi.JSON(w, http.StatusOK, map[string]any{"unsuited": unsuited})
+			}
 			return api.Errorf(api.UnsuitedLog, "%v", unsuited)
 		}
 		switch {

@@ -41,6 +41,7 @@ def test_an_answer_follows_the_log(server, model_name):
     send(1)
     with pytest.raises(brink.Conflict, match="holds no actions"):
         model.actions()
+    assert "holds no actions" in model.get("/actions", dashboard=1)["unsuited"]
     for sequence in (2, 3):
         send(sequence, actions=[[0]])
         answer = model.action_risks([0])

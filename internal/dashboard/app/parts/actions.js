@@ -40,6 +40,9 @@ export function causeText({ cause, taken, best }) {
   return { chance: "No known action was clearly better", start: "Lost from the start", too_little_data: "Too little data" }[cause];
 }
 
+/** The answer of a path that reads the model's log, or { unsuited } with the reason why the log allows none. */
+export const getStudy = (page, path, query) => page.get(path, { ...query, dashboard: 1 });
+
 /**
  * Shows draw(answer) of a path that has the server read the model's log.
  * On a server the reader can change the query: each of fields is [name, label, attributes of its input].
@@ -53,14 +56,14 @@ export function study(page, path, waiting, fields, draw) {
     fill(body, loading(waiting));
     let content;
     try {
-      const answer = await page.get(path, Object.fromEntries(inputs.map(([name]) => [name, page.parameters[name]])));
+      const answer = await getStudy(page, path, Object.fromEntries(inputs.map(([name]) => [name, page.parameters[name]])));
       content = answer.unsuited ? unsuited(answer.unsuited) : [
         answer.outdated && note("The model has taken more since this was worked out"),
         draw(answer),
         answer.notes.map((text) => h("p.muted", text)),
       ];
     } catch (error) {
-      content = error.code === "unsuited_log" ? unsuited(error.message) : failure(error);
+      content = failure(error);
     }
     if (mine === asked) fill(body, content);
   }

@@ -2,7 +2,7 @@
 
 import { fill, h } from "brink/dom.js";
 import { count, percent, plural } from "brink/format.js";
-import { actionTable, actionText, causeText, lostSteps, originText, stateText, study, verdictBadge } from "brink/parts/actions.js";
+import { actionTable, actionText, causeText, getStudy, lostSteps, originText, stateText, study, verdictBadge } from "brink/parts/actions.js";
 import { card, episodeLink, figures, heading, table } from "brink/parts/widgets.js";
 import { registerEpisodePanel, registerView } from "brink/registry.js";
 
@@ -44,10 +44,8 @@ function draw(page, { features, verdicts, log, choices, dead_ends: deadEnds, los
 registerEpisodePanel(async (page, { trace, onStep, goTo, mark }) => {
   const path = `actions/episodes/${trace.episode.ordinal}`;
   if (!trace.actions?.length || !page.has(path)) return null;
-  const course = await page.get(path).catch((error) => {
-    if (error.code !== "unsuited_log") throw error;
-  });
-  if (!course) return null;
+  const course = await getStudy(page, path);
+  if (course.unsuited) return null;
   const { loss } = course;
   const here = h(".stack");
   if (loss) mark(loss.step, loss.through > loss.step ? "lost from here" : "lost");
