@@ -134,22 +134,10 @@ func (p *problem) judge(r *Report, held *heldOut) {
 	gain, change := held.risk.interval(foretold).apply(func(x float64) float64 { return -x }), held.failures.interval(foretold)
 	r.Confounding = held.risk.confounding(foretold)
 	r.Gain = &gain
-	// The change is first order. Taken in log odds it is the same when small, and stays a probability when not.
-	before := r.FailureRate.Before
-	after := change.apply(func(x float64) float64 {
-		if before == 1 {
-			return 1
-		}
-		return 1 / (1 + (1-before)/before*math.Exp(-x/(before*(1-before))))
-	})
-	r.FailureRate.After = &after
+	r.FailureRate.After = new(moved(r.FailureRate.Before, change, 0, 1))
 	if r.Return != nil {
-		// A first-order change knows no limit, so it is kept to the returns that the log has seen.
 		returns := p.returns()
-		after := held.returns.interval(foretold).apply(func(x float64) float64 {
-			return min(max(r.Return.Before+x, floats.Min(returns)), floats.Max(returns))
-		})
-		r.Return.After = &after
+		r.Return.After = new(moved(r.Return.Before, held.returns.interval(foretold), floats.Min(returns), floats.Max(returns)))
 	}
 
 	switch {
@@ -174,4 +162,16 @@ func (p *problem) advice(r *Report) string {
 		return unexplained + "log its action probabilities"
 	}
 	return unexplained + "log its mean action as columns, and name them with --mean"
+}
+
+// moved applies a first-order change in log odds between two limits. That is
+// the same when the change is small, and stays within the limits when it is not.
+func moved(before float64, change Interval, low, high float64) Interval {
+	return change.apply(func(x float64) float64 {
+		below, above := before-low, high-before
+		if below <= 0 || above <= 0 {
+			return before
+		}
+		return low + (high-low)/(1+above/below*math.Exp(-x*(high-low)/(below*above)))
+	})
 }

@@ -18,7 +18,7 @@ function draw(page, { features, verdicts, log, choices, dead_ends: deadEnds, los
   const state = { title: "State", cell: (place) => stateText(features, place.state) };
   const extreme = (title, sign) => ({ title, cell: (place) => {
     const [a] = place.actions.filter(({ risk }) => risk != null).sort((x, y) => sign * (x.risk - y.risk));
-    return [h("strong", actionText(a.action)), ` ${percent(a.risk)} `, h("span.muted", `of ${count(a.count)}`)];
+    return [h("strong", `action ${actionText(a.action)}`), `: ${percent(a.risk)} `, h("span.muted", `of ${count(a.count)}`)];
   } });
   const listed = (title, lead, columns, rows) => card(title, lead, rows.length ? table(title, columns, rows) : h("p", "None."));
   return [
