@@ -78,7 +78,7 @@ func Load() (Config, error) {
 			return Config{}, err
 		}
 	}
-	if err := errors.Join(c.Log.check(), c.Tokens.check(), c.TLS.check("BRINK_TLS"), c.NATS.check(), c.Redis.check()); err != nil {
+	if err := errors.Join(c.Log.check(), c.checkTokens(), c.TLS.check("BRINK_TLS"), c.NATS.check(), c.Redis.check()); err != nil {
 		return Config{}, err
 	}
 	return c, nil

@@ -96,7 +96,7 @@ func (t Tokens) byVariable() map[string]Secret {
 // shortestToken is long enough that a random token cannot be guessed online.
 const shortestToken = 16
 
-func (t Tokens) check() error {
+func (t Tokens) checkTokens() error {
 	for variable, secret := range t.byVariable() {
 		tokens := secret.List()
 		if secret != "" && len(tokens) == 0 {

@@ -71,7 +71,7 @@ func TestASlowStagePushesBack(t *testing.T) {
 	for _, stage := range []string{"graph", "risk"} {
 		slow := f.Services[stage][0]
 		slow.Signal(syscall.SIGSTOP)
-		batch, err := w.sendUntilRefused("declared", walker, 40)
+		batch, err := w.sendUntilRefused(walker, 40)
 		if api.CodeOf(err) != api.Overloaded {
 			t.Fatalf("with %s stopped, ingest answered %v", stage, err)
 		}

@@ -77,7 +77,7 @@ func TestFullMeansRefuse(t *testing.T) {
 	t.Run("stream", func(t *testing.T) {
 		f := Start(t, Options{Replicas: 1, Env: []string{"BRINK_STREAM_MAX_BYTES=30000"}})
 		w := f.newWorkload(1, "declared", "other")
-		if _, err := w.sendUntilRefused("declared", w.walker("declared"), 1000); api.CodeOf(err) != api.StorageFull {
+		if _, err := w.sendUntilRefused(w.walker("declared"), 1000); api.CodeOf(err) != api.StorageFull {
 			t.Fatalf("the refusal is %v", err)
 		}
 		testbed.Check(t, w.send(t.Context(), "other", w.walker("other").next()))
@@ -86,7 +86,7 @@ func TestFullMeansRefuse(t *testing.T) {
 	t.Run("store", func(t *testing.T) {
 		f := Start(t, Options{Replicas: 1, JetStream: "max_file_store: 60KB"})
 		w := f.newWorkload(1, "declared")
-		if _, err := w.sendUntilRefused("declared", w.walker("declared"), 2000); api.CodeOf(err) != api.StorageFull {
+		if _, err := w.sendUntilRefused(w.walker("declared"), 2000); api.CodeOf(err) != api.StorageFull {
 			t.Fatalf("the refusal is %v", err)
 		}
 		w.verify()
@@ -98,7 +98,7 @@ func TestFullMeansRefuse(t *testing.T) {
 		server.Command = append([]string{"bash", "-c", `ulimit -f 40 && exec "$@"`, "--"}, roomy...)
 		f.start()
 		w := f.newWorkload(1, "declared")
-		batch, err := w.sendUntilRefused("declared", w.walker("declared"), 1000)
+		batch, err := w.sendUntilRefused(w.walker("declared"), 1000)
 		if code := api.CodeOf(err); code != api.StorageFull && code != api.Unavailable {
 			t.Fatalf("the refusal is %v", err)
 		}
@@ -236,7 +236,7 @@ func TestWhileNATSIsDown(t *testing.T) {
 		}
 		return nil
 	})
-	batch, err := w.sendUntilRefused("declared", walker, 1)
+	batch, err := w.sendUntilRefused(walker, 1)
 	if api.CodeOf(err) != api.Unavailable {
 		t.Errorf("the refusal is %v", err)
 	}

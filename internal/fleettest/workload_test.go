@@ -248,8 +248,9 @@ func (w *workload) awaitFlow() {
 	}
 }
 
-// sendUntilRefused returns the first batch that ingest does not take at the first attempt, and why.
-func (w *workload) sendUntilRefused(name string, walker *walker, atMost int) (*episode.Batch, error) {
+// sendUntilRefused returns the first batch for the declared model that ingest does not take at the first attempt, and why.
+func (w *workload) sendUntilRefused(walker *walker, atMost int) (*episode.Batch, error) {
+	const name = "declared"
 	w.f.t.Helper()
 	direct := w.f.At(w.f.Services["ingest"][0], name)
 	for range atMost {

@@ -163,8 +163,8 @@ func outcome(answer *redis.Cmd) error {
 func (r *redisBackend) list(ctx context.Context) ([]string, error) {
 	var names []string
 	found := r.client.Scan(ctx, 0, key("*", "manifest"), 1000).Iterator()
-	for found.Next(ctx) {
-		names = append(names, strings.TrimSuffix(strings.TrimPrefix(found.Val(), "brink:{"), "}:manifest"))
+	for manifest := range found.Vals(ctx) {
+		names = append(names, strings.TrimSuffix(strings.TrimPrefix(manifest, "brink:{"), "}:manifest"))
 	}
 	slices.Sort(names)
 	return slices.Compact(names), fromRedis(found.Err())
