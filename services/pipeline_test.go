@@ -43,6 +43,7 @@ type pipeline struct {
 	model  *client.Model
 
 	graph, risk worker
+	sent        uint64       // batches
 	loseReplies atomic.Int32 // so many of the next requests are carried out and not answered
 }
 
@@ -114,14 +115,14 @@ func (p *pipeline) impatient() *client.Model {
 	return must(client.New(client.Options{URL: p.url, Patience: -1})).Model("m")
 }
 
-// send sends segments from a producer of their own, and returns the last position.
-func (p *pipeline) send(mode episode.Mode, segments ...episode.Segment) uint64 {
-	producer := p.model.Producer("test")
-	producer.Mode = mode
-	for batch := range slices.Chunk(segments, 40) {
-		testbed.Check(p, producer.Send(p.ctx, batch...))
+// send sends segments, and returns the last position. Its producer's id is
+// fixed, because that picks the episodes which a threshold is calibrated on.
+func (p *pipeline) send(mode episode.Mode, segments ...episode.Segment) (position uint64) {
+	for some := range slices.Chunk(segments, 40) {
+		p.sent++
+		position = must(p.model.Ingest(p.ctx, &episode.Batch{Producer: "test", Sequence: p.sent, Mode: mode, Segments: some}))
 	}
-	return producer.Position()
+	return position
 }
 
 // settle sends segments and waits until they are queryable.
