@@ -197,7 +197,7 @@ func (f *trainFlags) iterate(ctx context.Context, run *train.Run, progress *trai
 		}
 	}
 	bar := console.Progress("training", int64(max(f.iterations, progress.Iterations)))
-	defer bar.Finish()
+	defer func() { _ = bar.Finish() }()
 	for progress.Iterations < f.iterations {
 		_ = bar.Set(progress.Iterations) // A bar that cannot be drawn stops nothing.
 		if err := run.Iterate(ctx); err != nil {

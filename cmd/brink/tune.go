@@ -93,7 +93,7 @@ search that converges early starts afresh, and the best point of all is printed.
 func tuneWithProgress(cmd *cobra.Command, job tune.Job) (tune.Result, error) {
 	const redraw, logEvery = 100 * time.Millisecond, 10 * time.Second
 	bar := console.Progress("tuning", int64(max(1, job.Evaluations)))
-	defer bar.Clear()
+	defer func() { _ = bar.Clear() }()
 	onTerminal := term.IsTerminal(int(os.Stderr.Fd()))
 	shown := time.Now()
 	job.Progress = func(r tune.Result) {

@@ -35,7 +35,8 @@ def hardware() -> str:
         processor = f"{facts.get('model name', platform.machine())} ({', '.join(vectors) or 'portable kernels'})"
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     go = subprocess.check_output(["go", "env", "GOVERSION"], text=True).strip()
-    return f"{os.cpu_count()} cores of {processor}, {memory:.0f} GiB, {platform.system()}, {go}, Python {platform.python_version()}"
+    software = f"{platform.system()}, {go}, Python {platform.python_version()}"
+    return f"{os.cpu_count()} cores of {processor}, {memory:.0f} GiB, {software}"
 
 
 def main() -> None:

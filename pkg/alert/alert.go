@@ -10,6 +10,9 @@ import (
 	"github.com/brink-rl/brink/internal/wire"
 )
 
+// Highest bounds a threshold, so that a failure which the model is sure of always raises an alert.
+const Highest = 0.999
+
 // Threshold returns the risk that a further episode exceeds with probability
 // rate, given the peak risks of episodes like it that did not fail. It returns
 // false where they are too few to tell: fewer than 1/rate - 1.
@@ -23,9 +26,9 @@ func Threshold(peaks []float64, rate float64) (float64, bool) {
 	sorted := slices.Sorted(slices.Values(peaks))
 	below := max(int(rank), 1)
 	if below == len(sorted) {
-		return sorted[below-1], true
+		return min(sorted[below-1], Highest), true
 	}
-	return sorted[below-1] + max(rank-float64(below), 0)*(sorted[below]-sorted[below-1]), true
+	return min(sorted[below-1]+max(rank-float64(below), 0)*(sorted[below]-sorted[below-1]), Highest), true
 }
 
 // A Watch follows the risk along one episode. The zero value stands before its first state.

@@ -75,3 +75,12 @@ func ExampleWatch() {
 	// alert at step 1
 	// alert at step 6
 }
+
+func TestCertainFailureAlertsWhateverTheCalibration(t *testing.T) {
+	peaks := make([]float64, 19)
+	peaks[3] = 1
+	threshold, _ := alert.Threshold(peaks, 0.05)
+	if !new(alert.Watch).Observe(1, threshold, 20) {
+		t.Errorf("a risk of 1 raised no alert under the threshold %v", threshold)
+	}
+}

@@ -56,7 +56,9 @@ func TestFitsEqualAGeneralOptimiser(t *testing.T) {
 			}
 			return float64(n) / (2 * (float64(n) - positives)) * math.Log1p(math.Exp(prediction))
 		})
-		regressed := minimise(t, points, 1, func(i int, prediction float64) float64 { return math.Pow(prediction-values[i], 2) })
+		regressed := minimise(t, points, 1, func(i int, prediction float64) float64 {
+			return (prediction - values[i]) * (prediction - values[i])
+		})
 		for _, c := range [][2][]float64{{direction.Classify(points, labels), classified}, {direction.Regress(points, values), regressed}} {
 			if !floats.EqualApprox(c[0], c[1], 1e-4) || c[0][2] != 0 {
 				t.Errorf("seed %d: got %v, want %v with a last weight of exactly 0", seed, c[0], c[1])

@@ -29,6 +29,10 @@ type Alert struct {
 // staleShare is how much the graph may grow before scoring fits the forecaster again.
 const staleShare = 0.02
 
+// matureAfter is how many episodes without a fatal end a model must have learned
+// before its scores calibrate anything. Until then it takes most states for doomed.
+const matureAfter = 10
+
 // isCandidate reports whether an episode is scored. Every monitored one is. Of
 // the others a hash picks a share that falls as the log grows, because scoring
 // a state costs many times more than learning it.
@@ -93,7 +97,8 @@ func (m *Model) score(batch *episode.Batch, pieces []piece, alerting bool) []sco
 		p := &pieces[i]
 		candidate := isCandidate(batch, p.Episode, p.Ordinal)
 		if p.first {
-			p.scored = candidate && m.counts.candidates >= m.scoreFrom
+			mature := m.counts.episodes-m.counts.fatalEpisodes >= matureAfter
+			p.scored = candidate && m.counts.candidates >= m.scoreFrom && (mature || batch.Mode.Monitors())
 		}
 		if candidate {
 			m.counts.candidates += int64(p.States.Len() - p.Fresh())

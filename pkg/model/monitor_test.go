@@ -93,3 +93,21 @@ func TestMonitoringWithLearningGivesTheSameGraphAsLearning(t *testing.T) {
 		t.Errorf("%d alerts and %+v, want %+v", len(alerts), got, want)
 	}
 }
+
+func TestAModelThatHasOnlySeenFailuresSetsNoThreshold(t *testing.T) {
+	var failed, survived []episode.Segment
+	for _, e := range drift.Episodes(11, 400) {
+		if e.End == episode.Fatal {
+			failed = append(failed, e)
+		} else {
+			survived = append(survived, e)
+		}
+	}
+	settings := fixed
+	settings.FalseAlarmRate = 0.5 // for which one episode is enough
+	log := episode.Batches(drift.Batches(worker, append(failed, survived[:10]...), 20)...)
+	m := must(model.Build(context.Background(), settings, log, model.BuildOptions{Calibrate: true}))
+	if level := m.Summary().Alerting; level.CalibratedOn != alert.OnNothing {
+		t.Errorf("got %+v", level)
+	}
+}

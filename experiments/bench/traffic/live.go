@@ -55,6 +55,9 @@ func live(ctx context.Context, m *client.Model, log *logfile.Log, states episode
 	}
 	phase := time.Duration(rounds) * livePeriod
 
+	if err := settle(ctx, m); err != nil {
+		return nil, err
+	}
 	var idle, busy, visible timings
 	if err := ask(ctx, m, states, phase, &idle); err != nil {
 		return nil, err

@@ -53,6 +53,17 @@ func deal(log *logfile.Log, producers, batchSteps int) ([]share, error) {
 	})
 }
 
+// settle waits until the server has no work left on a model.
+func settle(ctx context.Context, m *client.Model) error {
+	for {
+		status, err := m.Wait(ctx, 0)
+		if err != nil || !status.Calibrating && !status.Rebuilding && status.Lag == (api.Lag{}) {
+			return err
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
 // send times a log from its first batch until the last is in the answers.
 func send(ctx context.Context, m *client.Model, log *logfile.Log, producers, batchSteps int, epsilon float64) (figures, error) {
 	settings := model.Settings{Features: log.Features(), Scale: model.MinMax, Epsilon: model.FixedEpsilon(epsilon)}
@@ -67,7 +78,7 @@ func send(ctx context.Context, m *client.Model, log *logfile.Log, producers, bat
 	if _, err := m.Create(ctx, api.Settings{Settings: settings}); err != nil {
 		return nil, err
 	}
-	if _, err := m.Wait(ctx, 0); err != nil {
+	if err := settle(ctx, m); err != nil {
 		return nil, err
 	}
 
