@@ -12,14 +12,6 @@ func rows(s shape, n, width int) []float32 {
 	return slices.Concat(s.points(rand.New(rand.NewPCG(7, 8)), n, width)...)
 }
 
-// patients are short episodes of independent features.
-var patients = shape{"patients", func(r *rand.Rand, i, _ int, previous float64) float64 {
-	if i%14 == 0 {
-		return r.NormFloat64()
-	}
-	return 0.97*previous + 0.243*r.NormFloat64()
-}}
-
 func benchmarkCover(b *testing.B, s shape, n, width int, epsilon float64) {
 	b.Run(fmt.Sprintf("%s/%dx%d", s.name, n, width), func(b *testing.B) {
 		points, ids := rows(s, n, width), make([]int32, 8192)

@@ -40,14 +40,17 @@ func (s *search) descend(t *tree, limit int32) {
 
 // listPoints leaves in s.points those of the listed leaves' points that are within the limit.
 func (s *search) listPoints(t *tree, limit int32) {
-	leaves := s.blocks.ids
-	if all := t.components(); t.leading < all {
+	if t.flat {
+		t.sketches.siftLeaves(s.placed[t.leading:][:sketched], s.blocks, limit)
+	}
+	if all, tried := t.components(), len(s.blocks.ids); t.leading < all {
+		clear(s.blocks.squares) // the head overlaps the box, so their distances do not add
 		s.head.length = min(max(s.head.length, t.leading), all-4)
-		leaves = t.leaves.siftLeaves(s.placed[:s.head.length], leaves, limit)
-		s.head.adapt(len(s.blocks.ids), len(leaves), all)
+		t.leaves.siftLeaves(s.placed[:s.head.length], s.blocks, limit)
+		s.head.adapt(tried, len(s.blocks.ids), all)
 	}
 	s.points.clear()
-	t.leaves.siftPoints(s.placed, leaves, limit, &s.points)
+	t.leaves.siftPoints(s.placed, s.blocks.ids, limit, &s.points)
 }
 
 // A head is the components that a leaf is tried on before the rest are read.

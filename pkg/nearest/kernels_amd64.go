@@ -13,7 +13,7 @@ func bestKernels() instructionSet {
 	switch x86 := &cpu.X86; {
 	case !x86.HasAVX2 || !x86.HasFMA || !x86.HasPOPCNT:
 		return portable
-	case !x86.HasAVX512F || !x86.HasAVX512BW || !x86.HasAVX512VNNI:
+	case !x86.HasAVX512F || !x86.HasAVX512BW || !x86.HasAVX512DQ || !x86.HasAVX512VNNI:
 		return avx2
 	}
 	return avx512
@@ -54,18 +54,18 @@ func (c *candidates) spare(n int) (ids, squares *int32) {
 	return &c.ids[:used+1][used], &c.squares[:used+1][used]
 }
 
-// siftLeaves may drop, in place, the blocks that the query's first components
-// already rule out. The portable siftPoints gives up early by itself.
-func (b *blocks) siftLeaves(head []int16, list []int32, limit int32) []int32 {
-	pairs := len(head) / 2
-	if kernels == portable || len(list) == 0 || pairs == b.stride {
-		return list
+// siftLeaves may drop the blocks that their first components already rule out.
+// Each comes with a squared distance that other components are known to add,
+// which means nothing afterwards. The portable siftPoints gives up early by itself.
+func (b *blocks) siftLeaves(head []int16, list *candidates, limit int32) {
+	if kernels == portable || len(list.ids) == 0 {
+		return
 	}
 	sift := siftLeavesAVX2
 	if kernels == avx512 {
 		sift = siftLeavesAVX512
 	}
-	return list[:sift(&b.rows[0], b.stride, &head[0], pairs, &list[0], len(list), limit)]
+	list.resize(sift(&b.rows[0], b.stride, &head[0], len(head)/2, &list.ids[0], len(list.ids), limit, &list.squares[0]))
 }
 
 // inVectors returns how many of n items fill whole vectors of the given size.
@@ -124,10 +124,10 @@ func siftPointsAVX2(rows *row, stride int, query *int16, pairs int, list *int32,
 func siftPointsAVX512(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32, members *members, ids, squares *int32) int
 
 //go:noescape
-func siftLeavesAVX2(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32) int
+func siftLeavesAVX2(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32, spent *int32) int
 
 //go:noescape
-func siftLeavesAVX512(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32) int
+func siftLeavesAVX512(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32, spent *int32) int
 
 //go:noescape
 func countBeyondAVX2(squares *int32, length int, limit int32) int

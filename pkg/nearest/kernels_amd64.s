@@ -288,8 +288,8 @@ block_of_4_pairs:
 	MOVQ      BX, R12
 	IMULQ     CX, R12
 	ADDQ      AX, R12
-	VPXOR     Y5, Y5, Y5
-	VPXOR     Y6, Y6, Y6
+	VXORPS    Y5, Y5, Y5
+	VXORPS    Y6, Y6, Y6
 	VPMAXSW   (R12), Y1, Y7
 	VPMINSW   64(R12), Y7, Y7
 	VPSUBW    Y1, Y7, Y7
@@ -377,8 +377,8 @@ block_of_6_pairs:
 	MOVQ      BX, R12
 	IMULQ     CX, R12
 	ADDQ      AX, R12
-	VPXOR     Y7, Y7, Y7
-	VPXOR     Y8, Y8, Y8
+	VXORPS    Y7, Y7, Y7
+	VXORPS    Y8, Y8, Y8
 	VPMAXSW   (R12), Y1, Y9
 	VPMINSW   64(R12), Y9, Y9
 	VPSUBW    Y1, Y9, Y9
@@ -478,8 +478,8 @@ block:
 	MOVQ    R13, R14
 	IMULQ   CX, R14
 	ADDQ    AX, R14
-	VPXOR   Y1, Y1, Y1
-	VPXOR   Y2, Y2, Y2
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
 	XORL    R15, R15
 
 pair:
@@ -572,8 +572,8 @@ block_of_4_pairs:
 	MOVQ      BX, R12
 	IMULQ     CX, R12
 	ADDQ      AX, R12
-	VPXOR     Y5, Y5, Y5
-	VPXOR     Y6, Y6, Y6
+	VXORPS    Y5, Y5, Y5
+	VXORPS    Y6, Y6, Y6
 	VPSUBW    (R12), Y1, Y7
 	VPMADDWD  Y7, Y7, Y7
 	VPADDD    Y7, Y5, Y5
@@ -645,8 +645,8 @@ block_of_6_pairs:
 	MOVQ      BX, R12
 	IMULQ     CX, R12
 	ADDQ      AX, R12
-	VPXOR     Y7, Y7, Y7
-	VPXOR     Y8, Y8, Y8
+	VXORPS    Y7, Y7, Y7
+	VXORPS    Y8, Y8, Y8
 	VPSUBW    (R12), Y1, Y9
 	VPMADDWD  Y9, Y9, Y9
 	VPADDD    Y9, Y7, Y7
@@ -722,8 +722,8 @@ block:
 	MOVQ    R13, R14
 	IMULQ   CX, R14
 	ADDQ    AX, R14
-	VPXOR   Y1, Y1, Y1
-	VPXOR   Y2, Y2, Y2
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
 	XORL    R15, R15
 
 pair:
@@ -780,9 +780,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func siftLeavesAVX2(rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32) int
+// func siftLeavesAVX2(rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32, spent *int32) int
 // Requires: AVX, AVX2
-TEXT ·siftLeavesAVX2(SB), NOSPLIT, $0-64
+TEXT ·siftLeavesAVX2(SB), NOSPLIT, $0-72
 	MOVQ         rows+0(FP), AX
 	MOVQ         stride+8(FP), CX
 	MOVQ         query+16(FP), DX
@@ -792,6 +792,7 @@ TEXT ·siftLeavesAVX2(SB), NOSPLIT, $0-64
 	VBROADCASTSS limit+48(FP), Y0
 	SHLQ         $0x06, CX
 	XORL         R8, R8
+	MOVQ         spent+56(FP), R9
 	CMPQ         BX, $0x04
 	JNE          not_4_pairs
 	VPBROADCASTD (DX), Y1
@@ -801,46 +802,46 @@ TEXT ·siftLeavesAVX2(SB), NOSPLIT, $0-64
 	XORL         DX, DX
 
 block_of_4_pairs:
-	MOVLQSX   (SI)(DX*4), BX
-	MOVQ      BX, R9
-	IMULQ     CX, R9
-	ADDQ      AX, R9
-	VPXOR     Y5, Y5, Y5
-	VPXOR     Y6, Y6, Y6
-	VPSUBW    (R9), Y1, Y7
-	VPMADDWD  Y7, Y7, Y7
-	VPADDD    Y7, Y5, Y5
-	VPSUBW    32(R9), Y1, Y7
-	VPMADDWD  Y7, Y7, Y7
-	VPADDD    Y7, Y6, Y6
-	VPSUBW    64(R9), Y2, Y7
-	VPMADDWD  Y7, Y7, Y7
-	VPADDD    Y7, Y5, Y5
-	VPSUBW    96(R9), Y2, Y7
-	VPMADDWD  Y7, Y7, Y7
-	VPADDD    Y7, Y6, Y6
-	VPSUBW    128(R9), Y3, Y7
-	VPMADDWD  Y7, Y7, Y7
-	VPADDD    Y7, Y5, Y5
-	VPSUBW    160(R9), Y3, Y7
-	VPMADDWD  Y7, Y7, Y7
-	VPADDD    Y7, Y6, Y6
-	VPSUBW    192(R9), Y4, Y7
-	VPMADDWD  Y7, Y7, Y7
-	VPADDD    Y7, Y5, Y5
-	VPSUBW    224(R9), Y4, Y7
-	VPMADDWD  Y7, Y7, Y7
-	VPADDD    Y7, Y6, Y6
-	VPMINSD   Y5, Y6, Y5
-	VPCMPGTD  Y0, Y5, Y5
-	VMOVMSKPS Y5, R9
-	MOVL      BX, (SI)(R8*4)
-	CMPL      R9, $0x000000ff
-	ADCQ      $0x00, R8
-	ADDQ      $0x01, DX
-	CMPQ      DX, DI
-	JLT       block_of_4_pairs
-	JMP       done
+	MOVLQSX      (SI)(DX*4), BX
+	MOVQ         BX, R10
+	IMULQ        CX, R10
+	ADDQ         AX, R10
+	VPBROADCASTD (R9)(DX*4), Y5
+	VPBROADCASTD (R9)(DX*4), Y6
+	VPSUBW       (R10), Y1, Y7
+	VPMADDWD     Y7, Y7, Y7
+	VPADDD       Y7, Y5, Y5
+	VPSUBW       32(R10), Y1, Y7
+	VPMADDWD     Y7, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VPSUBW       64(R10), Y2, Y7
+	VPMADDWD     Y7, Y7, Y7
+	VPADDD       Y7, Y5, Y5
+	VPSUBW       96(R10), Y2, Y7
+	VPMADDWD     Y7, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VPSUBW       128(R10), Y3, Y7
+	VPMADDWD     Y7, Y7, Y7
+	VPADDD       Y7, Y5, Y5
+	VPSUBW       160(R10), Y3, Y7
+	VPMADDWD     Y7, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VPSUBW       192(R10), Y4, Y7
+	VPMADDWD     Y7, Y7, Y7
+	VPADDD       Y7, Y5, Y5
+	VPSUBW       224(R10), Y4, Y7
+	VPMADDWD     Y7, Y7, Y7
+	VPADDD       Y7, Y6, Y6
+	VPMINSD      Y5, Y6, Y5
+	VPCMPGTD     Y0, Y5, Y5
+	VMOVMSKPS    Y5, R10
+	MOVL         BX, (SI)(R8*4)
+	CMPL         R10, $0x000000ff
+	ADCQ         $0x00, R8
+	ADDQ         $0x01, DX
+	CMPQ         DX, DI
+	JLT          block_of_4_pairs
+	JMP          done
 
 not_4_pairs:
 	CMPQ         BX, $0x06
@@ -854,107 +855,107 @@ not_4_pairs:
 	XORL         DX, DX
 
 block_of_6_pairs:
-	MOVLQSX   (SI)(DX*4), BX
-	MOVQ      BX, R9
-	IMULQ     CX, R9
-	ADDQ      AX, R9
-	VPXOR     Y7, Y7, Y7
-	VPXOR     Y8, Y8, Y8
-	VPSUBW    (R9), Y1, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y7, Y7
-	VPSUBW    32(R9), Y1, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y8, Y8
-	VPSUBW    64(R9), Y2, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y7, Y7
-	VPSUBW    96(R9), Y2, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y8, Y8
-	VPSUBW    128(R9), Y3, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y7, Y7
-	VPSUBW    160(R9), Y3, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y8, Y8
-	VPSUBW    192(R9), Y4, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y7, Y7
-	VPSUBW    224(R9), Y4, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y8, Y8
-	VPSUBW    256(R9), Y5, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y7, Y7
-	VPSUBW    288(R9), Y5, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y8, Y8
-	VPSUBW    320(R9), Y6, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y7, Y7
-	VPSUBW    352(R9), Y6, Y9
-	VPMADDWD  Y9, Y9, Y9
-	VPADDD    Y9, Y8, Y8
-	VPMINSD   Y7, Y8, Y7
-	VPCMPGTD  Y0, Y7, Y7
-	VMOVMSKPS Y7, R9
-	MOVL      BX, (SI)(R8*4)
-	CMPL      R9, $0x000000ff
-	ADCQ      $0x00, R8
-	ADDQ      $0x01, DX
-	CMPQ      DX, DI
-	JLT       block_of_6_pairs
-	JMP       done
+	MOVLQSX      (SI)(DX*4), BX
+	MOVQ         BX, R10
+	IMULQ        CX, R10
+	ADDQ         AX, R10
+	VPBROADCASTD (R9)(DX*4), Y7
+	VPBROADCASTD (R9)(DX*4), Y8
+	VPSUBW       (R10), Y1, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VPSUBW       32(R10), Y1, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPSUBW       64(R10), Y2, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VPSUBW       96(R10), Y2, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPSUBW       128(R10), Y3, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VPSUBW       160(R10), Y3, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPSUBW       192(R10), Y4, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VPSUBW       224(R10), Y4, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPSUBW       256(R10), Y5, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VPSUBW       288(R10), Y5, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPSUBW       320(R10), Y6, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VPSUBW       352(R10), Y6, Y9
+	VPMADDWD     Y9, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPMINSD      Y7, Y8, Y7
+	VPCMPGTD     Y0, Y7, Y7
+	VMOVMSKPS    Y7, R10
+	MOVL         BX, (SI)(R8*4)
+	CMPL         R10, $0x000000ff
+	ADCQ         $0x00, R8
+	ADDQ         $0x01, DX
+	CMPQ         DX, DI
+	JLT          block_of_6_pairs
+	JMP          done
 
 not_6_pairs:
-	XORL R9, R9
+	XORL R10, R10
 
 block:
-	MOVLQSX (SI)(R9*4), R10
-	MOVQ    R10, R11
-	IMULQ   CX, R11
-	ADDQ    AX, R11
-	VPXOR   Y1, Y1, Y1
-	VPXOR   Y2, Y2, Y2
-	XORL    R12, R12
+	MOVLQSX      (SI)(R10*4), R11
+	MOVQ         R11, R12
+	IMULQ        CX, R12
+	ADDQ         AX, R12
+	VPBROADCASTD (R9)(R10*4), Y1
+	VPBROADCASTD (R9)(R10*4), Y2
+	XORL         R13, R13
 
 pair:
-	VPBROADCASTD (DX)(R12*4), Y3
-	VPSUBW       (R11), Y3, Y4
+	VPBROADCASTD (DX)(R13*4), Y3
+	VPSUBW       (R12), Y3, Y4
 	VPMADDWD     Y4, Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VPSUBW       32(R11), Y3, Y3
+	VPSUBW       32(R12), Y3, Y3
 	VPMADDWD     Y3, Y3, Y3
 	VPADDD       Y3, Y2, Y2
-	VPBROADCASTD 4(DX)(R12*4), Y3
-	VPSUBW       64(R11), Y3, Y4
+	VPBROADCASTD 4(DX)(R13*4), Y3
+	VPSUBW       64(R12), Y3, Y4
 	VPMADDWD     Y4, Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VPSUBW       96(R11), Y3, Y3
+	VPSUBW       96(R12), Y3, Y3
 	VPMADDWD     Y3, Y3, Y3
 	VPADDD       Y3, Y2, Y2
-	ADDQ         $0x00000080, R11
-	ADDQ         $0x02, R12
-	CMPQ         R12, BX
+	ADDQ         $0x00000080, R12
+	ADDQ         $0x02, R13
+	CMPQ         R13, BX
 	JLT          pair
 	VPMINSD      Y1, Y2, Y1
 	VPCMPGTD     Y0, Y1, Y1
-	VMOVMSKPS    Y1, R11
-	MOVL         R10, (SI)(R8*4)
-	CMPL         R11, $0x000000ff
+	VMOVMSKPS    Y1, R12
+	MOVL         R11, (SI)(R8*4)
+	CMPL         R12, $0x000000ff
 	ADCQ         $0x00, R8
-	ADDQ         $0x01, R9
-	CMPQ         R9, DI
+	ADDQ         $0x01, R10
+	CMPQ         R10, DI
 	JLT          block
 
 done:
-	MOVQ R8, ret+56(FP)
+	MOVQ R8, ret+64(FP)
 	VZEROUPPER
 	RET
 
 // func siftBoxesAVX512(rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32, members *[16]int32, ids *int32, squares *int32) int
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, POPCNT
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, POPCNT
 TEXT ·siftBoxesAVX512(SB), NOSPLIT, $0-88
 	MOVQ         rows+0(FP), AX
 	MOVQ         stride+8(FP), CX
@@ -981,7 +982,7 @@ block_of_4_pairs:
 	MOVQ        BX, R11
 	IMULQ       CX, R11
 	ADDQ        AX, R11
-	VPXORD      Z6, Z6, Z6
+	VXORPS      Z6, Z6, Z6
 	VPXORD      Z7, Z7, Z7
 	VPMAXSW     (R11), Z2, Z8
 	VPMINSW     64(R11), Z8, Z8
@@ -1033,7 +1034,7 @@ block_of_6_pairs:
 	MOVQ        BX, R11
 	IMULQ       CX, R11
 	ADDQ        AX, R11
-	VPXORD      Z8, Z8, Z8
+	VXORPS      Z8, Z8, Z8
 	VPXORD      Z9, Z9, Z9
 	VPMAXSW     (R11), Z2, Z10
 	VPMINSW     64(R11), Z10, Z10
@@ -1095,7 +1096,7 @@ block_of_8_pairs:
 	MOVQ        BX, R11
 	IMULQ       CX, R11
 	ADDQ        AX, R11
-	VPXORD      Z10, Z10, Z10
+	VXORPS      Z10, Z10, Z10
 	VPXORD      Z11, Z11, Z11
 	VPMAXSW     (R11), Z2, Z12
 	VPMINSW     64(R11), Z12, Z12
@@ -1169,7 +1170,7 @@ block_of_12_pairs:
 	MOVQ        BX, R11
 	IMULQ       CX, R11
 	ADDQ        AX, R11
-	VPXORD      Z14, Z14, Z14
+	VXORPS      Z14, Z14, Z14
 	VPXORD      Z15, Z15, Z15
 	VPMAXSW     (R11), Z2, Z16
 	VPMINSW     64(R11), Z16, Z16
@@ -1245,7 +1246,7 @@ block:
 	MOVQ    R12, R13
 	IMULQ   CX, R13
 	ADDQ    AX, R13
-	VPXORD  Z2, Z2, Z2
+	VXORPS  Z2, Z2, Z2
 	VPXORD  Z3, Z3, Z3
 	XORL    R14, R14
 
@@ -1287,7 +1288,7 @@ done:
 	RET
 
 // func siftPointsAVX512(rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32, members *[16]int32, ids *int32, squares *int32) int
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, POPCNT
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, POPCNT
 TEXT ·siftPointsAVX512(SB), NOSPLIT, $0-88
 	MOVQ         rows+0(FP), AX
 	MOVQ         stride+8(FP), CX
@@ -1314,7 +1315,7 @@ block_of_4_pairs:
 	MOVQ        BX, R11
 	IMULQ       CX, R11
 	ADDQ        AX, R11
-	VPXORD      Z6, Z6, Z6
+	VXORPS      Z6, Z6, Z6
 	VPXORD      Z7, Z7, Z7
 	VPSUBW      (R11), Z2, Z8
 	VPDPWSSD    Z8, Z8, Z6
@@ -1358,7 +1359,7 @@ block_of_6_pairs:
 	MOVQ        BX, R11
 	IMULQ       CX, R11
 	ADDQ        AX, R11
-	VPXORD      Z8, Z8, Z8
+	VXORPS      Z8, Z8, Z8
 	VPXORD      Z9, Z9, Z9
 	VPSUBW      (R11), Z2, Z10
 	VPDPWSSD    Z10, Z10, Z8
@@ -1408,7 +1409,7 @@ block_of_8_pairs:
 	MOVQ        BX, R11
 	IMULQ       CX, R11
 	ADDQ        AX, R11
-	VPXORD      Z10, Z10, Z10
+	VXORPS      Z10, Z10, Z10
 	VPXORD      Z11, Z11, Z11
 	VPSUBW      (R11), Z2, Z12
 	VPDPWSSD    Z12, Z12, Z10
@@ -1466,7 +1467,7 @@ block_of_12_pairs:
 	MOVQ        BX, R11
 	IMULQ       CX, R11
 	ADDQ        AX, R11
-	VPXORD      Z14, Z14, Z14
+	VXORPS      Z14, Z14, Z14
 	VPXORD      Z15, Z15, Z15
 	VPSUBW      (R11), Z2, Z16
 	VPDPWSSD    Z16, Z16, Z14
@@ -1518,7 +1519,7 @@ block:
 	MOVQ    R12, R13
 	IMULQ   CX, R13
 	ADDQ    AX, R13
-	VPXORD  Z2, Z2, Z2
+	VXORPS  Z2, Z2, Z2
 	VPXORD  Z3, Z3, Z3
 	XORL    R14, R14
 
@@ -1555,9 +1556,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func siftLeavesAVX512(rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32) int
+// func siftLeavesAVX512(rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32, spent *int32) int
 // Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
-TEXT ·siftLeavesAVX512(SB), NOSPLIT, $0-64
+TEXT ·siftLeavesAVX512(SB), NOSPLIT, $0-72
 	MOVQ         rows+0(FP), AX
 	MOVQ         stride+8(FP), CX
 	MOVQ         query+16(FP), DX
@@ -1567,6 +1568,7 @@ TEXT ·siftLeavesAVX512(SB), NOSPLIT, $0-64
 	VBROADCASTSS limit+48(FP), Z0
 	SHLQ         $0x06, CX
 	XORL         R8, R8
+	MOVQ         spent+56(FP), R9
 	CMPQ         BX, $0x04
 	JNE          not_4_pairs
 	VPBROADCASTD (DX), Z1
@@ -1576,30 +1578,30 @@ TEXT ·siftLeavesAVX512(SB), NOSPLIT, $0-64
 	XORL         DX, DX
 
 block_of_4_pairs:
-	MOVLQSX  (SI)(DX*4), BX
-	MOVQ     BX, R9
-	IMULQ    CX, R9
-	ADDQ     AX, R9
-	VPXORD   Z5, Z5, Z5
-	VPXORD   Z6, Z6, Z6
-	VPSUBW   (R9), Z1, Z7
-	VPDPWSSD Z7, Z7, Z5
-	VPSUBW   64(R9), Z2, Z7
-	VPDPWSSD Z7, Z7, Z6
-	VPSUBW   128(R9), Z3, Z7
-	VPDPWSSD Z7, Z7, Z5
-	VPSUBW   192(R9), Z4, Z7
-	VPDPWSSD Z7, Z7, Z6
-	VPADDD   Z6, Z5, Z5
-	VPCMPGTD Z0, Z5, K1
-	KMOVW    K1, R9
-	MOVL     BX, (SI)(R8*4)
-	CMPL     R9, $0x0000ffff
-	ADCQ     $0x00, R8
-	ADDQ     $0x01, DX
-	CMPQ     DX, DI
-	JLT      block_of_4_pairs
-	JMP      done
+	MOVLQSX      (SI)(DX*4), BX
+	MOVQ         BX, R10
+	IMULQ        CX, R10
+	ADDQ         AX, R10
+	VPBROADCASTD (R9)(DX*4), Z5
+	VPXORD       Z6, Z6, Z6
+	VPSUBW       (R10), Z1, Z7
+	VPDPWSSD     Z7, Z7, Z5
+	VPSUBW       64(R10), Z2, Z7
+	VPDPWSSD     Z7, Z7, Z6
+	VPSUBW       128(R10), Z3, Z7
+	VPDPWSSD     Z7, Z7, Z5
+	VPSUBW       192(R10), Z4, Z7
+	VPDPWSSD     Z7, Z7, Z6
+	VPADDD       Z6, Z5, Z5
+	VPCMPGTD     Z0, Z5, K1
+	KMOVW        K1, R10
+	MOVL         BX, (SI)(R8*4)
+	CMPL         R10, $0x0000ffff
+	ADCQ         $0x00, R8
+	ADDQ         $0x01, DX
+	CMPQ         DX, DI
+	JLT          block_of_4_pairs
+	JMP          done
 
 not_4_pairs:
 	CMPQ         BX, $0x06
@@ -1613,34 +1615,34 @@ not_4_pairs:
 	XORL         DX, DX
 
 block_of_6_pairs:
-	MOVLQSX  (SI)(DX*4), BX
-	MOVQ     BX, R9
-	IMULQ    CX, R9
-	ADDQ     AX, R9
-	VPXORD   Z7, Z7, Z7
-	VPXORD   Z8, Z8, Z8
-	VPSUBW   (R9), Z1, Z9
-	VPDPWSSD Z9, Z9, Z7
-	VPSUBW   64(R9), Z2, Z9
-	VPDPWSSD Z9, Z9, Z8
-	VPSUBW   128(R9), Z3, Z9
-	VPDPWSSD Z9, Z9, Z7
-	VPSUBW   192(R9), Z4, Z9
-	VPDPWSSD Z9, Z9, Z8
-	VPSUBW   256(R9), Z5, Z9
-	VPDPWSSD Z9, Z9, Z7
-	VPSUBW   320(R9), Z6, Z9
-	VPDPWSSD Z9, Z9, Z8
-	VPADDD   Z8, Z7, Z7
-	VPCMPGTD Z0, Z7, K1
-	KMOVW    K1, R9
-	MOVL     BX, (SI)(R8*4)
-	CMPL     R9, $0x0000ffff
-	ADCQ     $0x00, R8
-	ADDQ     $0x01, DX
-	CMPQ     DX, DI
-	JLT      block_of_6_pairs
-	JMP      done
+	MOVLQSX      (SI)(DX*4), BX
+	MOVQ         BX, R10
+	IMULQ        CX, R10
+	ADDQ         AX, R10
+	VPBROADCASTD (R9)(DX*4), Z7
+	VPXORD       Z8, Z8, Z8
+	VPSUBW       (R10), Z1, Z9
+	VPDPWSSD     Z9, Z9, Z7
+	VPSUBW       64(R10), Z2, Z9
+	VPDPWSSD     Z9, Z9, Z8
+	VPSUBW       128(R10), Z3, Z9
+	VPDPWSSD     Z9, Z9, Z7
+	VPSUBW       192(R10), Z4, Z9
+	VPDPWSSD     Z9, Z9, Z8
+	VPSUBW       256(R10), Z5, Z9
+	VPDPWSSD     Z9, Z9, Z7
+	VPSUBW       320(R10), Z6, Z9
+	VPDPWSSD     Z9, Z9, Z8
+	VPADDD       Z8, Z7, Z7
+	VPCMPGTD     Z0, Z7, K1
+	KMOVW        K1, R10
+	MOVL         BX, (SI)(R8*4)
+	CMPL         R10, $0x0000ffff
+	ADCQ         $0x00, R8
+	ADDQ         $0x01, DX
+	CMPQ         DX, DI
+	JLT          block_of_6_pairs
+	JMP          done
 
 not_6_pairs:
 	CMPQ         BX, $0x08
@@ -1656,38 +1658,38 @@ not_6_pairs:
 	XORL         DX, DX
 
 block_of_8_pairs:
-	MOVLQSX  (SI)(DX*4), BX
-	MOVQ     BX, R9
-	IMULQ    CX, R9
-	ADDQ     AX, R9
-	VPXORD   Z9, Z9, Z9
-	VPXORD   Z10, Z10, Z10
-	VPSUBW   (R9), Z1, Z11
-	VPDPWSSD Z11, Z11, Z9
-	VPSUBW   64(R9), Z2, Z11
-	VPDPWSSD Z11, Z11, Z10
-	VPSUBW   128(R9), Z3, Z11
-	VPDPWSSD Z11, Z11, Z9
-	VPSUBW   192(R9), Z4, Z11
-	VPDPWSSD Z11, Z11, Z10
-	VPSUBW   256(R9), Z5, Z11
-	VPDPWSSD Z11, Z11, Z9
-	VPSUBW   320(R9), Z6, Z11
-	VPDPWSSD Z11, Z11, Z10
-	VPSUBW   384(R9), Z7, Z11
-	VPDPWSSD Z11, Z11, Z9
-	VPSUBW   448(R9), Z8, Z11
-	VPDPWSSD Z11, Z11, Z10
-	VPADDD   Z10, Z9, Z9
-	VPCMPGTD Z0, Z9, K1
-	KMOVW    K1, R9
-	MOVL     BX, (SI)(R8*4)
-	CMPL     R9, $0x0000ffff
-	ADCQ     $0x00, R8
-	ADDQ     $0x01, DX
-	CMPQ     DX, DI
-	JLT      block_of_8_pairs
-	JMP      done
+	MOVLQSX      (SI)(DX*4), BX
+	MOVQ         BX, R10
+	IMULQ        CX, R10
+	ADDQ         AX, R10
+	VPBROADCASTD (R9)(DX*4), Z9
+	VPXORD       Z10, Z10, Z10
+	VPSUBW       (R10), Z1, Z11
+	VPDPWSSD     Z11, Z11, Z9
+	VPSUBW       64(R10), Z2, Z11
+	VPDPWSSD     Z11, Z11, Z10
+	VPSUBW       128(R10), Z3, Z11
+	VPDPWSSD     Z11, Z11, Z9
+	VPSUBW       192(R10), Z4, Z11
+	VPDPWSSD     Z11, Z11, Z10
+	VPSUBW       256(R10), Z5, Z11
+	VPDPWSSD     Z11, Z11, Z9
+	VPSUBW       320(R10), Z6, Z11
+	VPDPWSSD     Z11, Z11, Z10
+	VPSUBW       384(R10), Z7, Z11
+	VPDPWSSD     Z11, Z11, Z9
+	VPSUBW       448(R10), Z8, Z11
+	VPDPWSSD     Z11, Z11, Z10
+	VPADDD       Z10, Z9, Z9
+	VPCMPGTD     Z0, Z9, K1
+	KMOVW        K1, R10
+	MOVL         BX, (SI)(R8*4)
+	CMPL         R10, $0x0000ffff
+	ADCQ         $0x00, R8
+	ADDQ         $0x01, DX
+	CMPQ         DX, DI
+	JLT          block_of_8_pairs
+	JMP          done
 
 not_8_pairs:
 	CMPQ         BX, $0x0c
@@ -1707,82 +1709,82 @@ not_8_pairs:
 	XORL         DX, DX
 
 block_of_12_pairs:
-	MOVLQSX  (SI)(DX*4), BX
-	MOVQ     BX, R9
-	IMULQ    CX, R9
-	ADDQ     AX, R9
-	VPXORD   Z13, Z13, Z13
-	VPXORD   Z14, Z14, Z14
-	VPSUBW   (R9), Z1, Z15
-	VPDPWSSD Z15, Z15, Z13
-	VPSUBW   64(R9), Z2, Z15
-	VPDPWSSD Z15, Z15, Z14
-	VPSUBW   128(R9), Z3, Z15
-	VPDPWSSD Z15, Z15, Z13
-	VPSUBW   192(R9), Z4, Z15
-	VPDPWSSD Z15, Z15, Z14
-	VPSUBW   256(R9), Z5, Z15
-	VPDPWSSD Z15, Z15, Z13
-	VPSUBW   320(R9), Z6, Z15
-	VPDPWSSD Z15, Z15, Z14
-	VPSUBW   384(R9), Z7, Z15
-	VPDPWSSD Z15, Z15, Z13
-	VPSUBW   448(R9), Z8, Z15
-	VPDPWSSD Z15, Z15, Z14
-	VPSUBW   512(R9), Z9, Z15
-	VPDPWSSD Z15, Z15, Z13
-	VPSUBW   576(R9), Z10, Z15
-	VPDPWSSD Z15, Z15, Z14
-	VPSUBW   640(R9), Z11, Z15
-	VPDPWSSD Z15, Z15, Z13
-	VPSUBW   704(R9), Z12, Z15
-	VPDPWSSD Z15, Z15, Z14
-	VPADDD   Z14, Z13, Z13
-	VPCMPGTD Z0, Z13, K1
-	KMOVW    K1, R9
-	MOVL     BX, (SI)(R8*4)
-	CMPL     R9, $0x0000ffff
-	ADCQ     $0x00, R8
-	ADDQ     $0x01, DX
-	CMPQ     DX, DI
-	JLT      block_of_12_pairs
-	JMP      done
+	MOVLQSX      (SI)(DX*4), BX
+	MOVQ         BX, R10
+	IMULQ        CX, R10
+	ADDQ         AX, R10
+	VPBROADCASTD (R9)(DX*4), Z13
+	VPXORD       Z14, Z14, Z14
+	VPSUBW       (R10), Z1, Z15
+	VPDPWSSD     Z15, Z15, Z13
+	VPSUBW       64(R10), Z2, Z15
+	VPDPWSSD     Z15, Z15, Z14
+	VPSUBW       128(R10), Z3, Z15
+	VPDPWSSD     Z15, Z15, Z13
+	VPSUBW       192(R10), Z4, Z15
+	VPDPWSSD     Z15, Z15, Z14
+	VPSUBW       256(R10), Z5, Z15
+	VPDPWSSD     Z15, Z15, Z13
+	VPSUBW       320(R10), Z6, Z15
+	VPDPWSSD     Z15, Z15, Z14
+	VPSUBW       384(R10), Z7, Z15
+	VPDPWSSD     Z15, Z15, Z13
+	VPSUBW       448(R10), Z8, Z15
+	VPDPWSSD     Z15, Z15, Z14
+	VPSUBW       512(R10), Z9, Z15
+	VPDPWSSD     Z15, Z15, Z13
+	VPSUBW       576(R10), Z10, Z15
+	VPDPWSSD     Z15, Z15, Z14
+	VPSUBW       640(R10), Z11, Z15
+	VPDPWSSD     Z15, Z15, Z13
+	VPSUBW       704(R10), Z12, Z15
+	VPDPWSSD     Z15, Z15, Z14
+	VPADDD       Z14, Z13, Z13
+	VPCMPGTD     Z0, Z13, K1
+	KMOVW        K1, R10
+	MOVL         BX, (SI)(R8*4)
+	CMPL         R10, $0x0000ffff
+	ADCQ         $0x00, R8
+	ADDQ         $0x01, DX
+	CMPQ         DX, DI
+	JLT          block_of_12_pairs
+	JMP          done
 
 not_12_pairs:
-	XORL R9, R9
+	XORL R10, R10
 
 block:
-	MOVLQSX (SI)(R9*4), R10
-	MOVQ    R10, R11
-	IMULQ   CX, R11
-	ADDQ    AX, R11
-	VPXORD  Z1, Z1, Z1
-	VPXORD  Z2, Z2, Z2
-	XORL    R12, R12
+	MOVLQSX      (SI)(R10*4), R11
+	MOVQ         R11, R12
+	IMULQ        CX, R12
+	ADDQ         AX, R12
+	VPBROADCASTD (R9)(R10*4), Z1
+	VPXORD       Z2, Z2, Z2
+	XORL         R13, R13
 
 pair:
-	VPBROADCASTD (DX)(R12*4), Z3
-	VPSUBW       (R11), Z3, Z3
+	VPBROADCASTD (DX)(R13*4), Z3
+	VPSUBW       (R12), Z3, Z3
 	VPDPWSSD     Z3, Z3, Z1
-	VPBROADCASTD 4(DX)(R12*4), Z3
-	VPSUBW       64(R11), Z3, Z3
+	VPBROADCASTD 4(DX)(R13*4), Z3
+	VPSUBW       64(R12), Z3, Z3
 	VPDPWSSD     Z3, Z3, Z2
-	ADDQ         $0x00000080, R11
-	ADDQ         $0x02, R12
-	CMPQ         R12, BX
+	ADDQ         $0x00000080, R12
+	ADDQ         $0x02, R13
+	CMPQ         R13, BX
 	JLT          pair
 	VPADDD       Z2, Z1, Z1
 	VPCMPGTD     Z0, Z1, K1
-	KMOVW        K1, R11
-	MOVL         R10, (SI)(R8*4)
-	CMPL         R11, $0x0000ffff
+	KMOVW        K1, R12
+	MOVL         R11, (SI)(R8*4)
+	CMPL         R12, $0x0000ffff
 	ADCQ         $0x00, R8
-	ADDQ         $0x01, R9
-	CMPQ         R9, DI
+	ADDQ         $0x01, R10
+	CMPQ         R10, DI
 	JLT          block
 
 done:
-	MOVQ R8, ret+56(FP)
+	MOVQ R8, ret+64(FP)
 	VZEROUPPER
 	RET
 

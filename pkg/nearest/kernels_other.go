@@ -12,7 +12,7 @@ func (b *blocks) siftPoints(query []int16, list []int32, limit int32, out *candi
 	b.siftPointsPortable(query, list, limit, out)
 }
 
-func (b *blocks) siftLeaves(_ []int16, list []int32, _ int32) []int32 { return list }
+func (b *blocks) siftLeaves([]int16, *candidates, int32) {}
 
 func (c *candidates) countWithin(limit int32) int { return countWithinPortable(c.squares, limit) }
 

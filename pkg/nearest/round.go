@@ -13,9 +13,9 @@ const share = 32
 type round struct {
 	frame  *frame
 	best   []Neighbour
-	placed []int16 // frame.room() components for each point
-	added  blocks  // the points that the round has added so far
-	list   []int32 // scratch for its blocks
+	placed []int16    // frame.room() components for each point
+	added  blocks     // the points that the round has added so far
+	list   candidates // scratch for its blocks, whose squares stay zero
 }
 
 var rounds = sync.Pool{New: func() any { return new(round) }}
@@ -86,11 +86,13 @@ func (c cover) lookUp(run table, r *round) {
 func (c cover) revise(point []float32, r *round, i int) Neighbour {
 	// Either point may have been moved onto the ball, but that never lengthens a distance.
 	limit := r.frame.limit(r.best[i].Squared, 0)
-	r.list = sequence(r.list, len(r.added.members))
+	r.list.ids, r.list.squares = sequence(r.list.ids, len(r.added.members)), sized(r.list.squares, len(r.added.members))
 	c.points.clear()
 	placed := r.components(i)
-	near := r.added.siftLeaves(placed[:r.frame.leading], r.list, limit)
-	r.added.siftPoints(placed, near, limit, &c.points)
+	if r.frame.leading < r.frame.components() {
+		r.added.siftLeaves(placed[:r.frame.leading], &r.list, limit)
+	}
+	r.added.siftPoints(placed, r.list.ids, limit, &c.points)
 	switch n := len(c.points.ids); {
 	case n == 0:
 		return r.best[i]

@@ -30,8 +30,17 @@ var trajectories = shape{"trajectories", func(r *rand.Rand, _, feature int, prev
 	return 0.95*previous + 0.3*r.NormFloat64()/(1+float64(feature*feature)/16)
 }}
 
+// patients are short episodes of independent features.
+var patients = shape{"patients", func(r *rand.Rand, i, _ int, previous float64) float64 {
+	if i%14 == 0 {
+		return r.NormFloat64()
+	}
+	return 0.97*previous + 0.243*r.NormFloat64()
+}}
+
 var shapes = []shape{
 	trajectories,
+	patients,
 	{"grid", func(r *rand.Rand, _, feature int, _ float64) float64 {
 		return float64(r.IntN(max(1, 40>>(2*feature))))
 	}},

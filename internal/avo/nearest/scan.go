@@ -10,7 +10,7 @@ import (
 
 const (
 	scanArguments = "rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32"
-	leafSignature = "func(" + scanArguments + ") int"
+	leafSignature = "func(" + scanArguments + ", spent *int32) int"
 	laneSignature = "func(" + scanArguments + ", members *[16]int32, ids, squares *int32) int"
 )
 
@@ -19,21 +19,33 @@ type scan struct {
 	rows, stride, query, pairs, list, length reg.Register
 	limit                                    reg.VecVirtual
 	vector                                   func() reg.VecVirtual
+	spent                                    reg.Register // if set, points to what each block's sums start from
 }
 
 func newScan(vector func() reg.VecVirtual) scan {
 	s := scan{
 		argument("rows"), argument("stride"), argument("query"), argument("pairs"),
-		argument("list"), argument("length"), broadcast("limit", vector()), vector,
+		argument("list"), argument("length"), broadcast("limit", vector()), vector, nil,
 	}
 	SHLQ(U8(6), s.stride)
 	return s
 }
 
+// start returns the sums that the i-th listed block begins with.
+func (s scan) start(i reg.GPVirtual) reg.VecVirtual {
+	sums := s.vector()
+	if s.spent == nil {
+		VXORPS(sums, sums, sums)
+	} else {
+		VPBROADCASTD(Mem{Base: s.spent, Index: i, Scale: 4}, sums)
+	}
+	return sums
+}
+
 // A pass is what a kernel does with each block.
 type pass struct {
 	pairBytes int
-	begin     func()
+	begin     func(i reg.GPVirtual) // i is the place in the list
 	pair      func(turn int, lanes Mem, query reg.VecVirtual)
 	end       func(block reg.GPVirtual)
 }
@@ -79,7 +91,7 @@ func (s scan) blocks(label string, p pass, rows func(cursor reg.GPVirtual)) {
 		MOVQ(block, cursor)
 		IMULQ(s.stride, cursor)
 		ADDQ(s.rows, cursor)
-		p.begin()
+		p.begin(i)
 		rows(cursor)
 		p.end(block)
 	})

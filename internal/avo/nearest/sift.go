@@ -52,7 +52,7 @@ func (s scan) each(pairBytes int, offsets offsets, body func(block reg.GPVirtual
 	var sums [2]reg.VecVirtual
 	s.run(pass{
 		pairBytes: pairBytes,
-		begin:     func() { sums = [2]reg.VecVirtual{zeroed(), zeroed()} },
+		begin:     func(i reg.GPVirtual) { sums = [2]reg.VecVirtual{s.start(i), s.start(i)} },
 		pair: func(_ int, lanes Mem, query reg.VecVirtual) {
 			for half, sum := range sums {
 				d := YMM()
@@ -84,6 +84,7 @@ func siftLanes(name string, table Mem, pairBytes int, offsets offsets) {
 func siftLeaves() {
 	TEXT("siftLeavesAVX2", NOSPLIT, leafSignature)
 	s, count := newScan(YMM), counter()
+	s.spent = argument("spent")
 	s.each(rowBytes, pointOffsets, func(block reg.GPVirtual, sums [2]reg.VecVirtual) {
 		beyond := GP32()
 		VPMINSD(sums[0], sums[1], sums[0])
