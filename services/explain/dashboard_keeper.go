@@ -1,11 +1,8 @@
 package explain
 
 import (
-	"context"
-	"fmt"
 	"maps"
 	"net/http"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -13,20 +10,12 @@ import (
 	"github.com/brink-rl/brink/internal/view"
 )
 
-const (
-	// restRatio is how many times as long as a view took it is left alone
-	// afterwards, which bounds the share of the CPU that an open dashboard takes.
-	restRatio = 10
-	// A request waits so long for a first answer, or for a fresher one than is kept.
-	firstPatience, freshPatience = 20 * time.Second, 500 * time.Millisecond
-)
-
 // A keeper computes a slow view in the background, for one model at a time and
 // only when asked, and keeps each model's latest answer.
 type keeper struct {
 	service *Service
 	compute slowView
-	turn    sync.Mutex
+	turn    turn
 
 	mu   sync.Mutex
 	kept map[string]*keptView // by model id
@@ -96,10 +85,15 @@ func (k *keeper) refresh(name string, now View) (kept *keptView, running <-chan 
 }
 
 func (k *keeper) work(name string, kept *keptView) {
-	k.turn.Lock()
-	started := time.Now()
-	answer, position, err := k.attempt(k.service.open, name)
-	k.turn.Unlock()
+	var answer any
+	var position uint64
+	started, err := k.turn.take(func() (err error) {
+		var subject view.Subject
+		if subject, position, err = k.service.subject(k.service.open, name); err == nil {
+			answer, err = k.compute(k.service.open, subject)
+		}
+		return err
+	})
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -108,18 +102,4 @@ func (k *keeper) work(name string, kept *keptView) {
 	}
 	close(kept.running)
 	kept.running = nil
-}
-
-func (k *keeper) attempt(ctx context.Context, name string) (answer any, position uint64, err error) {
-	// No HTTP server stands above this goroutine to keep a fault in a view from ending the service.
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	subject, position, err := k.service.subject(ctx, name)
-	if err == nil {
-		answer, err = k.compute(ctx, subject)
-	}
-	return answer, position, err
 }

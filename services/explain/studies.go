@@ -3,9 +3,7 @@ package explain
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -27,7 +25,7 @@ const (
 type studies struct {
 	service  *Service
 	patience time.Duration // how long a request is held before it is told to ask again
-	turn     sync.Mutex
+	turn     turn
 
 	mu   sync.Mutex
 	kept []*study // the least recently used first
@@ -148,24 +146,18 @@ func (s *studies) find(now *study) (*study, error) {
 }
 
 func (s *studies) work(st *study, t topic, view View, schema *model.Schema) {
-	s.turn.Lock()
-	started := time.Now()
-	defer func() {
-		// No HTTP server stands above this goroutine to keep a fault from ending the service.
-		if cause := recover(); cause != nil {
-			st.err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-		st.ended, st.took = time.Now(), time.Since(started)
-		s.turn.Unlock()
-		close(st.done)
-	}()
 	ctx := s.service.open
-	source, err := view.Source(ctx)
-	if st.err = err; err != nil {
-		return
-	}
-	log, err := experience.Load(ctx, schema, source, t.load)
-	if st.err = err; err == nil {
-		st.answer, st.err = t.answer(ctx, log, schema)
-	}
+	started, err := s.turn.take(func() error {
+		source, err := view.Source(ctx)
+		if err != nil {
+			return err
+		}
+		log, err := experience.Load(ctx, schema, source, t.load)
+		if err == nil {
+			st.answer, err = t.answer(ctx, log, schema)
+		}
+		return err
+	})
+	st.err, st.ended, st.took = err, time.Now(), time.Since(started)
+	close(st.done)
 }
