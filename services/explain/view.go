@@ -50,11 +50,6 @@ func (v View) Between(ctx context.Context, from, through uint64) episode.Source 
 	return v.stream.Source(ctx, from, min(through, v.Position))
 }
 
-// At is like Between, for some positions, such as those of a ledger.Episode.
-func (v View) At(ctx context.Context, positions ...uint64) episode.Source {
-	return v.stream.At(ctx, positions)
-}
-
 // read is Read, or for a caller that needs only milliseconds a read that never waits behind a long one.
 func (s *Service) read(ctx context.Context, name string, brief bool, use func(View) error) error {
 	m, err := s.bus.Find(ctx, name)
