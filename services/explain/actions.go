@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -32,9 +33,14 @@ type actions struct {
 	courses *semaphore.Weighted // bounds the single episodes that are read at once
 }
 
-func (s *Service) actionRoutes() []httpapi.Route {
+func newActions(s *Service, patience time.Duration) *actions {
+	return &actions{studies{service: s, patience: patience}, semaphore.NewWeighted(viewsAtOnce)}
+}
+
+func (s *Service) actionRoutes() []httpapi.Route { return newActions(s, firstPatience).routes() }
+
+func (a *actions) routes() []httpapi.Route {
 	const slow = " While the log is being read the answer is 202: ask again."
-	a := &actions{studies{service: s, patience: firstPatience}, semaphore.NewWeighted(viewsAtOnce)}
 	agent := httpapi.Parameter{Name: "agent", Type: "string", Description: "Use this agent's episodes alone, even those that were only monitored."}
 	seed := httpapi.Parameter{Name: "seed", Type: "integer", Description: "Decides which episodes are held out."}
 	return []httpapi.Route{{

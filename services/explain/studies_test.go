@@ -1,0 +1,172 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/brink-rl/brink/internal/bus"
+	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/internal/testbed"
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/client"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/experience/experiencetest"
+	"github.com/brink-rl/brink/pkg/journal"
+	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/services/graph"
+	"github.com/brink-rl/brink/services/ingest"
+	"github.com/brink-rl/brink/services/risk"
+)
+
+// In coinToss, action 1 fails and action 0 ends safely.
+var coinToss = experiencetest.World{
+	Start: func(*rand.Rand) []float32 { return []float32{0} },
+	Act:   func(r *rand.Rand, _ []float32) (float32, []float32) { return float32(r.IntN(2)), nil },
+	Step: func(_ *rand.Rand, _ []float32, action float32) ([]float32, episode.End) {
+		return []float32{2*action - 1}, []episode.End{episode.Safe, episode.Fatal}[int(action)]
+	},
+}
+
+// A stalled server has a model of coinToss, and starts no study until resume is called.
+type stalled struct {
+	url    string
+	model  *client.Model
+	asked  atomic.Int32 // requests for the model's actions
+	resume func()
+}
+
+func newStalled(t *testing.T) *stalled {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*testbed.Patience)
+	t.Cleanup(cancel)
+	log, folder := slog.New(slog.NewTextHandler(t.Output(), nil)), t.TempDir()
+	nats, err := bus.Embed(filepath.Join(folder, "streams"), log)
+	testbed.Check(t, err)
+	b, err := bus.Open(ctx, nats.Conn, bus.Options{}, log)
+	testbed.Check(t, err)
+	store, err := journal.OpenEmbedded(filepath.Join(folder, "journals.db"))
+	testbed.Check(t, err)
+
+	service := New(b, store, log)
+	var running sync.WaitGroup
+	running.Go(func() { service.Run(ctx) })
+	running.Go(func() { graph.New(b, store, log).Run(ctx) })
+	running.Go(func() { risk.New(b, store, log).Run(ctx) })
+
+	hasty := newActions(service, 10*time.Millisecond)
+	hasty.turn.mu.Lock()
+	s := &stalled{resume: sync.OnceFunc(hasty.turn.mu.Unlock)}
+	studying, rest := httpapi.Mux(hasty.routes(), log), httpapi.Mux(slices.Concat(ingest.New(b, 64).Routes(), service.Routes()), log)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.URL.Path, "/actions") {
+			rest.ServeHTTP(w, r)
+			return
+		}
+		s.asked.Add(1)
+		studying.ServeHTTP(w, r)
+	}))
+	t.Cleanup(func() {
+		cancel()
+		s.resume()
+		server.Close()
+		running.Wait()
+		b.Close()
+		testbed.Check(t, store.Close())
+		nats.Close()
+	})
+
+	c, err := client.New(client.Options{URL: server.URL})
+	testbed.Check(t, err)
+	s.url, s.model = server.URL, c.Model("m")
+	_, err = s.model.Create(ctx, api.Settings{Settings: model.Settings{Features: []string{"x"}}})
+	testbed.Check(t, err)
+	position, err := s.model.Ingest(ctx, coinToss.Play(200, 1))
+	testbed.Check(t, err)
+	_, err = s.model.Wait(ctx, position)
+	testbed.Check(t, err)
+	return s
+}
+
+// ask asks once about an agent's actions.
+func (s *stalled) ask(t *testing.T, agent string) (status int, header http.Header, body string) {
+	t.Helper()
+	response, err := http.Get(s.url + "/v1/models/m/actions?agent=" + agent)
+	testbed.Check(t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	testbed.Check(t, err)
+	return response.StatusCode, response.Header, strings.TrimSpace(string(text))
+}
+
+func TestAClientAsksAgainUntilASlowAnswerIsReady(t *testing.T) {
+	s := newStalled(t)
+	if status, _, body := s.ask(t, ""); status != http.StatusAccepted || body != `{"pending":true}` {
+		t.Fatalf("before the answer is ready: %d %s", status, body)
+	}
+
+	var answer api.ActionAnswers
+	answered := make(chan error, 1)
+	go func() {
+		var err error
+		answer, err = s.model.ActionRisks(t.Context(), api.ActionQuery{States: episode.Rows{Width: 1, Values: []float32{0}}})
+		answered <- err
+	}()
+	testbed.Eventually(t, "more repeats than the queue has places", func() error {
+		if asked := s.asked.Load(); asked <= 2*queuedStudies {
+			return fmt.Errorf("%d requests", asked)
+		}
+		return nil
+	})
+	s.resume()
+	testbed.Check(t, <-answered)
+	if answer.Studied != (api.Studied{Version: 1}) || len(answer.Answers) != 1 {
+		t.Fatalf("the answer is %+v", answer)
+	}
+	if riskiest, _ := answer.Answers[0].Extremes(); !slices.Equal(riskiest.Action, []float32{1}) {
+		t.Errorf("the riskiest action is %+v", riskiest)
+	}
+}
+
+func TestAFullQueueRefusesOnlyNewQuestionsUntilItEmpties(t *testing.T) {
+	s := newStalled(t)
+	for i := range queuedStudies {
+		if status, _, body := s.ask(t, fmt.Sprint(i)); status != http.StatusAccepted {
+			t.Fatalf("question %d: %d %s", i, status, body)
+		}
+	}
+	if status, header, body := s.ask(t, "agent"); status != http.StatusTooManyRequests || header.Get("Retry-After") == "" {
+		t.Fatalf("a further question: %d %v %s", status, header, body)
+	}
+	if status, _, body := s.ask(t, "0"); status != http.StatusAccepted {
+		t.Fatalf("a queued question again: %d %s", status, body)
+	}
+
+	s.resume()
+	if _, err := s.model.Actions(t.Context(), "agent"); err != nil {
+		t.Errorf("the refused question, later: %v", err)
+	}
+	if _, err := s.model.Actions(t.Context(), "0"); api.CodeOf(err) != api.UnsuitedLog {
+		t.Errorf("a queued question, of an agent with no episodes: %v", err)
+	}
+}
+
+func TestAPanicEndsItsTurnWithAnError(t *testing.T) {
+	var one turn
+	for range 2 {
+		if _, err := one.take(func() error { panic("a fault") }); err == nil || !strings.Contains(err.Error(), "a fault") {
+			t.Fatalf("the error is %v", err)
+		}
+	}
+}
