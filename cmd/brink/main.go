@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/brink-rl/brink/internal/server"
 )
 
 // The groups under which `brink --help` lists commands.
@@ -40,6 +42,7 @@ func newRoot() *cobra.Command {
 close a state is to failure, which features push it there, and what to change.
 
 Start with: brink demo`,
+		Version:       server.Version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

@@ -14,15 +14,19 @@ import (
 // flushTimeout is how long the last metrics and spans have to leave.
 const flushTimeout = 5 * time.Second
 
+// Version returns the release or the commit that the binary was built from.
+func Version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return build.Main.Version
+	}
+	return "unknown"
+}
+
 // Serve is the life of a process: it starts its telemetry, and runs a server
 // until ctx ends. Beside it runs the given function, with the server's URL; an
 // error from that ends the server too. No error that Serve returns holds a secret.
 func Serve(ctx context.Context, c config.Config, service string, beside func(ctx context.Context, url string) error) error {
-	version := "unknown"
-	if build, ok := debug.ReadBuildInfo(); ok {
-		version = build.Main.Version
-	}
-	t, err := telemetry.Start(ctx, c, service, version)
+	t, err := telemetry.Start(ctx, c, service, Version())
 	if err != nil {
 		return err
 	}
@@ -34,14 +38,14 @@ func Serve(ctx context.Context, c config.Config, service string, beside func(ctx
 		}
 	}()
 
-	s, err := Open(ctx, Options{Config: c, Service: service, Version: version, Logger: t.Logger, Metrics: t.Metrics})
+	s, err := Open(ctx, Options{Config: c, Service: service, Version: Version(), Logger: t.Logger, Metrics: t.Metrics})
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
 		return t.Redact(err)
 	}
-	t.Logger.Info("serving", "service", cmp.Or(service, "all"), "url", s.URL(), "data", s.folder, "version", version)
+	t.Logger.Info("serving", "service", cmp.Or(service, "all"), "url", s.URL(), "data", s.folder, "version", Version())
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
