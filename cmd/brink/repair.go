@@ -30,7 +30,7 @@ type repairFlags struct {
 func newRepairCommand() *cobra.Command {
 	var f repairFlags
 	cmd := &cobra.Command{
-		Use:     "repair LOG... --kl E --out FILE",
+		Use:     "repair LOG... [--out FILE]",
 		GroupID: groupPolicy,
 		Short:   "Write an overlay that makes the logged agent fail less",
 		Long: `Find a small tilt of the agent's own action probabilities, or a shift of its mean
