@@ -1,0 +1,104 @@
+"""The manual: its examples run, and its links lead somewhere.
+
+A block marked `sh` or `python` runs as written, with a fresh server and the demo's two logs at hand.
+Mark a fragment `py`, and a command that cannot run here `console`.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import brink_pages
+import pytest
+from brink_fixtures import BINARY, ROOT, environment
+from brink_pages import FENCE, blocks
+from brink_walks import AGENT, LANDER
+
+README = ROOT / "README.md"
+DOCS = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [README, ROOT / "CHANGELOG.md", *DOCS]
+
+GO_PROGRAM = """package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/client"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/model"
+)
+
+func main() {
+	ctx := context.Background()
+%s
+	fmt.Print(len(answer.Explanations), err)
+}
+"""
+
+
+def for_each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text())
+
+
+def links(page):
+    """Return the file and the anchor of each link within the repository."""
+    targets = (target.partition("#") for target in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page)))
+    return [((page.parent / path).resolve() if path else page, anchor) for path, _, anchor in targets]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@for_each([page for page in PAGES if blocks(page, "python", "sh")])
+def test_the_examples_run(page, new_server, tmp_path, spool):
+    folder, programs = tmp_path / "work", tmp_path / "bin"
+    folder.mkdir()
+    programs.mkdir()
+    (programs / "brink").symlink_to(BINARY)
+    shutil.copy(LANDER, folder)
+    shutil.copy(AGENT, folder)
+    path = os.pathsep.join([str(programs), str(Path(sys.executable).parent), os.environ["PATH"]])
+    env = environment({"BRINK_URL": new_server().url, "BRINK_SPOOL": spool, "PATH": path, "no_proxy": "127.0.0.1"})
+    command = [sys.executable, "-u", brink_pages.__file__, page]
+    subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, timeout=600, check=True)
+
+
+def test_the_go_client_example_runs(new_server, tmp_path):
+    [(_, _, code)] = blocks(ROOT / "docs" / "api.md", "go")
+    program = tmp_path / "main.go"
+    program.write_text(GO_PROGRAM % code)
+    env = environment({"BRINK_URL": new_server().url})
+    assert subprocess.check_output(["go", "run", program], cwd=ROOT, env=env, text=True, timeout=600) == "1 <nil>"
+
+
+@for_each(PAGES)
+def test_the_links_resolve(page):
+    for path, anchor in links(page):
+        assert path.exists()
+        assert not anchor or anchor in anchors(path), f"{path.name} has no heading #{anchor}"
+
+
+@for_each(PAGES)
+def test_the_make_targets_exist(page):
+    makefiles = "".join(path.read_text() + "\n" for path in [ROOT / "Makefile", *(ROOT / "mk").glob("*.mk")])
+    named = re.findall(r"(?:`|^|^\$ )make ([a-z][a-z-]*)", page.read_text(), re.MULTILINE)
+    assert set(named) <= set(re.findall(r"^([a-z-]+):", makefiles, re.MULTILINE))
+
+
+def test_the_readme_lists_every_page():
+    assert set(DOCS) <= {path for path, _ in links(README)}
+
+
+def test_the_page_of_limits_leads_to_all_the_others():
+    assert {(page, "limits") for page in DOCS if "\n## Limits\n" in prose(page)} <= set(links(ROOT / "docs/limits.md"))
