@@ -34,8 +34,8 @@ var (
 
 const (
 	modelName = "lander"
-	// One training episode in lateOneIn is held back, and learned while the user watches.
-	lateOneIn = 3
+	// The last episodes of the training run are held back, and learned while the user watches.
+	lateEpisodes = 40
 	// The state that is explained comes this many steps before a crash that the model has not learned.
 	stepsBeforeCrash = 10
 	// The logs hold too few landings to place a threshold for the default rate.
@@ -57,14 +57,7 @@ func Run(ctx context.Context, options client.Options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	var early, late []episode.Segment
-	for i, whole := range training {
-		if i%lateOneIn == lateOneIn-1 {
-			late = append(late, whole)
-		} else {
-			early = append(early, whole)
-		}
-	}
+	early, late := training[:len(training)-lateEpisodes], training[len(training)-lateEpisodes:]
 
 	m := c.Model(modelName)
 	settings := model.Settings{
