@@ -91,14 +91,36 @@ func (m *Model) learn(pieces []piece) {
 		m.skip(pieces)
 		return
 	}
-	m.placed = stategraph.Grow(m.placed, states)
-	nodes := m.placed[:m.graph.Place(m.scaled, m.Epsilon, m.Settings().MaxNodes, m.placed[:states])]
-	if len(nodes) < states {
-		m.counts.fullAt = before + int64(len(nodes)) + 1
+	placed := make([]stategraph.NodeID, states)
+	placed = placed[:m.graph.PlaceBeside(m.catchUp, m.scaled, m.Epsilon, m.Settings().MaxNodes, placed)]
+	if len(placed) < states {
+		m.counts.fullAt = before + int64(len(placed)) + 1
 	}
+	if len(pieces) > 0 {
+		m.counts.version = m.counts.position
+	}
+	m.behind.pieces, m.behind.nodes = pieces, placed
+	m.scaled, m.behind.scaled = m.behind.scaled, m.scaled
+	if !m.behind.allowed {
+		m.catchUp()
+	}
+}
+
+// behind holds the pieces that have been placed and not yet walked.
+type behind struct {
+	// allowed lets them wait for the next batch, so that one core walks them while
+	// the others place that. Nothing may read the graph until catchUp.
+	allowed bool
+	pieces  []piece
+	nodes   []stategraph.NodeID
+	scaled  []float32 // which the pieces alias
+}
+
+func (m *Model) catchUp() {
+	pieces, nodes := m.behind.pieces, m.behind.nodes
+	m.behind.pieces, m.behind.nodes = nil, nil
 	for i, p := range pieces {
 		fresh := len(p.z) / m.graph.Width()
-		m.counts.version = m.counts.position
 		m.walk(p, nodes[:min(fresh, len(nodes))])
 		if fresh > len(nodes) {
 			m.skip(pieces[i+1:])

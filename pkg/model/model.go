@@ -39,8 +39,8 @@ type Model struct {
 
 	// scoreFrom is the count of candidate states from which a replay scores episodes, for calibration.
 	scoreFrom int64
-	scaled    []float32           // scratch
-	placed    []stategraph.NodeID // scratch
+	scaled    []float32 // scratch
+	behind    behind
 }
 
 // geometry is what Build takes from the sample.

@@ -1,6 +1,9 @@
 package nearest
 
-import "runtime"
+import (
+	"runtime"
+	"sync"
+)
 
 // A round is a run of points that all cores look up before any is added.
 const minRound, maxRound = 128, 2048
@@ -12,8 +15,15 @@ const minRound, maxRound = 128, 2048
 // Cover stops before the first point that would take Len past limit, and returns
 // how many it placed. It uses all cores on a large call.
 func (x *Index) Cover(points []float32, epsilon float64, limit int, ids []int32) int {
-	c := cover{search: borrowSearch(x), reach: within(epsilon * epsilon), limit: limit}
+	return x.CoverBeside(func() {}, points, epsilon, limit, ids)
+}
+
+// CoverBeside is Cover, and calls chore once before any point is added, while
+// the other cores start looking. The chore may read the index.
+func (x *Index) CoverBeside(chore func(), points []float32, epsilon float64, limit int, ids []int32) int {
+	c := cover{search: borrowSearch(x), reach: within(epsilon * epsilon), limit: limit, chore: sync.OnceFunc(chore)}
 	defer c.release()
+	defer c.chore() // where there are no points
 	width := x.points.width
 	total := len(points) / width
 	for done := 0; done < total; {
@@ -36,9 +46,11 @@ type cover struct {
 	*search
 	reach Neighbour
 	limit int
+	chore func() // does nothing after its first call
 }
 
 func (c cover) placeInTurn(run table, ids []int32) int {
+	c.chore()
 	best := c.reach
 	for i := range ids {
 		point := run.at(int32(i))

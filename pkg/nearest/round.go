@@ -78,6 +78,7 @@ func (c cover) lookUp(run table, r *round) {
 	for range min(runtime.GOMAXPROCS(0), len(r.best)/share) - 1 {
 		helpers.Go(work)
 	}
+	c.chore()
 	work()
 	helpers.Wait()
 }

@@ -7,7 +7,6 @@
 package stategraph
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/brink-rl/brink/pkg/nearest"
@@ -181,8 +180,13 @@ func Grow[T any](s []T, n int) []T {
 
 // edge returns the edge between two different nodes, adding it if need be.
 func (g *Graph) edge(from, to NodeID) *Edge {
-	i, found := slices.BinarySearchFunc(g.out[from], to, func(e Edge, to NodeID) int { return cmp.Compare(e.To, to) })
-	if !found {
+	out, i := g.out[from], 0
+	for n := len(out); n > 0; { // bisection without a branch to mispredict
+		half := n / 2
+		i += (n - half) & int((out[i+half].To-to)>>31)
+		n = half
+	}
+	if i == len(out) || out[i].To != to {
 		g.out[from] = slices.Insert(g.out[from], i, Edge{To: to})
 		g.in[to] = append(g.in[to], from)
 		g.edges++

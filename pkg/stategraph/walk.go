@@ -24,7 +24,12 @@ func (w *Walk) Started() bool { return len(w.tail) > 0 }
 // needed, and returns how many states it placed. That is all of them, unless
 // the next would take the nodes past limit. Visit must follow for each.
 func (g *Graph) Place(z []float32, epsilon float64, limit int, ids []NodeID) int {
-	placed := g.index.Cover(z, epsilon, limit, ids)
+	return g.PlaceBeside(func() {}, z, epsilon, limit, ids)
+}
+
+// PlaceBeside is Place, and meanwhile calls chore, which may visit states that were placed earlier.
+func (g *Graph) PlaceBeside(chore func(), z []float32, epsilon float64, limit int, ids []NodeID) int {
+	placed := g.index.CoverBeside(chore, z, epsilon, limit, ids)
 	g.grow(g.index.Len())
 	return placed
 }
