@@ -15,11 +15,10 @@ from typing import Any
 import actors
 import gymnasium
 import numpy as np
+from boosted_lime import lime_directions
 from explanations import explain
 from gymnasium.envs.box2d.lunar_lander import FPS, SCALE, VIEWPORT_H, VIEWPORT_W
-from lime.lime_tabular import LimeTabularExplainer
 from logs import FATAL, Array, Log, data_sets
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 CONTINUOUS = 6  # x, y, their velocities, the angle and its velocity; the legs' contacts follow
@@ -98,17 +97,11 @@ def find_directions(path: Path, log: Log, states: Array, seed: int) -> dict[str,
     """Each method's direction at each state, for a deviation of each feature."""
     live = log.steps_left > 0
     x, y = log.observations[live].astype(np.float64), log.fails_within(HORIZON)[live]
-    boosting = HistGradientBoostingClassifier(
-        max_iter=200, learning_rate=0.05, min_samples_leaf=200, l2_regularization=10, max_features=0.3
-    )
-    boosting.set_params(early_stopping=False, random_state=seed).fit(x, y)
-    lime = LimeTabularExplainer(x, discretize_continuous=False, sample_around_instance=True, random_state=seed)
-    by_lime = [dict(lime.explain_instance(state, boosting.predict_proba).as_map()[1]) for state in states]
     constant = LogisticRegression(class_weight="balanced").fit((x - x.mean(axis=0)) / x.std(axis=0), y).coef_[0]
     paper = ("--scale", "minmax", "--epsilon", "0.1", "--depth", "10", "--direction", "reachable")
     return {
         "forecast": brink_directions(path, states),
-        "LIME on boosting": np.array([[weights[i] for i in range(x.shape[1])] for weights in by_lime]),
+        "LIME on boosting": lime_directions(x, y, states, seed),
         "one constant direction": np.tile(constant, (len(states), 1)),
         "the paper's": brink_directions(path, states, *paper) * x.std(axis=0) / np.ptp(x, axis=0),
     }

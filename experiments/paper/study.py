@@ -1,0 +1,83 @@
+"""What the experiments share: the paper's settings, runs of `brink analyze`, tables and pictures."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from logs import Log, data_sets
+from matplotlib.figure import Figure
+from PIL import Image
+
+BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#555555"
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    stem: str  # of its files
+    epsilon: float
+    depth: int
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """The paper's, for the graph and its labels."""
+        return "--scale", "minmax", "--epsilon", str(self.epsilon), "--depth", str(self.depth)
+
+    def log(self, part: str) -> Path:
+        return data_sets() / f"{self.stem}_{part}.npz"
+
+
+WALKER, LANDER, LAVA = (
+    Task("Walker", "bipedal", 0.2, 6),
+    Task("Lander", "lunar", 0.1, 10),
+    Task("Lava", "lava", 0.01, 10),
+)
+REACHABLE = ("--direction", "reachable")
+
+
+@dataclass(frozen=True)
+class Study:
+    out: Path  # for logs and reports
+    pictures: Path
+
+    def states_only(self, path: Path) -> Path:
+        """A copy of a log without its actions and rewards, which spares a report the search for repairs and rules."""
+        log = Log.read(path)
+        log.optional = {"feature_names": log.optional["feature_names"]}
+        return log.write(self.out / path.name)
+
+    def analyze(self, name: str, log: Path, episodes: Iterable[Path], *flags: str) -> Path:
+        """Explain episodes with the model of a log, and return the folder of the results."""
+        folder = self.out / name
+        summarise(log, *flags, *(f"--episodes={path}" for path in episodes), f"--out={folder}")
+        return folder
+
+    def keep(self, name: str, picture: Path | Figure) -> None:
+        """Save a picture with a palette, which takes a third of the bytes."""
+        if isinstance(picture, Figure):
+            picture.savefig(self.out / f"{name}-full.png", dpi=140)
+            picture = self.out / f"{name}-full.png"
+        with Image.open(picture) as image:
+            image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
+                self.pictures / f"{name}.png", optimize=True
+            )
+
+
+def summarise(log: Path, *flags: str) -> dict[str, Any]:
+    command = [os.environ["BRINK_BIN"], "analyze", str(log), "--json", *flags]
+    summary: dict[str, Any] = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return summary
+
+
+def steps(folder: Path) -> Iterator[dict[str, Any]]:
+    with (folder / "steps.jsonl").open() as lines:
+        yield from map(json.loads, lines)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    lines = ("| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows))
+    print(f"## {title}\n", *lines, "", sep="\n", flush=True)
