@@ -113,7 +113,7 @@ function summary(page, model, rate) {
       ["Episodes learned", count(model.episodes), model.episodes > 0 && `${count(model.fatal_episodes)} fatal (${percent(model.fatal_episodes / model.episodes)})`],
       ["Nodes", count(model.nodes), `${count(model.risky_nodes)} risky`],
       page.live ? ["Ingest rate", count(rate), rate == null ? "measuring…" : "transitions a second"] : ["Edges", count(model.edges)],
-      page.live && ["Lag, in batches", count(graph + risk + explain), `graph ${count(graph)} · risk ${count(risk)} · explain ${count(explain)}`]),
+      page.live && ["Lag, in writes", count(graph + risk + explain), `graph ${count(graph)} · risk ${count(risk)} · explain ${count(explain)}`]),
   ];
 }
 
