@@ -10,6 +10,7 @@ TOOLS ?= $(CURDIR)/.tools
 DATA ?= $(abspath ../shared/data)
 
 PYTHON := $(VENV)/bin/python
+PYTEST := $(PYTHON) -m pytest --numprocesses 3 --dist loadfile
 export BRINK_BIN := $(CURDIR)/bin/brink
 export BRINK_DATA_SETS := $(DATA)
 export PYTHONPATH := $(CURDIR)/sdk/python/src
@@ -29,15 +30,15 @@ test-go: tools
 	go test ./...
 
 test-python: build tools $(VENV)/.light
-	$(PYTHON) -m pytest
+	$(PYTEST)
 
 test-heavy: build tools $(VENV)/.heavy ## Run the tests that need torch or a Kubernetes API server
 	scripts/install-tool $(TOOLS) kube-apiserver kubectl etcd kustomize docker-compose promtool
-	$(PYTHON) -m pytest sdk/python/tests/heavy tests/heavy
+	$(PYTEST) sdk/python/tests/heavy tests/heavy
 
 test-datasets: build tools $(VENV)/.heavy ## Run the checks on the full-size logs in DATA
-	go test -tags datasets -run '^TestDatasets' ./...
-	$(PYTHON) -m pytest tests/datasets
+	go test -tags datasets -run '^TestDatasets' ./pkg/model
+	$(PYTEST) tests/datasets
 
 lint: lint-go lint-python ## Run golangci-lint, go vet, ruff and strict mypy
 
