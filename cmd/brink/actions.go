@@ -10,7 +10,6 @@ import (
 	"github.com/brink-rl/brink/pkg/actionrisk"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
-	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/experience"
 )
 
@@ -66,20 +65,12 @@ func (f *actionsFlags) run(cmd *cobra.Command, paths []string) error {
 	return printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) { p.Actions(&result.Summary) })
 }
 
-func (f *actionsFlags) parse(features []string) (episode.Rows, error) {
-	state, err := parseState(f.state, features)
-	if err != nil {
-		err = fmt.Errorf("--state: %w. The features are %q", err, features)
-	}
-	return episode.Rows{Width: len(state), Values: state}, err
-}
-
 func (f *actionsFlags) askServer(ctx context.Context, m *client.Model) (api.ActionAnswers, error) {
 	status, err := m.Status(ctx)
 	if err != nil {
 		return api.ActionAnswers{}, err
 	}
-	state, err := f.parse(status.Settings.Features)
+	state, err := stateFlag(f.state, status.Settings.Features)
 	if err != nil {
 		return api.ActionAnswers{}, err
 	}
@@ -88,7 +79,7 @@ func (f *actionsFlags) askServer(ctx context.Context, m *client.Model) (api.Acti
 
 func (f *actionsFlags) askFiles(ctx context.Context, s subject) (api.ActionAnswers, error) {
 	answers := api.ActionAnswers{Horizon: s.schema.Settings().Horizon}
-	state, err := f.parse(s.Features)
+	state, err := stateFlag(f.state, s.Features)
 	if err != nil {
 		return answers, err
 	}

@@ -51,13 +51,6 @@ explanation a line.`,
 	return cmd
 }
 
-func needsLogs(cmd *cobra.Command, logs []string) error {
-	if len(logs) == 0 {
-		return errors.New("name at least one log, or - for standard input. See: " + cmd.CommandPath() + " --help")
-	}
-	return nil
-}
-
 func (f *analyzeFlags) run(cmd *cobra.Command, paths []string) error {
 	if len(f.pictures) > 0 && f.out == "" {
 		return errors.New("--picture needs a folder to draw into: add --out")

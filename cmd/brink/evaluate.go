@@ -63,12 +63,8 @@ func (f *evaluateFlags) run(cmd *cobra.Command, paths []string) error {
 		return fmt.Errorf("%w.\nLog more episodes, or name a log to score with --episodes", err)
 	case err != nil:
 		return err
-	case f.asJSON:
-		return console.JSON(cmd.OutOrStdout(), report)
 	}
-	var page present.Page
-	page.Evaluation(report)
-	return page.Flush(cmd.OutOrStdout())
+	return printResult(cmd, f.asJSON, report, func(p *present.Page) { p.Evaluation(report) })
 }
 
 func (f *evaluateFlags) evaluate(ctx context.Context, paths []string) (*evaluate.Report, error) {

@@ -1,13 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-	"math"
-	"slices"
-	"strconv"
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"github.com/brink-rl/brink/internal/present"
@@ -62,11 +55,11 @@ func (f *explainFlags) run(cmd *cobra.Command, m *client.Model, _ []string) erro
 	if err != nil {
 		return err
 	}
-	state, err := parseState(f.state, status.Settings.Features)
+	state, err := stateFlag(f.state, status.Settings.Features)
 	if err != nil {
-		return fmt.Errorf("--state: %w. The features are %q", err, status.Settings.Features)
+		return err
 	}
-	answer, err := m.Explain(cmd.Context(), api.Query{States: episode.Rows{Width: len(state), Values: state}, Query: f.query})
+	answer, err := m.Explain(cmd.Context(), api.Query{States: state, Query: f.query})
 	if err != nil {
 		return err
 	}
@@ -75,35 +68,4 @@ func (f *explainFlags) run(cmd *cobra.Command, m *client.Model, _ []string) erro
 		p.Explanation(e, f.query, status.Settings.Horizon)
 		p.Staleness(answer.Staleness)
 	})
-}
-
-// parseState reads numbers in the features' order, as NumPy or JSON prints them, or name=number pairs in any order.
-func parseState(text string, features []string) ([]float32, error) {
-	fields := strings.Fields(strings.Trim(text, "[]() \n"))
-	if strings.Contains(text, ",") {
-		fields = strings.Split(strings.Trim(text, "[]() \n"), ",")
-	}
-	if len(fields) == 0 {
-		return nil, errors.New("give a number for each feature")
-	}
-	if len(fields) != len(features) {
-		return nil, fmt.Errorf("there are %d values, but the model has %d features", len(fields), len(features))
-	}
-	state, given := make([]float32, len(features)), make([]bool, len(features))
-	for i, field := range fields {
-		if name, number, named := strings.Cut(field, "="); named {
-			if i, field = slices.Index(features, strings.TrimSpace(name)), number; i < 0 {
-				return nil, fmt.Errorf("%q is no feature", name)
-			}
-		}
-		value, err := strconv.ParseFloat(strings.TrimSpace(field), 32)
-		if err != nil || math.IsNaN(value) || math.IsInf(value, 0) {
-			return nil, fmt.Errorf("%q is %q, which is no finite number", features[i], field)
-		}
-		if given[i] {
-			return nil, fmt.Errorf("%q is given twice", features[i])
-		}
-		state[i], given[i] = float32(value), true
-	}
-	return state, nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 
@@ -71,4 +72,11 @@ func (f *logFlags) read(ctx context.Context, paths, required []string) (*logfile
 	options.Require = required
 	options.Progress = func(rows int64) { _ = bar.Set64(rows) }
 	return logfile.Open(ctx, paths, options)
+}
+
+func needsLogs(cmd *cobra.Command, logs []string) error {
+	if len(logs) == 0 {
+		return errors.New("name at least one log, or - for standard input. See: " + cmd.CommandPath() + " --help")
+	}
+	return nil
 }

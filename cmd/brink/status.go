@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/console"
 	"github.com/brink-rl/brink/internal/present"
 	"github.com/brink-rl/brink/pkg/api"
 )
@@ -46,14 +45,4 @@ func newStatusCommand() *cobra.Command {
 
 func printStatus(cmd *cobra.Command, status api.Status, asJSON bool) error {
 	return printResult(cmd, asJSON, status, func(p *present.Page) { p.Status(status) })
-}
-
-// printResult prints a value as JSON, or else the page that describes it.
-func printResult(cmd *cobra.Command, asJSON bool, value any, describe func(*present.Page)) error {
-	if asJSON {
-		return console.JSON(cmd.OutOrStdout(), value)
-	}
-	var page present.Page
-	describe(&page)
-	return page.Flush(cmd.OutOrStdout())
 }
