@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from brink import spaces
+from brink import documents, spaces
 
-FORMAT = "brink-overlay"
 VERSION = 1
 
 Array = NDArray[np.float64]
@@ -27,25 +26,13 @@ class Overlay:
 
     def __init__(self, document: Mapping[str, Any]) -> None:
         """Take the parsed JSON of an overlay file. Raises ValueError if it is anything else."""
-        if not isinstance(document, Mapping) or document.get("format") != FORMAT:
-            raise ValueError(f"not a Brink overlay: its format is not {FORMAT!r}")
-        if (version := document.get("version")) != VERSION:
-            raise ValueError(f"the overlay has format version {version!r}, and this package reads version {VERSION}")
-        try:
-            self._read(document)
-        except KeyError as error:
-            raise ValueError(f"the overlay is damaged: it has no {error}") from error
-        except (AttributeError, TypeError, ValueError) as error:
-            raise ValueError(f"the overlay is damaged: {error}") from error
+        documents.read(document, "overlay", VERSION, self._read)
         self._document = document
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Overlay":
         """Read an overlay file."""
-        try:
-            return cls(json.loads(Path(path).read_bytes()))
-        except ValueError as error:
-            raise ValueError(f"{os.fspath(path)}: {error}") from error
+        return documents.load(path, cls)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an overlay file."""

@@ -4,17 +4,16 @@ policy = brink.Policy.load("policy.json")
 observation, reward, terminated, truncated, info = env.step(policy.act(observation))
 """
 
-import json
 import math
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-FORMAT = "brink-policy"
+from brink import documents
+
 VERSION = 1
 
 Array = NDArray[np.float64]
@@ -25,24 +24,12 @@ class Policy:
 
     def __init__(self, document: Mapping[str, Any]) -> None:
         """Take the parsed JSON of a policy file. Raises ValueError if it is anything else."""
-        if not isinstance(document, Mapping) or document.get("format") != FORMAT:
-            raise ValueError(f"not a Brink policy: its format is not {FORMAT!r}")
-        if (version := document.get("version")) != VERSION:
-            raise ValueError(f"the policy has format version {version!r}, and this package reads version {VERSION}")
-        try:
-            self._read(document)
-        except KeyError as error:
-            raise ValueError(f"the policy is damaged: it has no {error}") from error
-        except (AttributeError, IndexError, TypeError, ValueError) as error:
-            raise ValueError(f"the policy is damaged: {error}") from error
+        documents.read(document, "policy", VERSION, self._read)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Policy":
         """Read a policy file."""
-        try:
-            return cls(json.loads(Path(path).read_bytes()))
-        except ValueError as error:
-            raise ValueError(f"{os.fspath(path)}: {error}") from error
+        return documents.load(path, cls)
 
     def _read(self, document: Mapping[str, Any]) -> None:
         self.observation_size: int = document["environment"]["observation"]["size"]
