@@ -13,12 +13,17 @@ GRAPH = (
 )
 
 
+def random_walk(random, stride, pull=0.0, longest=3000):
+    """Return a walk in the plane, pulled along x. It fails on reaching x = 1, and is safe at x = -1."""
+    path = np.cumsum(random.normal((pull, 0), stride, (longest, 2)), axis=0)
+    return path[: np.argmax(abs(path[:, 0]) >= 1) + 1]
+
+
 def walks(seed, steps):
-    """Return random walks of at least so many steps in all. One fails on reaching x = 1, and is safe at x = -1."""
+    """Return random walks of at least so many steps in all."""
     random, episodes = np.random.default_rng(seed), []
     while steps > 0:
-        walk = np.cumsum(random.normal(0, 0.1, (3000, 2)), axis=0).astype(np.float32)
-        episodes.append(walk[: np.argmax(abs(walk[:, 0]) >= 1) + 1])
+        episodes.append(random_walk(random, 0.1).astype(np.float32))
         steps -= len(episodes[-1]) - 1
     return episodes
 

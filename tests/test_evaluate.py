@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from brink_fixtures import run, run_json
+from brink_walks import random_walk
 from logs import FATAL, SAFE, Log
 from sklearn.metrics import average_precision_score, roc_auc_score
 
@@ -13,10 +14,8 @@ HORIZON = 20
 
 def walks(seed, episodes, pull=0.0):
     """Random walks that fail at x = 1 and end safely at x = -1, pulled towards failure."""
-    random, paths = np.random.default_rng(seed), []
-    for _ in range(episodes):
-        path = np.cumsum(random.normal((pull, 0), 0.12, (3000, 2)), axis=0)
-        paths.append(path[: np.argmax(abs(path[:, 0]) >= 1) + 1])
+    random = np.random.default_rng(seed)
+    paths = [random_walk(random, 0.12, pull) for _ in range(episodes)]
     lengths = np.array([len(path) - 1 for path in paths])
     ends = np.array([FATAL if path[-1, 0] > 0 else SAFE for path in paths])
     return Log(np.vstack(paths), lengths, ends, {"feature_names": np.array(["x", "y"])})

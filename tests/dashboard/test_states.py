@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 from brink_browser import documents
 from brink_fixtures import run
+from brink_walks import random_walk
 from playwright.sync_api import expect
 
 SCRIPT = "<script>alert(1)</script>"
@@ -13,10 +14,8 @@ VIEWS = ("episodes", "modes", "map", "agents", "trust", "what-if")
 
 
 def walks(count, seed):
-    """Return random walks that fail on reaching x = 1 and succeed on reaching x = -1."""
     random = np.random.default_rng(seed)
-    paths = [np.cumsum(random.normal(0, 0.2, (2000, 2)), axis=0) for _ in range(count)]
-    return [path[: np.argmax(abs(path[:, 0]) >= 1) + 1] for path in paths]
+    return [random_walk(random, 0.2, longest=2000) for _ in range(count)]
 
 
 def send(server, model, segments, headers=None, **batch):
