@@ -49,6 +49,7 @@ def draw(axes: Axes, grid: Array, cells: Array, directions: Array) -> None:
     axes.quiver(*cells[given].T, *arrows.T, angles="xy", scale_units="xy", scale=1, pivot="middle", color=BLUE)
     axes.scatter(*cells[~given].T, facecolors="none", edgecolors=GREY)
     axes.text(0, -1, "start", ha="center", va="center")
+    axes.text(grid.shape[1] - 1, grid.shape[0], "goal", ha="center", va="center")
     axes.set_axis_off()
 
 
@@ -73,7 +74,7 @@ def run(study: Study) -> None:
         ["Method", "Direction at the start", "Corridor cells that point into the wall", "With no direction"],
         ([name, *describe(cells, directions)] for name, directions in methods.items()),
     )
-    figure = Figure((10, 3.6), layout="constrained")
+    figure = Figure((10, 3.8), layout="constrained")
     for axes, (name, directions) in zip(figure.subplots(1, len(methods)), methods.items(), strict=True):
         draw(axes, grid, cells, directions)
         axes.set_title(name)

@@ -30,7 +30,7 @@ def draw(fresh: Log, states: Array, scores: dict[str, Array]) -> Figure:
         scatter.scatter(scores[EXACT], scores[name], s=4, color=colour, label=name.lower())
     scatter.axline((0, 0), slope=1, color="black", linewidth=0.5)
     scatter.set(title="Each state", xlabel="Exact probability of death")
-    scatter.legend(frameon=False, loc="lower right", markerscale=2)
+    scatter.legend(frameon=False, loc="upper left", markerscale=2, handletextpad=0)
     return figure
 
 
