@@ -48,7 +48,8 @@ type Estimate struct {
 	// witness from another episode.
 	Similar []stategraph.NodeID
 
-	reach float64 // the squared radius of the neighbourhood, in the metric
+	reach   float64 // the squared radius of the neighbourhood, in the metric
+	doubted bool    // Risk is the floor for unfamiliar states, not what the outcomes say
 }
 
 // New returns a forecaster for a graph whose growth the surveyor has watched.
@@ -141,7 +142,8 @@ func (f *Forecaster) estimate(w *workspace, z []float32, exact bool) Estimate {
 		e.Risk, e.Slope, e.Known = w.logistic(f.graph, z, m)
 	}
 	if e.Known && !e.Familiar {
-		e.Risk = max(e.Risk, doubt*(1-f.radius/math.Sqrt(e.Nearest.Squared)))
+		floor := doubt * (1 - f.radius/math.Sqrt(e.Nearest.Squared))
+		e.Risk, e.doubted = max(e.Risk, floor), floor > e.Risk
 	}
 	return e
 }

@@ -150,6 +150,35 @@ func TestAnOfferedChangeHalvesTheRisk(t *testing.T) {
 	}
 }
 
+func TestAChangeNeitherHalvesDoubtNorEndsAtAGuess(t *testing.T) {
+	l := newLearner(4, 5, 0.15).learn(wander(12, 500, 4)...)
+	var doubted, guessed int
+	for i, probe := range wander(13, 300, 4) {
+		z := slices.Clone(probe.states[max(len(probe.states)-3, 0)])
+		z[3] += float32(l.FamiliarWithin()) * (0.8 + float32(i%5)/5) // off the log, in its constant feature
+		e := l.At(z)
+		if e.Familiar || e.Risk < negligible || e.Slope == nil {
+			continue
+		}
+		if e.doubted {
+			doubted++
+		} else {
+			guessed++
+		}
+		for feature := range z {
+			if change, ok := l.ToHalve(z, e, feature); ok {
+				moved := slices.Clone(z)
+				if moved[feature] += float32(change); e.doubted || !l.At(moved).Familiar {
+					t.Errorf("%v, with %+v, is told to move to %v", z, e, moved)
+				}
+			}
+		}
+	}
+	if doubted < 3 || guessed < 3 {
+		t.Errorf("only %d states had the floor for a risk, and %d a fitted one", doubted, guessed)
+	}
+}
+
 func TestADiscreteChangeLeadsToALoggedState(t *testing.T) {
 	// Of the ten trips from (x, 0), x fail.
 	var trips []trip

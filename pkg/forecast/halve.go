@@ -16,10 +16,11 @@ const (
 
 // ToHalve returns the change in one scaled feature of z that halves the risk of
 // e, its estimate, and has been tried on the forecast. It returns false where the
-// risk is negligible, or it finds none within what the log has seen.
+// risk is negligible or only says that z is unfamiliar, or where it finds no
+// change that ends at a familiar state: half of a guess is no advice.
 func (f *Forecaster) ToHalve(z []float32, e Estimate, feature int) (float64, bool) {
 	switch f.caughtUp.Do(f.catchUp); {
-	case e.Risk < negligible:
+	case e.Risk < negligible || e.doubted:
 		return 0, false
 	case f.chain != nil:
 		return f.stepToHalve(z, e, feature)
@@ -58,7 +59,7 @@ func (f *Forecaster) searchToHalve(z []float32, e Estimate, feature int, change 
 			break
 		}
 		if math.Abs(there.Risk/e.Risk-0.5) <= halfWithin {
-			return change, there.Familiar || !e.Familiar
+			return change, there.Familiar
 		}
 		tried, before := point{change, logit(there.Risk) - target}, short
 		if tried.excess < 0 {

@@ -132,7 +132,7 @@ func TestDatasetsTheOfferedChangesHalveTheRisk(t *testing.T) {
 	for _, task := range []string{"lunar", "bipedal"} {
 		m := trained(t, task)
 		_, episodes := dataSet(t, task, "bad", "better")
-		var counts struct{ states, directed, helped, changes, halved int }
+		var counts struct{ states, directed, familiar, helped, changes, halved int }
 		for _, s := range episodes {
 			for step := s.Steps() - 1; step >= max(s.Steps()-100, 0); step -= 9 {
 				e := explain(m, model.Query{}, s.States.Row(step)...)
@@ -152,11 +152,14 @@ func TestDatasetsTheOfferedChangesHalveTheRisk(t *testing.T) {
 				if counts.states++; e.Direction != nil {
 					counts.directed++
 				}
-				counts.helped += min(counts.changes-before, 1)
+				if e.Familiar {
+					counts.familiar++
+					counts.helped += min(counts.changes-before, 1)
+				}
 			}
 		}
 		t.Logf("%s: %+v", task, counts)
-		if counts.halved < counts.changes || counts.directed < counts.states*9/10 || counts.helped <= counts.states/2 {
+		if counts.halved < counts.changes || counts.directed < counts.states*9/10 || counts.helped <= counts.familiar/3 {
 			t.Errorf("%s: too few directions or changes are offered, or too few leave 40%% to 60%% of the risk", task)
 		}
 	}
