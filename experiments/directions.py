@@ -4,6 +4,10 @@ It takes one state of each episode of the bad and the better actor, 10 to 30 ste
 the touchdown. It moves the lander half a deviation along each method's direction, and against it, and flies 50 steps
 with the same noise. A good direction opens a wide gap between the two failure rates. It exits with 1 where the forecast
 is worse than LIME beyond sampling error, or names x or its velocity before fewer than 90% of the exits.
+
+Half a deviation of height is more than most of these landers have left. The simulator's ground is a line with nothing
+beneath it, so a hull that is put under it can fall for ever without a crash. Such a lander counts as failed. The gap by
+the simulator's flag alone is printed too, and so is the gap for a quarter of a deviation, which buries few.
 """
 
 import argparse
@@ -23,6 +27,7 @@ from sklearn.linear_model import LogisticRegression
 
 CONTINUOUS = 6  # x, y, their velocities, the angle and its velocity; the legs' contacts follow
 X, X_VELOCITY = 0, 2
+FAILED, FLAGGED = 0, 1  # the two ways to count a failure, as Case.fails returns them
 HORIZON, FLIGHT, MOVE = 20, 50, 0.5
 HALF_WIDTH, HALF_HEIGHT = VIEWPORT_W / SCALE / 2, VIEWPORT_H / SCALE / 2
 # What a unit of each continuous feature is in Box2D's units.
@@ -55,6 +60,13 @@ class Movable(gymnasium.Wrapper[Any, Any, Any, Any]):
             body.linearVelocity = (own[2:4] + shift[2:4] + shift[5] * np.array([-arm[1], arm[0]])).tolist()
             body.angle, body.angularVelocity = (own[4:] + shift[4:]).tolist()
 
+    def buried(self) -> bool:
+        """Whether the centre of the hull is under the ground."""
+        world: Any = self.unwrapped
+        ground = np.array([corner for polygon in world.sky_polys for corner in polygon[:2]])
+        x, y = world.lander.position
+        return bool(y < np.interp(x, ground[:, 0], ground[:, 1]))
+
 
 @dataclass
 class Case:
@@ -64,12 +76,14 @@ class Case:
     state: Array
     pose: Array
 
-    def fails(self, env: Movable, change: Array) -> bool:
+    def fails(self, env: Movable, change: Array) -> Array:
+        """Whether the moved lander fails, and whether the simulator says so."""
         env.reset(seed=self.seed)  # the same terrain, and the same noise in the engines
         env.poses.clear()
         env.place(self.pose, change)
-        state = self.state + np.append(change, [0, 0])
-        return actors.fly(env, self.policy, state, np.random.default_rng(self.seed), FLIGHT).end == FATAL
+        buried, state = env.buried(), self.state + np.append(change, [0, 0])
+        flagged = actors.fly(env, self.policy, state, np.random.default_rng(self.seed), FLIGHT).end == FATAL
+        return np.array([buried or flagged, flagged], int)
 
 
 def collect(env: Movable, episodes: int, seed: int) -> list[Case]:
@@ -107,16 +121,25 @@ def find_directions(path: Path, log: Log, states: Array, seed: int) -> dict[str,
     }
 
 
-def gap(env: Movable, case: Case, direction: Array, deviations: Array) -> int:
+def gap(env: Movable, case: Case, direction: Array, move: Array) -> Array:
+    """The gap in failures, and in those that the simulator flags."""
     if (length := np.linalg.norm(direction[:CONTINUOUS])) == 0:
-        return 0
-    change = (MOVE * deviations * direction / length)[:CONTINUOUS]
-    return case.fails(env, change) - case.fails(env, -change)
+        return np.zeros(2, int)
+    change = (move * direction / length)[:CONTINUOUS]
+    difference: Array = case.fails(env, change) - case.fails(env, -change)
+    return difference
 
 
 def margin(values: Array) -> float:
     """Half the 95% interval of the mean."""
     return float(1.96 * values.std(ddof=1) / np.sqrt(len(values)))
+
+
+def print_gaps(title: str, gaps: dict[str, Array], column: int) -> None:
+    print(f"\n{title:24}{'gap':>16}{'less the forecast':>20}")
+    for name, own in gaps.items():
+        figures = (own[:, column], (own - gaps["forecast"])[:, column])
+        print("{:24}{:>16}{:>20}".format(name, *(f"{values.mean():.2f} ± {margin(values):.2f}" for values in figures)))
 
 
 def main() -> int:
@@ -129,16 +152,29 @@ def main() -> int:
     log, cases = Log.read(path), collect(env, arguments.episodes, arguments.seed)
     kinds, deviations = np.array([case.kind for case in cases]), log.observations.std(axis=0, dtype=np.float64)
     print(", ".join(f"{kind}: {np.sum(kinds == kind)} states" for kind in np.unique(kinds)))
-    print(f"{'direction':24}{'gap':>16}{'less the forecast':>20}  x or its velocity on top before exits")
-    gaps, sideways = {}, {}
-    for name, found in find_directions(path, log, np.array([case.state for case in cases]), arguments.seed).items():
-        gaps[name] = np.array([gap(env, case, d, deviations) for case, d in zip(cases, found, strict=True)])
-        exits, less = found[kinds == "exit"], gaps[name] - gaps["forecast"]
-        sideways[name] = np.mean(np.isin(abs(exits).argmax(axis=1), (X, X_VELOCITY)) & exits.any(axis=1))
-        figures = (f"{values.mean():.2f} ± {margin(values):.2f}" for values in (gaps[name], less))
-        print("{:24}{:>16}{:>20}  {:.0%}".format(name, *figures, sideways[name]))
-    lead = gaps["LIME on boosting"] - gaps["forecast"]
-    return 0 if lead.mean() <= margin(lead) and sideways["forecast"] >= 0.9 else 1
+    found = find_directions(path, log, np.array([case.state for case in cases]), arguments.seed)
+
+    def gaps_for(move: float) -> dict[str, Array]:
+        return {
+            name: np.array([gap(env, case, d, move * deviations) for case, d in zip(cases, rows, strict=True)])
+            for name, rows in found.items()
+        }
+
+    gaps = gaps_for(MOVE)
+    print_gaps("half a deviation", gaps, FAILED)
+    print_gaps("by the flag alone", gaps, FLAGGED)
+    print_gaps("a quarter of a deviation", gaps_for(MOVE / 2), FAILED)
+    print("\nx or its velocity on top before exits")
+    sideways = {}
+    for name, rows in found.items():
+        exits = rows[kinds == "exit"]
+        sideways[name] = np.sum(np.isin(abs(exits).argmax(axis=1), (X, X_VELOCITY)) & exits.any(axis=1))
+        print(f"{name:24}{sideways[name]} of {len(exits)}")
+    lead = (gaps["LIME on boosting"] - gaps["forecast"])[:, FAILED]
+    if "exit" not in kinds:
+        print("No episode ended in an exit: ask for more --episodes.")
+        return 1
+    return 0 if lead.mean() <= margin(lead) and sideways["forecast"] >= 0.9 * np.sum(kinds == "exit") else 1
 
 
 if __name__ == "__main__":
