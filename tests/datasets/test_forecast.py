@@ -40,11 +40,14 @@ def test_icu_sepsis_is_near_the_exact_probabilities(tmp_path):
     assert np.mean(errors) <= 0.035
 
 
-def test_before_a_sideways_exit_x_or_its_velocity_is_on_top(tmp_path):
+@pytest.mark.parametrize(
+    "half", [0, pytest.param(1, marks=pytest.mark.xfail(strict=True, reason="height is on top too often: 79%"))]
+)
+def test_before_a_sideways_exit_x_or_its_velocity_is_on_top(half, tmp_path):
     """The recorded actors hardly ever leave the screen, so this holds out every other exit of the training log."""
     log = Log.read(DATA / "lunar_train.npz")
     exits = np.flatnonzero((log.episode_ends == FATAL) & (abs(log.observations[log.final_rows, 0]) >= 1))
-    held = np.isin(np.arange(len(log.episode_ends)), exits[::2])
+    held = np.isin(np.arange(len(log.episode_ends)), exits[half::2])
     rest = Log(log.observations[~log.per_state(held)], log.episode_lengths[~held], log.episode_ends[~held])
     states = log.observations[log.per_state(held) & np.isin(log.steps_left, (10, 15, 20, 25, 30))]
     directions = [e["direction"] for e in explain(rest.write(tmp_path / "rest.npz"), states)]
