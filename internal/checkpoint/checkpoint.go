@@ -25,11 +25,7 @@ type envelope[State any] struct {
 
 // Save replaces the file at path by state. A crash leaves the old file or the new.
 func (f Format) Save(path string, state any) error {
-	data, err := json.Marshal(envelope[any]{f, state})
-	if err == nil {
-		err = replace(path, append(data, '\n'))
-	}
-	if err != nil {
+	if err := WriteJSON(path, envelope[any]{f, state}); err != nil {
 		return fmt.Errorf("cannot write the checkpoint %s: %w", path, err)
 	}
 	return nil
@@ -59,4 +55,13 @@ func (f Format) Load(path string, state any) error {
 
 func replace(path string, data []byte) error {
 	return renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path)))
+}
+
+// WriteJSON replaces the file at path, atomically, by a line of JSON.
+func WriteJSON(path string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return replace(path, append(data, '\n'))
 }

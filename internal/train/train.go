@@ -18,7 +18,6 @@ import (
 	"path/filepath"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/brink-rl/brink/internal/checkpoint"
@@ -196,11 +195,7 @@ func (r *Run) Iterate(ctx context.Context) error {
 
 // SavePolicy replaces the policy file.
 func (r *Run) SavePolicy() error {
-	data, err := json.Marshal(r.state.Policy)
-	if err == nil {
-		err = renameio.WriteFile(r.files.Policy, append(data, '\n'), 0o644, renameio.WithTempDir(filepath.Dir(r.files.Policy)))
-	}
-	if err != nil {
+	if err := checkpoint.WriteJSON(r.files.Policy, r.state.Policy); err != nil {
 		return fmt.Errorf("cannot write the policy %s: %w", r.files.Policy, err)
 	}
 	return nil
