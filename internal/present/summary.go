@@ -38,7 +38,7 @@ func (p *Page) Summary(s model.Summary, more ...[2]string) {
 		{"Duplicates", s.Duplicates, "batches sent again, and counted once"},
 		{"Gaps", s.Gaps, "batches that a producer skipped"},
 		{"Fragments", s.Fragments, "segments that do not continue their episode"},
-		{"Monitored", s.Monitored, "transitions"},
+		{"Monitored", s.Monitored, "transitions scored for alerts"},
 	} {
 		if irregular.count > 0 {
 			rows = append(rows, []string{irregular.label, fmt.Sprintf("%s (%s)", humanize.Comma(irregular.count), irregular.meaning)})
