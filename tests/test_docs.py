@@ -9,11 +9,12 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import brink_pages
 import pytest
-from brink_fixtures import BINARY, ROOT, environment
+from brink_fixtures import BINARY, ROOT, Server, environment
 from brink_pages import FENCE, blocks
 from brink_walks import AGENT, LANDER
 
@@ -60,18 +61,38 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@for_each([page for page in PAGES if blocks(page, "python", "sh")])
-def test_the_examples_run(page, new_server, tmp_path, spool):
-    folder, programs = tmp_path / "work", tmp_path / "bin"
-    folder.mkdir()
+def run_examples(page, folder):
+    """Return the finished process that ran the page's examples."""
+    work, programs = folder / "work", folder / "bin"
+    work.mkdir()
     programs.mkdir()
     (programs / "brink").symlink_to(BINARY)
-    shutil.copy(LANDER, folder)
-    shutil.copy(AGENT, folder)
+    shutil.copy(LANDER, work)
+    shutil.copy(AGENT, work)
+    server = Server(folder)
     path = os.pathsep.join([str(programs), str(Path(sys.executable).parent), os.environ["PATH"]])
-    env = environment({"BRINK_URL": new_server().url, "BRINK_SPOOL": spool, "PATH": path, "no_proxy": "127.0.0.1"})
+    env = environment({"BRINK_URL": server.url, "BRINK_SPOOL": folder / "spool", "PATH": path, "no_proxy": "127.0.0.1"})
     command = [sys.executable, "-u", brink_pages.__file__, page]
-    subprocess.run(command, cwd=folder, env=env, stdin=subprocess.DEVNULL, timeout=600, check=True)
+    try:
+        server.start()
+        return subprocess.run(command, cwd=work, env=env, input="", capture_output=True, text=True, timeout=600)
+    finally:
+        server.kill()
+
+
+@pytest.fixture(scope="module")
+def runs(request, tmp_path_factory):
+    """The run of each selected page. Two go at once, since most examples keep one core busy."""
+    pages = [test.callspec.params["page"] for test in request.session.items if test.function is test_the_examples_run]
+    pool = ThreadPoolExecutor(2)
+    yield {page: pool.submit(run_examples, page, tmp_path_factory.mktemp(page.stem)) for page in pages}
+    pool.shutdown(cancel_futures=True)
+
+
+@for_each([page for page in PAGES if blocks(page, "python", "sh")])
+def test_the_examples_run(page, runs):
+    done = runs[page].result()
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_the_go_client_example_runs(new_server, tmp_path):
@@ -85,7 +106,7 @@ def test_the_go_client_example_runs(new_server, tmp_path):
 @for_each(PAGES)
 def test_the_links_resolve(page):
     for path, anchor in links(page):
-        assert path.exists()
+        assert path.exists(), f"there is no {path}"
         assert not anchor or anchor in anchors(path), f"{path.name} has no heading #{anchor}"
 
 
