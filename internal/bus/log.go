@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -172,19 +171,6 @@ func (l Log) Source(ctx context.Context, from, through uint64) episode.Source {
 			}
 			return nil
 		})
-	}
-}
-
-// At returns the batches at the given positions, in the stream's order.
-func (l Log) At(ctx context.Context, positions []uint64) episode.Source {
-	positions = slices.Compact(slices.Sorted(slices.Values(positions)))
-	return func(each func(uint64, *episode.Batch) error) error {
-		for _, position := range positions {
-			if err := l.Source(ctx, position, position)(each); err != nil {
-				return err
-			}
-		}
-		return nil
 	}
 }
 

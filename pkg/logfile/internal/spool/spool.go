@@ -64,3 +64,15 @@ func explain(err error) error {
 	}
 	return fmt.Errorf("writing a temporary file: %w. Set TMPDIR to a folder with room for the log", err)
 }
+
+func createUnnamed() (*os.File, error) {
+	file, err := os.CreateTemp("", "brink-")
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(file.Name()); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
