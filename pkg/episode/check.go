@@ -169,8 +169,14 @@ func (s *Segment) checkColumns() error {
 // firstNotFinite returns the index of the first NaN or infinity, or -1.
 func firstNotFinite(values []float32) int {
 	const exponent = 0x7f800000
-	for i, v := range values {
-		if math.Float32bits(v)&exponent == exponent {
+	i := 0
+	for ; i+4 <= len(values); i += 4 { // a sum is finite only if all its terms are
+		if v := values[i : i+4]; math.Float32bits((v[0]+v[1])+(v[2]+v[3]))&exponent == exponent {
+			break
+		}
+	}
+	for ; i < len(values); i++ {
+		if math.Float32bits(values[i])&exponent == exponent {
 			return i
 		}
 	}

@@ -89,7 +89,9 @@ func capture(g *stategraph.Graph, old *still) *still {
 	if old != nil {
 		s.nodes, s.sums = old.nodes[:0], old.sums[:0]
 	}
-	s.nodes, s.sums = slices.Grow(s.nodes, g.Len()), slices.Grow(s.sums, g.Len()*g.Width())
+	if cap(s.nodes) < g.Len() {
+		s.nodes, s.sums = make([]stategraph.Node, 0, g.Len()*3/2), make([]float64, 0, g.Len()*3/2*g.Width())
+	}
 	for id := stategraph.NodeID(0); int(id) < g.Len() && g.Node(id).Visits > 0; id++ {
 		s.nodes, s.sums = append(s.nodes, *g.Node(id)), append(s.sums, g.Sum(id)...)
 		if sum := g.FailedSum(id); sum != nil {

@@ -62,7 +62,11 @@ func (l *Labels) iterate(g *Graph, region []NodeID) []float64 {
 		to    int32
 		share float64
 	}
-	var links []link
+	edges := 0
+	for _, id := range region {
+		edges += len(g.Out(id))
+	}
+	links := make([]link, 0, edges)
 	ends := make([]int32, len(region)) // of each node's links
 	risk, squared, next := make([]float64, len(region)), make([]float64, len(region)), make([]float64, len(region))
 	for i, id := range region {

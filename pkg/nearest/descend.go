@@ -15,7 +15,9 @@ func (s *search) searchTree(t *tree) {
 	if len(s.points.ids) > s.k { // drop those that k others certainly beat
 		s.points.keepWithin(t.rivals(s.points.enough(s.k, limit), s.gap))
 	}
-	s.consider(s.points.ids)
+	if s.k > 1 || len(s.points.ids) != 1 || s.points.ids[0] != s.bar.ID { // which has been measured
+		s.consider(s.points.ids)
+	}
 }
 
 // listLeaves leaves in s.blocks the leaves whose boxes are within the limit.

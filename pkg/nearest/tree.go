@@ -44,6 +44,8 @@ func newTree(points table, ids []int32) (t *tree, refused []int32) {
 		placed:   make([]int16, f.room()),
 		pending:  batch{width: f.components(), leading: f.leading},
 	}
+	// Room for the leaves that there will be by the next fit, which are about two thirds full.
+	t.leaves.rows = make([]row, 0, len(ids)/7*t.leaves.stride)
 	all := t.pending
 	all.components = make([]int16, 0, len(ids)*all.width)
 	for _, id := range ids {
