@@ -46,6 +46,9 @@ func newTree(points table, ids []int32) (t *tree, refused []int32) {
 	}
 	// Room for the leaves that there will be by the next fit, which are about two thirds full.
 	t.leaves.rows = make([]row, 0, len(ids)/7*t.leaves.stride)
+	if f.flat {
+		t.sketches.rows = make([]row, 0, len(ids)/7*t.sketches.stride)
+	}
 	all := t.pending
 	all.components = make([]int16, 0, len(ids)*all.width)
 	for _, id := range ids {
