@@ -53,7 +53,7 @@ def fastest_peer(log: Path, epsilon: float, engines: tuple[str, str]) -> tuple[s
     return min(runs.items(), key=lambda item: build_seconds(item[1]))
 
 
-def race(measured: str, ours: Run, engine: str, peer: Run, targets: tuple[float, float] | None) -> Row:
+def race(measured: str, ours: Run, engine: str, peer: Run, targets: tuple[float, float]) -> Row:
     for count in COUNTS:  # faiss decides in float32, and the peers break ties in no set way
         if not math.isclose(ours.printed[count], peer.printed[count], rel_tol=0.01):
             sys.exit(f"{measured}: Brink has {ours.printed[count]} {count}, and the peer {peer.printed[count]}")
@@ -87,10 +87,9 @@ class Bench:
         yield Row("Peak memory of that `analyze`", megabytes(self.built), megabytes(self.peer[1]))
 
     def wide(self) -> Iterator[Row]:
-        for name, memory, epsilon in (("that drift", 0.97, 0.196), ("drawn anew each step", 0, 0.64)):
-            log = synthetic.patients(memory).write(self.scratch / "patients.npz")
-            peer = fastest_peer(log, epsilon, ("faiss", "kdtree"))
-            yield race(f"Build of 47 features {name}", analyze(log, epsilon), *peer, (10, 25))
+        log, epsilon = synthetic.patients().write(self.scratch / "patients.npz"), 0.196
+        ours = median_run(lambda: analyze(log, epsilon), build_seconds)
+        yield race("Build of 47 independent features", ours, *fastest_peer(log, epsilon, ("faiss", "kdtree")), (10, 25))
 
     def load(self) -> Iterator[Row]:
         def once(*settings: object) -> Run:

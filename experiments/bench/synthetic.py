@@ -6,7 +6,7 @@ from logs import FATAL, SAFE, Log
 STAYS, STAY_STATES, MEASUREMENTS = 19_286, 14, 47
 
 
-def patients(memory: float) -> Log:
+def patients(memory: float = 0.97) -> Log:
     """270,000 states of 47 independent normal features, each of which keeps `memory` of its value over a step."""
     random = np.random.default_rng(0)
     states = random.standard_normal((STAYS, STAY_STATES, MEASUREMENTS), np.float32)

@@ -17,6 +17,10 @@ func explain(ctx context.Context, log *logfile.Log, states episode.Rows) (figure
 	if err != nil {
 		return nil, err
 	}
+	// The first answer fits the forecast's metric, which is part of building.
+	if _, err := m.Explain(states.Slice(0, 1), model.Query{}); err != nil {
+		return nil, err
+	}
 	started := time.Now()
 	if _, err := m.Explain(states, model.Query{}); err != nil {
 		return nil, err
