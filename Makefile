@@ -57,11 +57,11 @@ tools:
 
 $(VENV)/.light: requirements/test.txt
 	test -x $(PYTHON) || python3 -m venv $(VENV)
-	$(PYTHON) -m pip install --quiet --requirement $<
+	$(PYTHON) -m pip install --quiet --no-compile --requirement $<
 	touch $@
 
 $(VENV)/.heavy: requirements/heavy.txt $(VENV)/.light
-	$(PYTHON) -m pip install --quiet --requirement $<
+	$(PYTHON) -m pip install --quiet --no-compile --requirement $<
 	touch $@
 
 include $(wildcard mk/*.mk)

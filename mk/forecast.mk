@@ -6,6 +6,7 @@ experiment-forecast: build $(VENV)/.light ## Print the figures of docs/forecast.
 
 experiment-directions: build $(VENV)/.heavy ## Try the direction of risk in the lander's simulator, beside LIME
 	$(PYTHON) experiments/directions.py
+	$(PYTHON) experiments/exits.py
 
 bench-explain: ## Time default explanations on the walker and the lander
 	go test -tags datasets -run '^$$' -bench '^BenchmarkExplain$$' ./pkg/model

@@ -75,6 +75,7 @@ func (s *Service) refresh(ctx context.Context) {
 // status describes a model from memory alone.
 func (s *Service) status(m *bus.Model) api.Status {
 	f := s.follower(m)
+	lag := f.lag() // first, so that no lag means that what is shown is all there is
 	shown := f.shown.Load()
 	if shown == nil {
 		shown = &version{summary: model.Summary{Features: m.Settings.AllFeatures(), Agents: []alert.AgentReport{}, Warnings: []string{}}}
@@ -82,15 +83,15 @@ func (s *Service) status(m *bus.Model) api.Status {
 	status := api.Status{
 		Name: m.Name, Summary: shown.summary, Settings: m.Settings, Created: m.Created,
 		Generation: shown.Generation, RebuildError: m.Failure, Calibrating: shown.Uncalibrated && shown.summary.Nodes > 0,
-		Queryable: shown.Learned, Lag: f.lag(), Staleness: f.staleness(),
+		Queryable: shown.Learned, Lag: lag, Staleness: f.staleness(),
 	}
 	status.Position, _, _ = m.Positions()
 	status.Position = max(status.Position, shown.Reached.Position)
 	switch {
 	case m.Err != nil:
 		status.Stale, status.StaleReason = true, m.Err.Error()
-	case m.Failure != "":
-	case m.Generation > max(shown.Generation, 1):
+	case m.Failure != "" && m.Reason == api.Outgrown: // only this failure keeps an outgrown model from being rebuilt
+	case m.Failure == "" && m.Generation > max(shown.Generation, 1):
 		status.Rebuilding, status.NextGeneration, status.RebuildReason = true, m.Generation, m.Reason
 	case shown.Learned < shown.Reached.Position:
 		status.Rebuilding, status.NextGeneration, status.RebuildReason = true, shown.Generation+1, api.Outgrown

@@ -1,0 +1,39 @@
+"""Whether x or its velocity is the top feature before the lander's bad and better actors leave the screen sideways.
+
+They seldom do, so this flies many episodes. It exits with 1 where that holds in under 90% of the states.
+"""
+
+import argparse
+import sys
+
+import actors
+import numpy as np
+from explanations import explain
+from logs import FATAL, data_sets
+
+X, X_VELOCITY = 0, 2
+
+
+def main() -> int:
+    cli = argparse.ArgumentParser(description=__doc__)
+    cli.add_argument("--episodes", type=int, default=400, help="for each actor")
+    cli.add_argument("--seed", type=int, default=0)
+    arguments = cli.parse_args()
+
+    env, random, exits = actors.make("lunar"), np.random.default_rng(arguments.seed), []
+    for name in ("lunar_bad", "lunar_better"):
+        policy = actors.actor(name)
+        for seed in random.integers(2**31, size=arguments.episodes).tolist():
+            episode = actors.play(env, policy, seed)
+            if episode.end == FATAL and abs(episode.states[-1][X]) >= 1:
+                exits.append(np.array(episode.states[-31:-10]))
+    if not exits:
+        sys.exit("No episode ended in an exit: ask for more --episodes.")
+    directions = [e["direction"] for e in explain(data_sets() / "lunar_train.npz", np.concatenate(exits))]
+    sideways = [d is not None and np.abs(d).argmax() in (X, X_VELOCITY) for d in directions]
+    print(f"x or its velocity is on top in {sum(sideways)} of {len(sideways)} states before {len(exits)} exits")
+    return 0 if np.mean(sideways) >= 0.9 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
