@@ -16,7 +16,7 @@ export BRINK_DATA_SETS := $(DATA)
 export PYTHONPATH := $(CURDIR)/sdk/python/src
 export PATH := $(CURDIR)/bin:$(VENV)/bin:$(TOOLS)/bin:$(PATH)
 
-.PHONY: build help test test-go test-python test-heavy test-datasets lint lint-go lint-python tools
+.PHONY: build help test test-go test-python test-heavy test-datasets lint lint-go lint-python tools heavy-packages
 
 build: ## Build bin/brink
 	go build -o $(BRINK_BIN) ./cmd/brink
@@ -54,6 +54,8 @@ lint-python: $(VENV)/.heavy
 
 tools:
 	scripts/install-tool $(TOOLS) redis-server nats-server chromium
+
+heavy-packages: $(VENV)/.heavy
 
 $(VENV)/.light: requirements/test.txt
 	test -x $(PYTHON) || python3 -m venv $(VENV)
