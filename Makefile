@@ -11,6 +11,9 @@ DATA ?= $(abspath ../shared/data)
 
 PYTHON := $(VENV)/bin/python
 PYTEST := $(PYTHON) -m pytest --numprocesses 3 --dist loadfile
+# The Dockerfile's flags, so that every build shares one cache.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
 export BRINK_BIN := $(CURDIR)/bin/brink
 export BRINK_DATA_SETS := $(DATA)
 export PYTHONPATH := $(CURDIR)/sdk/python/src

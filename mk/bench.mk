@@ -10,5 +10,5 @@ bench: build tools $(VENV)/.heavy ## Measure the pipeline beside its Python peer
 
 cross-compile: ## Build the binary for macOS and arm64, into bin/
 	for target in darwin/arm64 darwin/amd64 linux/arm64; do \
-	  CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build -o bin/brink-$${target/\//-} ./cmd/brink; \
+	  GOOS=$${target%/*} GOARCH=$${target#*/} go build -o bin/brink-$${target/\//-} ./cmd/brink; \
 	done
