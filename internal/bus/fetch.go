@@ -41,20 +41,30 @@ type State struct {
 	Bytes uint64
 }
 
-func (b *Bus) state(ctx context.Context, stream string) (state State, err error) {
+func (b *Bus) state(ctx context.Context, stream string) (State, error) {
+	info, err := b.info(ctx, stream)
+	if err != nil {
+		return State{}, err
+	}
+	return State{max(info.State.FirstSeq, 1), Anchor{info.State.LastSeq, info.State.LastTime.UnixNano()}, info.State.Bytes}, nil
+}
+
+// info returns what a stream's leader says of it. Without a leader a follower answers, which is an error.
+func (b *Bus) info(ctx context.Context, stream string, details ...jetstream.StreamInfoOpt) (info *jetstream.StreamInfo, err error) {
 	err = b.call(ctx, func(ctx context.Context) error {
 		s, err := b.js.Stream(ctx, stream)
 		if err != nil {
 			return err
 		}
-		info := s.CachedInfo()
-		if info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
+		if info = s.CachedInfo(); len(details) > 0 {
+			info, err = s.Info(ctx, details...)
+		}
+		if err == nil && info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
 			return fmt.Errorf("%s has no leader", stream)
 		}
-		state = State{max(info.State.FirstSeq, 1), Anchor{info.State.LastSeq, info.State.LastTime.UnixNano()}, info.State.Bytes}
-		return nil
+		return err
 	})
-	return state, err
+	return info, err
 }
 
 // fetch returns up to count messages on the subject, from the given sequence on
@@ -119,8 +129,13 @@ var errBehind = fmt.Errorf("%w: a replica is behind its leader", ErrUnavailable)
 
 // fetchKnown is fetch for when the leader has said that there is a message to find.
 func (b *Bus) fetchKnown(ctx context.Context, stream, subject string, from uint64, count int) ([]stored, error) {
+	return untilFound(ctx, func() ([]stored, error) { return b.fetch(ctx, stream, subject, from, count) })
+}
+
+// untilFound repeats a fetch for about a second, or until it finds something.
+func untilFound(ctx context.Context, fetch func() ([]stored, error)) ([]stored, error) {
 	for delay := time.Millisecond; delay < time.Second; delay *= 2 {
-		if messages, err := b.fetch(ctx, stream, subject, from, count); err != nil || len(messages) > 0 {
+		if messages, err := fetch(); err != nil || len(messages) > 0 {
 			return messages, err
 		}
 		Await(ctx, nil, delay)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -109,28 +110,27 @@ func (l Log) next(ctx context.Context, from uint64, count int) ([]Message, error
 	return messages, nil
 }
 
-// missing asks the leader about a position that a replica has stepped over.
-func (l Log) missing(ctx context.Context, position uint64) (messages []Message, err error) {
-	var first uint64
-	err = l.bus.call(ctx, func(ctx context.Context) error {
-		stream, err := l.bus.js.Stream(ctx, l.stream)
-		if err != nil {
-			return err
-		}
-		first = stream.CachedInfo().State.FirstSeq
-		message, err := stream.GetMsg(ctx, position)
-		switch {
-		case err == nil:
-			messages = []Message{{Anchor: Anchor{position, message.Time.UnixNano()}, data: message.Data}}
-		case errors.Is(err, jetstream.ErrMsgNotFound):
-			messages, err = []Message{{Anchor: Anchor{Position: position}}}, nil
-		}
-		return err
-	})
-	if err == nil && first > position {
-		return nil, fmt.Errorf("%w: it starts at position %d, after %d", ErrTrimmed, first, position)
+// missing settles a position that the leader has reached and a replica has not
+// given. A replica that is catching up lacks messages that exist, and any replica
+// may answer a read, so a message is lost only if the leader lists it as a hole.
+func (l Log) missing(ctx context.Context, position uint64) ([]Message, error) {
+	info, err := l.bus.info(ctx, l.stream, jetstream.WithDeletedDetails(true))
+	switch {
+	case err != nil:
+		return nil, err
+	case info.State.FirstSeq > position:
+		return nil, fmt.Errorf("%w: it starts at position %d, after %d", ErrTrimmed, info.State.FirstSeq, position)
+	case slices.Contains(info.State.Deleted, position):
+		return []Message{{Anchor: Anchor{Position: position}}}, nil
 	}
-	return messages, err
+	found, err := untilFound(ctx, func() ([]stored, error) {
+		found, err := l.fetch(ctx, position, 1)
+		return slices.DeleteFunc(found, func(message stored) bool { return message.Position != position }), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return []Message{{Anchor: found[0].Anchor, data: found[0].data}}, nil
 }
 
 // Scan calls each with every message from one position through another, which the stream must have reached.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -21,6 +22,7 @@ import (
 var (
 	seed   = flag.Uint64("seed", 1, "chooses the transitions, and the faults' order, victims and lengths")
 	rounds = flag.Int("rounds", 1, "how many times each fault strikes")
+	only   = flag.String("faults", "", "strike only with the faults whose names contain this")
 )
 
 type chaos struct {
@@ -59,6 +61,9 @@ func TestFaults(t *testing.T) {
 
 	for round := range *rounds {
 		for _, i := range c.random.Perm(len(faults)) {
+			if !strings.Contains(faults[i].name, *only) {
+				continue
+			}
 			c.linger()
 			began := time.Now()
 			t.Logf("seed %d, round %d: %s", *seed, round+1, faults[i].name)

@@ -61,6 +61,7 @@ func Start(t testbed.T, o Options) *Fleet {
 
 // prepare prepares the processes, and starts none.
 func prepare(t testbed.T, o Options) *Fleet {
+	t = testbed.CauseLast(t)
 	binary := os.Getenv("BRINK_BIN")
 	if binary == "" {
 		t.Fatalf("BRINK_BIN does not name the binary: run this through make")

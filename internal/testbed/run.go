@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,4 +69,27 @@ func (p *program) TempDir() string {
 	Check(p, err)
 	p.Cleanup(func() { Check(p, os.RemoveAll(folder)) })
 	return folder
+}
+
+// CauseLast returns a T that repeats the cause of a failure after the logs of the
+// processes that are made from then on, since CI may keep only the end of its output.
+func CauseLast(t T) T {
+	c := &causeKeeper{T: t}
+	t.Cleanup(func() {
+		if c.cause != "" {
+			t.Logf("the failure above was: %s", c.cause)
+		}
+	})
+	return c
+}
+
+type causeKeeper struct {
+	T
+	cause string
+}
+
+func (c *causeKeeper) Fatalf(format string, arguments ...any) {
+	c.Helper()
+	c.cause = cmp.Or(c.cause, fmt.Sprintf(format, arguments...))
+	c.T.Fatalf(format, arguments...)
 }

@@ -20,9 +20,11 @@ import (
 const (
 	// An outgrown model is rebuilt once its stream has been quiet for a moment,
 	// or after a longer one regardless. A load passes several sample sizes within it.
-	quietFor     = 60 * time.Millisecond
-	outgrownFor  = time.Second
-	retryFailure = 10 * time.Minute
+	quietFor    = 60 * time.Millisecond
+	outgrownFor = time.Second
+
+	// If that rebuild fails it is tried again, after a pause that doubles.
+	firstRetry, longestRetry = time.Second, 10 * time.Minute
 
 	// Every batch outgrows a log that is shorter than the first sample. Such a
 	// model rests this many times as long as its last rebuild took.
@@ -36,6 +38,7 @@ type rebuilder struct {
 	holding bool // the queue's first message waits for the next generation
 
 	adoptedAt, mergedAt, outgrownAt, restUntil time.Time
+	retryAfter                                 time.Duration // 0 unless the last rebuild of an outgrown model failed
 }
 
 // A rebuild makes the next generation in the background.
@@ -187,7 +190,7 @@ func (w *writer) finishRebuild(ctx context.Context, m *bus.Model) error {
 	successor.model.Inherit(w.model)
 	w.adopt(successor)
 	took, report := time.Since(r.started), w.log.Info
-	w.outgrownAt, w.restUntil = time.Time{}, time.Time{}
+	w.outgrownAt, w.restUntil, w.retryAfter = time.Time{}, time.Time{}, 0
 	if w.model.Graph().States() < stategraph.SampleSize {
 		w.restUntil, report = time.Now().Add(min(max(restFactor*took, quietFor), longestRest)), w.log.Debug
 	}
@@ -210,7 +213,8 @@ func (w *writer) failRebuild(ctx context.Context, record bus.Record, cause error
 	w.log.Error("a rebuild failed; the old generation stays", "generation", record.Generation, "error", cause)
 	w.rebuilds.Add(ctx, 1, instrument.Model(w.name, attribute.String("outcome", "failed")))
 	if record.Reason == api.Outgrown {
-		w.restUntil = time.Now().Add(retryFailure)
+		w.retryAfter = min(max(2*w.retryAfter, firstRetry), longestRetry)
+		w.restUntil = time.Now().Add(w.retryAfter)
 	}
 	record.Settings.Settings, record.From, record.Failure = w.model.Settings(), w.From, whyFailed(cause)
 	return w.bus.Update(ctx, record)
