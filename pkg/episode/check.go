@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"unicode/utf8"
+
+	"github.com/brink-rl/brink/internal/rowwise"
 )
 
 // The limits of a batch.
@@ -72,7 +74,7 @@ func CheckStates(states Rows, features []string) error {
 	if states.Width != len(features) || len(states.Values)%states.Width != 0 {
 		return fmt.Errorf("states has rows of %d values, but the model has %d features", states.Width, len(features))
 	}
-	if i := firstNotFinite(states.Values); i >= 0 {
+	if i := rowwise.FirstNotFinite(states.Values); i >= 0 {
 		feature := i % states.Width
 		return fmt.Errorf("states[%d][%d] (feature %q) is %v; values must be finite",
 			i/states.Width, feature, features[feature], states.Values[i])
@@ -119,7 +121,7 @@ func (s *Segment) checkSteps(name string, rows Rows) error {
 		return fmt.Errorf("%s has %d entries, but %d states make %d steps: a segment holds the state after its last step too",
 			name, rows.Len(), s.States.Len(), s.Steps())
 	}
-	if i := firstNotFinite(rows.Values); i >= 0 {
+	if i := rowwise.FirstNotFinite(rows.Values); i >= 0 {
 		return fmt.Errorf("%s[%d] holds %v; values must be finite", name, i/rows.Width, rows.Values[i])
 	}
 	return nil
@@ -164,21 +166,4 @@ func (s *Segment) checkColumns() error {
 		}
 	}
 	return nil
-}
-
-// firstNotFinite returns the index of the first NaN or infinity, or -1.
-func firstNotFinite(values []float32) int {
-	const exponent = 0x7f800000
-	i := 0
-	for ; i+4 <= len(values); i += 4 { // a sum is finite only if all its terms are
-		if v := values[i : i+4]; math.Float32bits((v[0]+v[1])+(v[2]+v[3]))&exponent == exponent {
-			break
-		}
-	}
-	for ; i < len(values); i++ {
-		if math.Float32bits(values[i])&exponent == exponent {
-			return i
-		}
-	}
-	return -1
 }

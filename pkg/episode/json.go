@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/brink-rl/brink/internal/rowwise"
 )
 
 type batchJSON struct {
@@ -151,7 +153,7 @@ func (list *valuesJSON) readNumber(d *jsontext.Decoder) error {
 	// Through float64, as a producer that sends binary would round it.
 	value, _ := strconv.ParseFloat(string(raw), 64)
 	*list = append(*list, float32(value))
-	if firstNotFinite((*list)[len(*list)-1:]) == 0 {
+	if rowwise.FirstNotFinite((*list)[len(*list)-1:]) == 0 {
 		return errorAt(d, "%.40s is too large for a float32", raw)
 	}
 	return nil

@@ -16,9 +16,9 @@ func Example() {
 	node := make([]stategraph.NodeID, 1)
 	for step := range int64(21) {
 		z := []float32{float32(step) / 20}
-		g.Place(z, 0.01, 100, node)
+		g.Place(z, 0.01, 100, node, nil)
 		surveyor.Watch(g)
-		g.Visit(&walk, node[0], z, step)
+		g.Visit(&walk, node, z, step)
 	}
 	g.Fail(&walk)
 

@@ -52,12 +52,12 @@ func (l *learner) learn(trips ...trip) *learner {
 	}
 	g := l.graph
 	nodes := make([]stategraph.NodeID, len(z)/g.Width())
-	g.Place(z, l.epsilon, 1<<20, nodes)
+	g.Place(z, l.epsilon, 1<<20, nodes, nil)
 	for _, t := range trips {
 		walk := stategraph.Walk{Episode: stategraph.Episode{Ordinal: l.episodes}}
 		for step, state := range t.states {
 			l.surveyor.Watch(g)
-			g.Visit(&walk, nodes[step], state, int64(step))
+			g.Visit(&walk, nodes[step:step+1], state, int64(step))
 		}
 		if t.fatal {
 			g.Fail(&walk)

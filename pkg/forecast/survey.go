@@ -29,12 +29,17 @@ type Surveyor struct {
 	unsaved bool
 }
 
-// Watch must be called before each Visit to the graph. When a survey is due it
-// only copies the counts, since a build passes many and needs just the last.
-func (s *Surveyor) Watch(g *stategraph.Graph) {
-	if n := uint64(g.States()); n>>bits.TrailingZeros64(n) <= 3 && n > 0 {
+// Watch must be called before each Visit to the graph, and returns the most
+// states that the visit may take. When a survey is due it only copies the
+// counts, since a build passes many and needs just the last.
+func (s *Surveyor) Watch(g *stategraph.Graph) int64 {
+	// Surveys fall on the multiples of half the greatest power of two in n.
+	n := g.States()
+	every := int64(1) << max(bits.Len64(uint64(n))-2, 0)
+	if n > 0 && n%every == 0 {
 		*s = Surveyor{pending: capture(g, s.pending), unsaved: true}
 	}
+	return every - n%every
 }
 
 // Survey returns the latest survey.

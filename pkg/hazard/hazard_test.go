@@ -16,11 +16,9 @@ import (
 // add walks an episode through states on a line, each a node of its own.
 func add(g *hazard.Graph, end episode.End, states ...float32) {
 	ids := make([]hazard.NodeID, len(states))
-	g.Place(states, 0, math.MaxInt, ids)
+	g.Place(states, 0, math.MaxInt, ids, nil)
 	var w stategraph.Walk
-	for i, id := range ids {
-		g.Visit(&w, id, states[i:i+1], int64(i))
-	}
+	g.Visit(&w, ids, states, 0)
 	switch end {
 	case episode.Fatal:
 		g.Fail(&w)

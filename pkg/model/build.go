@@ -171,6 +171,9 @@ func fitScale(settings Settings, sample []float32, width int) stategraph.Scale {
 func (b *builder) merge() (*Model, error) {
 	m := newModel(b.schema, b.geometry)
 	m.scoreFrom, m.behind.allowed = b.scoreFrom, !b.Calibrate
+	if m.behind.allowed {
+		defer m.graph.PutOffEdges()()
+	}
 	defer func() {
 		m.catchUp()
 		m.behind = behind{}

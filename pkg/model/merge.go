@@ -92,7 +92,7 @@ func (m *Model) learn(pieces []piece) {
 		return
 	}
 	placed := make([]stategraph.NodeID, states)
-	placed = placed[:m.graph.PlaceBeside(m.catchUp, m.scaled, m.Epsilon, m.Settings().MaxNodes, placed)]
+	placed = placed[:m.graph.Place(m.scaled, m.Epsilon, m.Settings().MaxNodes, placed, m.catchUp)]
 	if len(placed) < states {
 		m.counts.fullAt = before + int64(len(placed)) + 1
 	}
@@ -142,20 +142,23 @@ func (m *Model) walk(p piece, nodes []stategraph.NodeID) {
 	if !p.Continues {
 		*w = stategraph.Walk{Episode: w.Episode}
 	}
-	columns := make([][]float32, len(m.schema.columns))
 	for c, name := range m.schema.columns {
-		columns[c] = p.Column(name)
-	}
-	for k, node := range nodes {
-		i := k + p.Fresh()
-		for c, values := range columns {
-			if i > 0 && len(values) > 0 {
-				g.Log(w, c, values[i-1])
+		if values := p.Column(name); len(values) > 0 && len(nodes) > 0 {
+			if p.Continues {
+				g.Log(c, []stategraph.NodeID{w.Last()}, values)
 			}
+			g.Log(c, nodes[:len(nodes)-1], values[p.Fresh():])
 		}
-		m.surveyor.Watch(g)
-		g.Visit(w, node, p.z[k*width:][:width], p.FirstStep+int64(i))
-		if p.failures[i] {
+	}
+	failures := p.failures[p.Fresh():]
+	for k := 0; k < len(nodes); {
+		// One visit goes as far as the next survey or failure.
+		end := k + int(min(m.surveyor.Watch(g), int64(len(nodes)-k)))
+		if failure := slices.Index(failures[k:end], true); failure >= 0 {
+			end = k + failure + 1
+		}
+		g.Visit(w, nodes[k:end], p.z[k*width:], p.FirstStep+int64(p.Fresh()+k))
+		if k = end; failures[k-1] {
 			g.Fail(w)
 		}
 	}

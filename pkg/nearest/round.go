@@ -1,106 +1,135 @@
 package nearest
 
 import (
-	"runtime"
+	"slices"
 	"sync"
-	"sync/atomic"
+
+	"github.com/brink-rl/brink/internal/parallel"
 )
 
 // share is how many points of a round a core takes at a time.
-const share = 32
+const share = 64
 
-// A round holds what the cores found for each point of a run.
+// A round holds what has been found for each point of a run.
 type round struct {
+	run    table
 	frame  *frame
 	best   []Neighbour
-	placed []int16    // frame.room() components for each point
-	added  blocks     // the points that the round has added so far
-	list   candidates // scratch for its blocks, whose squares stay zero
+	placed []int16 // frame.room() components for each point
+
+	// The points that the round adds, which will have the ids from firstID on.
+	firstID  int32
+	founders []int32 // their places in the run
+	values   []float32
+	added    blocks // its members count from 0
 }
 
 var rounds = sync.Pool{New: func() any { return new(round) }}
 
 func (r *round) components(i int) []int16 { return r.placed[i*r.frame.room():][:r.frame.room()] }
 
-// placeRound looks all the points up in the index as it stands, on all cores.
-// Then it goes through them in order, and compares each with the points that
-// were added before it in this round.
+// placeRound places the first points of a run, and returns how many. It stops
+// where the index is full, or where the run leaves what the frame can resolve.
+//
+// All cores look the points up in the index as it stands. Only those that found
+// nothing can be added, so only they are gone through in order. Then one core
+// adds the new points, while the others compare the rest with them.
 func (c cover) placeRound(run table, ids []int32) int {
 	r := rounds.Get().(*round)
 	defer rounds.Put(r)
-	r.frame = c.index.root.tree.frame
+	r.run, r.frame, r.firstID = run, c.index.root.tree.frame, int32(c.index.Len())
 	r.best, r.placed = sized(r.best, len(ids)), sized(r.placed, len(ids)*r.frame.room())
 	r.added = blocks{stride: r.frame.components() / 2, rows: r.added.rows[:0], members: r.added.members[:0]}
-	c.lookUp(run, r)
+	r.founders, r.values = r.founders[:0], r.values[:0]
 
-	added := 0
-	for i := range ids {
-		point := run.at(int32(i))
-		best := c.revise(point, r, i)
-		if !c.assign(point, best, &ids[i]) {
+	c.inShares(len(ids), func(own cover, first, end int) { own.lookUp(r, first, end) })
+	placed := c.found(r)
+	c.inShares(placed, func(own cover, first, end int) {
+		before, _ := slices.BinarySearch(r.founders, int32(first))
+		for i := first; i < end; i++ {
+			if before < len(r.founders) && int(r.founders[before]) == i {
+				before++
+			} else if r.best[i].ID < r.firstID && before > 0 {
+				own.revise(r, i, before)
+			}
+			ids[i] = r.best[i].ID
+		}
+	}, func() { c.index.Add(r.values) }, c.chore)
+	return placed
+}
+
+// inShares starts the jobs, and spreads n points over the cores as they come free.
+func (c cover) inShares(n int, work func(own cover, first, end int), jobs ...func()) {
+	parallel.For(len(jobs)+roundUp(n, share)/share, 1, func(i int) {
+		if i < len(jobs) {
+			jobs[i]()
+			return
+		}
+		own, first := cover{search: borrowSearch(c.index), reach: c.reach}, (i-len(jobs))*share
+		defer own.release()
+		work(own, first, min(first+share, n))
+	})
+}
+
+func (c cover) lookUp(r *round, first, end int) {
+	best := c.reach
+	for i := first; i < end; i++ {
+		point := r.run.at(int32(i))
+		best = c.nearest(point, c.firstBar(point, best.ID))
+		r.best[i] = best
+		if c.frame == r.frame {
+			copy(r.components(i), c.placed)
+		} else {
+			r.frame.place(point, r.components(i))
+		}
+	}
+}
+
+// found settles the points that found nothing, and returns how many of the run can be placed.
+func (c cover) found(r *round) int {
+	for i := range r.best {
+		if r.best[i].ID != nobody {
+			continue
+		}
+		count := len(r.founders)
+		if rivals := c.revise(r, i, count); rivals > listSize {
 			return i
 		}
-		if best.ID == nobody {
-			if added%lanes == 0 {
-				r.added.add()
-			}
-			r.added.setPoint(int32(added/lanes), added%lanes, ids[i], r.components(i))
-			added++
+		if r.best[i].ID != nobody {
+			continue
 		}
+		if int(r.firstID)+count >= c.limit {
+			return i
+		}
+		if count%lanes == 0 {
+			r.added.add()
+		}
+		r.added.setPoint(int32(count/lanes), count%lanes, int32(count), r.components(i))
+		r.founders, r.values = append(r.founders, int32(i)), append(r.values, r.run.at(int32(i))...)
+		r.best[i].ID = r.firstID + int32(count)
 	}
-	return len(ids)
+	return len(r.best)
 }
 
-func (c cover) lookUp(run table, r *round) {
-	var taken atomic.Int64
-	work := func() {
-		own := cover{search: borrowSearch(c.index), reach: c.reach}
-		defer own.release()
-		for {
-			first := int(taken.Add(share)) - share
-			if first >= len(r.best) {
-				return
-			}
-			best := c.reach
-			for i := first; i < min(first+share, len(r.best)); i++ {
-				point := run.at(int32(i))
-				best = own.nearest(point, own.firstBar(point, best.ID))
-				r.best[i] = best
-				if own.frame == r.frame {
-					copy(r.components(i), own.placed)
-				} else {
-					r.frame.place(point, r.components(i))
-				}
-			}
-		}
-	}
-	var helpers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), len(r.best)/share) - 1 {
-		helpers.Go(work)
-	}
-	c.chore()
-	work()
-	helpers.Wait()
-}
-
-// revise returns the better of a point's answer and the points that the round added.
-func (c cover) revise(point []float32, r *round, i int) Neighbour {
+// revise compares a point with the round's first founders, and returns how many it had to measure.
+func (s *search) revise(r *round, i, founders int) int {
 	// Either point may have been moved onto the ball, but that never lengthens a distance.
-	limit := r.frame.limit(r.best[i].Squared, 0)
-	r.list.ids, r.list.squares = sequence(r.list.ids, len(r.added.members)), sized(r.list.squares, len(r.added.members))
-	c.points.clear()
-	placed := r.components(i)
+	limit, placed := r.frame.limit(r.best[i].Squared, 0), r.components(i)
+	list := s.blocks
+	list.ids = sequence(list.ids, roundUp(founders, lanes)/lanes)
 	if r.frame.leading < r.frame.components() {
-		r.added.siftLeaves(placed[:r.frame.leading], &r.list, limit)
+		list.squares = sized(list.squares, len(list.ids))
+		clear(list.squares)
+		r.added.siftLeaves(placed[:r.frame.leading], list, limit)
 	}
-	r.added.siftPoints(placed, r.list.ids, limit, &c.points)
-	switch n := len(c.points.ids); {
-	case n == 0:
-		return r.best[i]
-	case n > listSize: // the run has left what the frame can resolve
-		return c.nearest(point, r.best[i])
+	s.points.clear()
+	r.added.siftPoints(placed, list.ids, limit, &s.points)
+	s.distances = sized(s.distances, len(s.points.ids))
+	table{r.run.width, r.values}.measure(r.run.at(int32(i)), s.points.ids, s.distances)
+	for j, founder := range s.points.ids {
+		if n := (Neighbour{r.firstID + founder, s.distances[j]}); int(founder) < founders && n.before(r.best[i]) {
+			r.best[i] = n
+		}
 	}
-	c.query, c.k, c.bar = point, 1, r.best[i]
-	c.consider(c.points.ids)
-	return c.bar
+	return len(s.points.ids)
 }

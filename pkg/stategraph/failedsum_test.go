@@ -16,8 +16,8 @@ func TestFailedSumsSurviveSavingAtEveryStep(t *testing.T) {
 	states, ids, failures := make([][]float32, steps), make([]NodeID, steps), make([]bool, steps)
 	for i := range steps {
 		states[i] = []float32{float32(random.IntN(16)), float32(random.IntN(16))}
-		g.Place(states[i], 4, steps, ids[i:i+1])
-		g.Visit(&walk, ids[i], states[i], int64(i))
+		g.Place(states[i], 4, steps, ids[i:i+1], nil)
+		g.Visit(&walk, ids[i:i+1], states[i], int64(i))
 		if failures[i] = random.IntN(10) == 0; failures[i] {
 			g.Fail(&walk)
 		}

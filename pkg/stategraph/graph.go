@@ -63,6 +63,7 @@ type Graph struct {
 	nodes []Node
 	out   [][]Edge // each sorted by To
 	in    [][]NodeID
+	later *putOff // nil unless edges are being put off
 
 	// What a graph made by NewTopology lacks.
 	index      *nearest.Index
@@ -176,22 +177,6 @@ func Grow[T any](s []T, n int) []T {
 		s = slices.Grow(s, max(n-len(s), len(s)/2))
 	}
 	return append(s, make([]T, n-len(s))...)
-}
-
-// edge returns the edge between two different nodes, adding it if need be.
-func (g *Graph) edge(from, to NodeID) *Edge {
-	out, i := g.out[from], 0
-	for n := len(out); n > 0; { // bisection without a branch to mispredict
-		half := n / 2
-		i += (n - half) & int((out[i+half].To-to)>>31)
-		n = half
-	}
-	if i == len(out) || out[i].To != to {
-		g.out[from] = slices.Insert(g.out[from], i, Edge{To: to})
-		g.in[to] = append(g.in[to], from)
-		g.edges++
-	}
-	return &g.out[from][i]
 }
 
 // A nodeSet lists nodes once each, in the order of their adding.

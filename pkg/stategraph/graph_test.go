@@ -17,6 +17,7 @@ import (
 type path struct {
 	states   []float32
 	failures []bool
+	pauses   []bool // where one visit ends and the next begins
 	safe     bool
 }
 
@@ -24,16 +25,20 @@ func randomPath(random *rand.Rand) path {
 	p := path{safe: random.IntN(3) == 0}
 	for range 1 + random.IntN(20) {
 		p.states, p.failures = append(p.states, float32(random.IntN(8))), append(p.failures, random.IntN(9) == 0)
+		p.pauses = append(p.pauses, random.IntN(4) == 0)
 	}
 	return p
 }
 
 func walk(g *stategraph.Graph, ordinal int64, p path) []stategraph.NodeID {
 	ids := make([]stategraph.NodeID, len(p.states))
-	g.Place(p.states, 0, math.MaxInt, ids)
+	g.Place(p.states, 0, math.MaxInt, ids, nil)
 	w := stategraph.Walk{Episode: stategraph.Episode{Ordinal: ordinal}}
-	for i, id := range ids {
-		g.Visit(&w, id, p.states[i:i+1], int64(i))
+	for first, i := 0, 0; i < len(ids); i++ {
+		if p.failures[i] || p.pauses[i] || i == len(ids)-1 {
+			g.Visit(&w, ids[first:i+1], p.states[first:], int64(first))
+			first = i + 1
+		}
 		if p.failures[i] {
 			g.Fail(&w)
 			g.Fail(&w)
@@ -108,8 +113,12 @@ func TestCountsEqualTheNaiveOnesInWriterAndFollowers(t *testing.T) {
 		g, want := stategraph.New(1, 1, horizon), newTally()
 		followers := []*stategraph.Graph{stategraph.New(1, 1, horizon), stategraph.NewTopology(1, 1, horizon)}
 		for ordinal := range int64(8) {
-			p := randomPath(random)
+			p, finish := randomPath(random), func() {}
+			if random.IntN(2) == 0 {
+				finish = g.PutOffEdges()
+			}
 			want.add(ordinal, p, walk(g, ordinal, p), horizon)
+			finish()
 			var changes wire.Writer
 			g.WriteChanges(&changes)
 			for _, follower := range followers {
@@ -175,7 +184,7 @@ func TestAutoEpsilon(t *testing.T) {
 		cloud[i], grid[i] = float32(random.NormFloat64()), float32(random.IntN(9))
 	}
 	g := stategraph.New(3, 0, 1)
-	g.Place(cloud, stategraph.AutoEpsilon(cloud, 3), math.MaxInt, make([]stategraph.NodeID, 4000))
+	g.Place(cloud, stategraph.AutoEpsilon(cloud, 3), math.MaxInt, make([]stategraph.NodeID, 4000), nil)
 	if g.Len() < 780 || g.Len() > 820 {
 		t.Errorf("the cover keeps %d of 4000 states", g.Len())
 	}
@@ -187,11 +196,9 @@ func TestAutoEpsilon(t *testing.T) {
 func Example() {
 	g := stategraph.New(1, 0, 20)
 	states, ids := []float32{0, 0.1, 1, 1.1, 0.2}, make([]stategraph.NodeID, 5)
-	g.Place(states, 0.25, 100, ids)
+	g.Place(states, 0.25, 100, ids, nil)
 	var walk stategraph.Walk
-	for step, id := range ids {
-		g.Visit(&walk, id, states[step:step+1], int64(step))
-	}
+	g.Visit(&walk, ids, states, 0)
 	fmt.Println(ids, g.Len(), "nodes,", g.Edges(), "edges")
 	// Output: [0 0 1 1 0] 2 nodes, 2 edges
 }

@@ -3,6 +3,8 @@ package stategraph
 import (
 	"math"
 	"slices"
+
+	"github.com/brink-rl/brink/internal/rowwise"
 )
 
 // A Scale maps each feature x to float32((x - Offset) / Span). It does not
@@ -51,19 +53,9 @@ func moments(states []float32, width int) (means, variances []float64) {
 
 // Append appends the scaled form of each row of states to z.
 func (s Scale) Append(z, states []float32) []float32 {
-	width, start := len(s.Offset), len(z)
+	start := len(z)
 	z = slices.Grow(z, len(states))[:start+len(states)]
-	offset, span := s.Offset, s.Span[:width]
-	for at := 0; at < len(states); at += width {
-		row, scaled := states[at:][:width], z[start+at:][:width]
-		for i, x := range row {
-			v := (float64(x) - offset[i]) / span[i]
-			if math.Abs(v) > math.MaxFloat32 {
-				v = math.Copysign(math.MaxFloat32, v)
-			}
-			scaled[i] = float32(v)
-		}
-	}
+	rowwise.Scale(z[start:], states, s.Offset, s.Span)
 	return z
 }
 
@@ -78,18 +70,20 @@ type Range struct {
 
 // Include widens the range to hold each row of states.
 func (r *Range) Include(states []float32, width int) {
-	if r.Min == nil && len(states) > 0 {
+	if len(states) == 0 {
+		return
+	}
+	if r.Min == nil {
 		r.Min, r.Max = slices.Repeat([]float64{math.Inf(1)}, width), slices.Repeat([]float64{math.Inf(-1)}, width)
 	}
-	for row := range slices.Chunk(states, width) {
-		low, high := r.Min[:len(row)], r.Max[:len(row)]
-		for i, x := range row {
-			if float64(x) < low[i] {
-				low[i] = float64(x)
-			}
-			if float64(x) > high[i] {
-				high[i] = float64(x)
-			}
+	low, high := slices.Clone(states[:width]), slices.Clone(states[:width])
+	rowwise.Bound(low, high, states)
+	for i := range width {
+		if float64(low[i]) < r.Min[i] {
+			r.Min[i] = float64(low[i])
+		}
+		if float64(high[i]) > r.Max[i] {
+			r.Max[i] = float64(high[i])
 		}
 	}
 }

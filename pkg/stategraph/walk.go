@@ -1,6 +1,10 @@
 package stategraph
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/brink-rl/brink/internal/rowwise"
+)
 
 // A Walk is an unbroken run of one episode's states through the graph. Its
 // zero value, with Episode set, stands before the first state.
@@ -20,57 +24,81 @@ type Walk struct {
 // Started reports whether the walk has a current state.
 func (w *Walk) Started() bool { return len(w.tail) > 0 }
 
+// Last returns the node of the walk's current state.
+func (w *Walk) Last() NodeID { return w.back(0) }
+
 // Place finds the node of each scaled state in z, in order, founding nodes as
 // needed, and returns how many states it placed. That is all of them, unless
 // the next would take the nodes past limit. Visit must follow for each.
-func (g *Graph) Place(z []float32, epsilon float64, limit int, ids []NodeID) int {
-	return g.PlaceBeside(func() {}, z, epsilon, limit, ids)
-}
-
-// PlaceBeside is Place, and meanwhile calls chore, which may visit states that were placed earlier.
-func (g *Graph) PlaceBeside(chore func(), z []float32, epsilon float64, limit int, ids []NodeID) int {
+//
+// Meanwhile another core runs chore, unless it is nil. The chore may visit
+// states that were placed earlier, and must not read a node's point.
+func (g *Graph) Place(z []float32, epsilon float64, limit int, ids []NodeID, chore func()) int {
 	placed := g.index.CoverBeside(chore, z, epsilon, limit, ids)
 	g.grow(g.index.Len())
+	for k := 0; k < placed && !g.inexact; k++ {
+		g.inexact = !slices.Equal(z[k*g.width:][:g.width], g.Point(ids[k]))
+	}
 	return placed
 }
 
-// Visit moves the walk to its next state z, which Place put in node id.
-func (g *Graph) Visit(w *Walk, id NodeID, z []float32, step int64) {
-	node := g.touch(id)
-	if node.Visits == 0 {
-		node.Founder = w.Episode.Ordinal
+// Visit moves the walk through its next states, which Place put in the given
+// nodes. z starts with those states, and step is that of the first.
+func (g *Graph) Visit(w *Walk, ids []NodeID, z []float32, step int64) {
+	if len(ids) == 0 {
+		return
 	}
-	node.Visits++
-	node.Shared = node.Shared || node.Founder != w.Episode.Ordinal
-	g.states++
-	sum := g.Sum(id)[:len(z)]
-	for i, v := range z {
-		sum[i] += float64(v)
+	// The outcome of a state is known once horizon more have followed it.
+	g.settle(w, max(g.horizon-len(ids), 0))
+	known := max(len(ids)-g.horizon, 0)
+	for k, id := range ids {
+		node := g.touch(id)
+		if node.Visits == 0 {
+			node.Founder = w.Episode.Ordinal
+		}
+		node.Visits++
+		node.Shared = node.Shared || node.Founder != w.Episode.Ordinal
+		if k < known {
+			node.Known++
+		}
 	}
-	g.inexact = g.inexact || !slices.Equal(z, g.Point(id))
+	g.states += int64(len(ids))
+	rowwise.AddTo(g.sums, g.stride(), ids, z, g.width)
 
 	if w.Started() {
-		g.countStep(w.back(0), id, 1, 0)
+		g.touch(w.Last())
+		g.countStep(w.Last(), ids[0])
 	}
-	if len(w.tail) >= 2*(g.horizon+1) {
-		w.tail = w.tail[:copy(w.tail, w.tail[len(w.tail)-g.horizon:])]
+	for k, id := range ids[1:] {
+		g.countStep(ids[k], id)
 	}
-	if keep := g.horizon * g.width; len(w.states) > 2*keep {
-		w.states = w.states[:copy(w.states, w.states[len(w.states)-keep:])]
-	}
-	w.states = append(w.states, z...)
-	w.tail, w.step, w.absorbed = append(w.tail, id), step, false
-	w.unknown++
-	w.unfailed = min(w.unfailed+1, g.horizon+1)
-	g.settle(w, g.horizon)
+
+	w.tail = keepLast(w.tail, ids, g.horizon+1)
+	w.states = keepLast(w.states, z[:len(ids)*g.width], (g.horizon+1)*g.width)
+	w.step, w.absorbed = step+int64(len(ids)-1), false
+	w.unknown += len(ids) - known
+	w.unfailed = min(w.unfailed+len(ids), g.horizon+1)
 }
 
-// Log adds a logged column's value for the step that leaves the current state.
-func (g *Graph) Log(w *Walk, column int, value float32) {
-	g.touch(w.back(0))
-	tally := g.record(w.back(0))[g.width+2*column:]
-	tally[0] += float64(value)
-	tally[1]++
+// keepLast appends to a slice of which only the last n elements matter.
+func keepLast[T any](kept, more []T, n int) []T {
+	if len(more) >= n {
+		return append(kept[:0], more[len(more)-n:]...)
+	}
+	if len(kept)+len(more) > 2*n {
+		kept = kept[:copy(kept, kept[len(kept)-n:])]
+	}
+	return append(kept, more...)
+}
+
+// Log adds a logged column's values for steps that leave the given nodes.
+func (g *Graph) Log(column int, from []NodeID, values []float32) {
+	for k, id := range from {
+		g.touch(id)
+		tally := g.record(id)[g.width+2*column:]
+		tally[0] += float64(values[k])
+		tally[1]++
+	}
 }
 
 // Fail counts the current state as a failure, once however often it is called.
@@ -106,7 +134,12 @@ func (g *Graph) EndSafely(w *Walk) {
 func (g *Graph) absorb(w *Walk) {
 	g.settle(w, 0)
 	if len(w.tail) > 1 && !w.absorbed {
-		g.countStep(w.back(1), w.back(0), 0, 1)
+		if from, to := w.back(1), w.back(0); from == to {
+			g.touch(from).AbsorbedLoops++
+		} else {
+			g.touch(from)
+			g.editEdge(from, to).Absorbed++
+		}
 	}
 	w.absorbed = true
 }
@@ -116,19 +149,6 @@ func (g *Graph) settle(w *Walk, keep int) {
 	for ; w.unknown > keep; w.unknown-- {
 		g.touch(w.back(w.unknown-1)).Known++
 	}
-}
-
-func (g *Graph) countStep(from, to NodeID, count, absorbed int64) {
-	node := g.touch(from)
-	if from == to {
-		node.Loops += count
-		node.AbsorbedLoops += absorbed
-		return
-	}
-	edge := g.edge(from, to)
-	edge.Count += count
-	edge.Absorbed += absorbed
-	edge.unsaved = true
 }
 
 // touch returns a node that is about to change.

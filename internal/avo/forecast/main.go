@@ -1,7 +1,5 @@
 // Command forecast writes the AVX2 kernels of package forecast. Each has a portable
 // twin in that package's kernels.go, which states its contract. Run it with `make generate`.
-//
-// The generators have a module of their own so that building Brink does not download avo.
 package main
 
 import (

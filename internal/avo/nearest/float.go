@@ -4,16 +4,18 @@ import (
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	. "github.com/brink-rl/brink/internal/avo/kit"
 )
 
 // rotate writes 32 components at a time, and returns their squared length.
 func rotate() {
 	TEXT("rotateAVX2", NOSPLIT, "func(point, centre *float32, width int, axes *float32, out *int16) float32")
-	point, centre, width := argument("point"), argument("centre"), argument("width")
-	axes, out, length := argument("axes"), argument("out"), zeroed()
-	repeat("tile", width, 32, func(first reg.GPVirtual) {
-		sums := []reg.VecVirtual{zeroed(), zeroed(), zeroed(), zeroed()}
-		repeat("feature", width, 1, func(i reg.GPVirtual) {
+	point, centre, width := Argument("point"), Argument("centre"), Argument("width")
+	axes, out, length := Argument("axes"), Argument("out"), Zeroed()
+	Repeat("tile", width, 32, func(first reg.GPVirtual) {
+		sums := []reg.VecVirtual{Zeroed(), Zeroed(), Zeroed(), Zeroed()}
+		Repeat("feature", width, 1, func(i reg.GPVirtual) {
 			value, middle := YMM(), YMM()
 			VBROADCASTSS(Mem{Base: point, Index: i, Scale: 4}, value)
 			VBROADCASTSS(Mem{Base: centre, Index: i, Scale: 4}, middle)
@@ -38,16 +40,16 @@ func rotate() {
 	VADDPS(length.AsX(), total, total)
 	VHADDPS(total, total, total)
 	VHADDPS(total, total, total)
-	finish(total)
+	Finish(total)
 }
 
 // measure gives each of four points a lane, so that its sum runs in feature
 // order. It must not fuse a multiplication with an addition.
 func measure() {
 	TEXT("measureAVX2", NOSPLIT, "func(points *float32, width int, query *float32, ids *int32, length int, out *float64)")
-	points, width, query := argument("points"), argument("width"), argument("query")
-	ids, length, out := argument("ids"), argument("length"), argument("out")
-	repeat("points", length, 4, func(i reg.GPVirtual) {
+	points, width, query := Argument("points"), Argument("width"), Argument("query")
+	ids, length, out := Argument("ids"), Argument("length"), Argument("out")
+	Repeat("points", length, 4, func(i reg.GPVirtual) {
 		var starts [4]reg.GPVirtual
 		for j := range starts {
 			starts[j] = GP64()
@@ -55,7 +57,7 @@ func measure() {
 			IMULQ(width, starts[j])
 			LEAQ(Mem{Base: points, Index: starts[j], Scale: 4}, starts[j])
 		}
-		sum, feature, next := zeroed(), counter(), GP64()
+		sum, feature, next := Zeroed(), Counter(), GP64()
 		at := func(base reg.Register) Mem { return Mem{Base: base, Index: feature, Scale: 4} }
 
 		Label("four_features")

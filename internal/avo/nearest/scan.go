@@ -6,6 +6,8 @@ import (
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	. "github.com/brink-rl/brink/internal/avo/kit"
 )
 
 const (
@@ -24,8 +26,8 @@ type scan struct {
 
 func newScan(vector func() reg.VecVirtual) scan {
 	s := scan{
-		argument("rows"), argument("stride"), argument("query"), argument("pairs"),
-		argument("list"), argument("length"), broadcast("limit", vector()), vector, nil,
+		Argument("rows"), Argument("stride"), Argument("query"), Argument("pairs"),
+		Argument("list"), Argument("length"), Broadcast("limit", vector()), vector, nil,
 	}
 	SHLQ(U8(6), s.stride)
 	return s
@@ -71,7 +73,7 @@ func (s scan) run(p pass, unrolled ...int) {
 		Label(other)
 	}
 	s.blocks("block", p, func(cursor reg.GPVirtual) {
-		repeat("pair", s.pairs, 2, func(pair reg.GPVirtual) {
+		Repeat("pair", s.pairs, 2, func(pair reg.GPVirtual) {
 			for turn := range 2 {
 				query := s.vector()
 				VPBROADCASTD(Mem{Base: s.query, Index: pair, Scale: 4, Disp: 4 * turn}, query)
@@ -85,7 +87,7 @@ func (s scan) run(p pass, unrolled ...int) {
 
 // blocks calls rows with the address of every listed block.
 func (s scan) blocks(label string, p pass, rows func(cursor reg.GPVirtual)) {
-	repeat(label, s.length, 1, func(i reg.GPVirtual) {
+	Repeat(label, s.length, 1, func(i reg.GPVirtual) {
 		block, cursor := GP64(), GP64()
 		MOVLQSX(Mem{Base: s.list, Index: i, Scale: 4}, block)
 		MOVQ(block, cursor)
@@ -107,7 +109,7 @@ func (s scan) keepBlock(block, count, beyond reg.GPVirtual, all U32) {
 // membersOf turns a block's number into the address of its members.
 func membersOf(block reg.GPVirtual) Mem {
 	SHLQ(U8(6), block)
-	ADDQ(addressOf("members"), block)
+	ADDQ(AddressOf("members"), block)
 	return Mem{Base: block}
 }
 

@@ -4,6 +4,8 @@ import (
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	. "github.com/brink-rl/brink/internal/avo/kit"
 )
 
 // packingTable lists, for each 8-bit mask, the lanes whose bit is clear, one a byte.
@@ -30,7 +32,7 @@ type packer struct {
 func newPacker(table Mem) packer {
 	address := GP64()
 	LEAQ(table, address)
-	return packer{address, argument("ids"), argument("squares"), counter()}
+	return packer{address, Argument("ids"), Argument("squares"), Counter()}
 }
 
 // pack keeps the lanes in which rejected is not negative. It always writes eight.
@@ -78,13 +80,13 @@ func siftLanes(name string, table Mem, pairBytes int, offsets offsets) {
 			out.pack(ids, sum, rejected)
 		}
 	})
-	finish(out.count)
+	Finish(out.count)
 }
 
 func siftLeaves() {
 	TEXT("siftLeavesAVX2", NOSPLIT, leafSignature)
-	s, count := newScan(YMM), counter()
-	s.spent = argument("spent")
+	s, count := newScan(YMM), Counter()
+	s.spent = Argument("spent")
 	s.each(rowBytes, pointOffsets, func(block reg.GPVirtual, sums [2]reg.VecVirtual) {
 		beyond := GP32()
 		VPMINSD(sums[0], sums[1], sums[0])
@@ -92,14 +94,14 @@ func siftLeaves() {
 		VMOVMSKPS(sums[0], beyond)
 		s.keepBlock(block, count, beyond, 0xff)
 	})
-	finish(count)
+	Finish(count)
 }
 
 func countBeyond() {
 	TEXT("countBeyondAVX2", NOSPLIT, "func(squares *int32, length int, limit int32) int")
-	squares, length, limit := argument("squares"), argument("length"), broadcast("limit", YMM())
-	count := counter()
-	repeat("vector", length, 8, func(i reg.GPVirtual) {
+	squares, length, limit := Argument("squares"), Argument("length"), Broadcast("limit", YMM())
+	count := Counter()
+	Repeat("vector", length, 8, func(i reg.GPVirtual) {
 		beyond, mask := YMM(), GP64()
 		VMOVDQU(Mem{Base: squares, Index: i, Scale: 4}, beyond)
 		VPCMPGTD(limit, beyond, beyond)
@@ -107,18 +109,18 @@ func countBeyond() {
 		POPCNTL(mask.As32(), mask.As32())
 		ADDQ(mask, count)
 	})
-	finish(count)
+	Finish(count)
 }
 
 func keepWithin(table Mem) {
 	TEXT("keepWithinAVX2", NOSPLIT, "func(ids, squares *int32, length int, limit int32) int")
-	out, length, limit := newPacker(table), argument("length"), broadcast("limit", YMM())
-	repeat("vector", length, 8, func(i reg.GPVirtual) {
+	out, length, limit := newPacker(table), Argument("length"), Broadcast("limit", YMM())
+	Repeat("vector", length, 8, func(i reg.GPVirtual) {
 		ids, squares, rejected := YMM(), YMM(), YMM()
 		VMOVDQU(Mem{Base: out.ids, Index: i, Scale: 4}, ids)
 		VMOVDQU(Mem{Base: out.squares, Index: i, Scale: 4}, squares)
 		VPCMPGTD(limit, squares, rejected)
 		out.pack(ids, squares, rejected)
 	})
-	finish(out.count)
+	Finish(out.count)
 }

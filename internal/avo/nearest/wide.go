@@ -4,6 +4,8 @@ import (
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	. "github.com/brink-rl/brink/internal/avo/kit"
 )
 
 // The AVX-512 forms of the passes over blocks. A row is one register, and VNNI
@@ -32,8 +34,8 @@ func (s scan) eachWide(pairBytes int, offsets offsets, body func(block reg.GPVir
 
 func siftLanesWide(name string, pairBytes int, offsets offsets) {
 	TEXT(name, NOSPLIT, laneSignature)
-	s, count := newScan(ZMM), counter()
-	outIDs, outSquares := argument("ids"), argument("squares")
+	s, count := newScan(ZMM), Counter()
+	outIDs, outSquares := Argument("ids"), Argument("squares")
 	vacant := ZMM()
 	VPTERNLOGD(U8(0xff), vacant, vacant, vacant)
 	s.eachWide(pairBytes, offsets, func(block reg.GPVirtual, sum reg.VecVirtual) {
@@ -49,20 +51,20 @@ func siftLanesWide(name string, pairBytes int, offsets offsets) {
 		POPCNTL(mask.As32(), mask.As32())
 		ADDQ(mask, count)
 	})
-	finish(count)
+	Finish(count)
 }
 
 func siftLeavesWide() {
 	TEXT("siftLeavesAVX512", NOSPLIT, leafSignature)
-	s, count := newScan(ZMM), counter()
-	s.spent = argument("spent")
+	s, count := newScan(ZMM), Counter()
+	s.spent = Argument("spent")
 	s.eachWide(rowBytes, pointOffsets, func(block reg.GPVirtual, sum reg.VecVirtual) {
 		beyond, mask := K(), GP32()
 		VPCMPGTD(s.limit, sum, beyond)
 		KMOVW(beyond, mask)
 		s.keepBlock(block, count, mask, 0xffff)
 	})
-	finish(count)
+	Finish(count)
 }
 
 // atMost is the predicate of a comparison.

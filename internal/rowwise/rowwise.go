@@ -1,0 +1,75 @@
+// Package rowwise holds the loops that every logged state passes through. Each
+// has a vector form, which gives the same bits as the portable one in this file.
+package rowwise
+
+import (
+	"math"
+	"slices"
+)
+
+// FirstNotFinite returns the index of the first NaN or infinity, or -1.
+func FirstNotFinite(values []float32) int {
+	const exponent = 0x7f800000
+	for i := knownFinite(values); i < len(values); i++ {
+		if math.Float32bits(values[i])&exponent == exponent {
+			return i
+		}
+	}
+	return -1
+}
+
+func boundPortable(low, high, rows []float32) {
+	for row := range slices.Chunk(rows, len(low)) {
+		for i, x := range row {
+			if x < low[i] {
+				low[i] = x
+			}
+			if x > high[i] {
+				high[i] = x
+			}
+		}
+	}
+}
+
+func scalePortable(out, rows []float32, offset, span []float64) {
+	width := len(offset)
+	for at := 0; at < len(rows); at += width {
+		scaled, span := out[at:][:width], span[:width]
+		for i, x := range rows[at:][:width] {
+			v := (float64(x) - offset[i]) / span[i]
+			if math.Abs(v) > math.MaxFloat32 {
+				v = math.Copysign(math.MaxFloat32, v)
+			}
+			scaled[i] = float32(v)
+		}
+	}
+}
+
+func addToPortable(sums []float64, stride int, ids []int32, rows []float32, width int) {
+	for k, id := range ids {
+		sum := sums[int(id)*stride:][:width]
+		for i, x := range rows[k*width:][:width] {
+			sum[i] += float64(x)
+		}
+	}
+}
+
+// Bound widens low and high to hold each of the rows, which are finite and as wide as they are.
+func Bound(low, high, rows []float32) { bound(low, high[:len(low)], rows) }
+
+// Scale writes float32((x - offset) / span) for each value of the rows, or the
+// largest float32 of its sign where that overflows. out must not overlap the rows.
+func Scale(out, rows []float32, offset, span []float64) {
+	scale(out[:len(rows)], rows, offset, span[:len(offset)])
+}
+
+// AddTo adds the k-th row to the record of ids[k], in order. A record starts every stride sums.
+func AddTo(sums []float64, stride int, ids []int32, rows []float32, width int) {
+	if len(ids) == 0 {
+		return
+	}
+	if slices.Min(ids) < 0 || int(slices.Max(ids))*stride+width > len(sums) {
+		panic("rowwise: an id has no record")
+	}
+	addTo(sums, stride, ids, rows[:len(ids)*width], width)
+}
