@@ -5,7 +5,7 @@ package nearest
 // pass over a list with no branch that depends on the data.
 func (s *search) searchTree(t *tree) {
 	s.placed = sized(s.placed, t.room())
-	s.frame, s.gap = t.frame, t.place(s.query, s.placed)
+	s.gap = t.place(s.query, s.placed)
 	limit := t.limit(s.bar.Squared, s.gap)
 	if limit == everything {
 		limit = s.probe(t)

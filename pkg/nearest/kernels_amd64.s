@@ -338,8 +338,8 @@ block_of_4_pairs:
 	VMOVMSKPS Y8, R12
 	VPMOVZXBD (R8)(R12*8), Y8
 	VPERMD    Y7, Y8, Y7
-	VPERMD    Y5, Y8, Y5
 	VMOVDQU   Y7, (R9)(R11*4)
+	VPERMD    Y5, Y8, Y5
 	VMOVDQU   Y5, (R10)(R11*4)
 	XORL      $0x000000ff, R12
 	POPCNTL   R12, R12
@@ -350,8 +350,8 @@ block_of_4_pairs:
 	VMOVMSKPS Y7, BX
 	VPMOVZXBD (R8)(BX*8), Y7
 	VPERMD    Y5, Y7, Y5
-	VPERMD    Y6, Y7, Y6
 	VMOVDQU   Y5, (R9)(R11*4)
+	VPERMD    Y6, Y7, Y6
 	VMOVDQU   Y6, (R10)(R11*4)
 	XORL      $0x000000ff, BX
 	POPCNTL   BX, BX
@@ -447,8 +447,8 @@ block_of_6_pairs:
 	VMOVMSKPS Y10, R12
 	VPMOVZXBD (R8)(R12*8), Y10
 	VPERMD    Y9, Y10, Y9
-	VPERMD    Y7, Y10, Y7
 	VMOVDQU   Y9, (R9)(R11*4)
+	VPERMD    Y7, Y10, Y7
 	VMOVDQU   Y7, (R10)(R11*4)
 	XORL      $0x000000ff, R12
 	POPCNTL   R12, R12
@@ -459,8 +459,8 @@ block_of_6_pairs:
 	VMOVMSKPS Y9, BX
 	VPMOVZXBD (R8)(BX*8), Y9
 	VPERMD    Y7, Y9, Y7
-	VPERMD    Y8, Y9, Y8
 	VMOVDQU   Y7, (R9)(R11*4)
+	VPERMD    Y8, Y9, Y8
 	VMOVDQU   Y8, (R10)(R11*4)
 	XORL      $0x000000ff, BX
 	POPCNTL   BX, BX
@@ -517,8 +517,8 @@ pair:
 	VMOVMSKPS    Y4, R14
 	VPMOVZXBD    (R8)(R14*8), Y4
 	VPERMD       Y3, Y4, Y3
-	VPERMD       Y1, Y4, Y1
 	VMOVDQU      Y3, (R9)(R11*4)
+	VPERMD       Y1, Y4, Y1
 	VMOVDQU      Y1, (R10)(R11*4)
 	XORL         $0x000000ff, R14
 	POPCNTL      R14, R14
@@ -529,8 +529,8 @@ pair:
 	VMOVMSKPS    Y3, R13
 	VPMOVZXBD    (R8)(R13*8), Y3
 	VPERMD       Y1, Y3, Y1
-	VPERMD       Y2, Y3, Y2
 	VMOVDQU      Y1, (R9)(R11*4)
+	VPERMD       Y2, Y3, Y2
 	VMOVDQU      Y2, (R10)(R11*4)
 	XORL         $0x000000ff, R13
 	POPCNTL      R13, R13
@@ -606,8 +606,8 @@ block_of_4_pairs:
 	VMOVMSKPS Y8, R12
 	VPMOVZXBD (R8)(R12*8), Y8
 	VPERMD    Y7, Y8, Y7
-	VPERMD    Y5, Y8, Y5
 	VMOVDQU   Y7, (R9)(R11*4)
+	VPERMD    Y5, Y8, Y5
 	VMOVDQU   Y5, (R10)(R11*4)
 	XORL      $0x000000ff, R12
 	POPCNTL   R12, R12
@@ -618,8 +618,8 @@ block_of_4_pairs:
 	VMOVMSKPS Y7, BX
 	VPMOVZXBD (R8)(BX*8), Y7
 	VPERMD    Y5, Y7, Y5
-	VPERMD    Y6, Y7, Y6
 	VMOVDQU   Y5, (R9)(R11*4)
+	VPERMD    Y6, Y7, Y6
 	VMOVDQU   Y6, (R10)(R11*4)
 	XORL      $0x000000ff, BX
 	POPCNTL   BX, BX
@@ -691,8 +691,8 @@ block_of_6_pairs:
 	VMOVMSKPS Y10, R12
 	VPMOVZXBD (R8)(R12*8), Y10
 	VPERMD    Y9, Y10, Y9
-	VPERMD    Y7, Y10, Y7
 	VMOVDQU   Y9, (R9)(R11*4)
+	VPERMD    Y7, Y10, Y7
 	VMOVDQU   Y7, (R10)(R11*4)
 	XORL      $0x000000ff, R12
 	POPCNTL   R12, R12
@@ -703,8 +703,8 @@ block_of_6_pairs:
 	VMOVMSKPS Y9, BX
 	VPMOVZXBD (R8)(BX*8), Y9
 	VPERMD    Y7, Y9, Y7
-	VPERMD    Y8, Y9, Y8
 	VMOVDQU   Y7, (R9)(R11*4)
+	VPERMD    Y8, Y9, Y8
 	VMOVDQU   Y8, (R10)(R11*4)
 	XORL      $0x000000ff, BX
 	POPCNTL   BX, BX
@@ -753,8 +753,8 @@ pair:
 	VMOVMSKPS    Y4, R14
 	VPMOVZXBD    (R8)(R14*8), Y4
 	VPERMD       Y3, Y4, Y3
-	VPERMD       Y1, Y4, Y1
 	VMOVDQU      Y3, (R9)(R11*4)
+	VPERMD       Y1, Y4, Y1
 	VMOVDQU      Y1, (R10)(R11*4)
 	XORL         $0x000000ff, R14
 	POPCNTL      R14, R14
@@ -765,8 +765,8 @@ pair:
 	VMOVMSKPS    Y3, R13
 	VPMOVZXBD    (R8)(R13*8), Y3
 	VPERMD       Y1, Y3, Y1
-	VPERMD       Y2, Y3, Y2
 	VMOVDQU      Y1, (R9)(R11*4)
+	VPERMD       Y2, Y3, Y2
 	VMOVDQU      Y2, (R10)(R11*4)
 	XORL         $0x000000ff, R13
 	POPCNTL      R13, R13
@@ -1828,8 +1828,8 @@ vector:
 	VMOVMSKPS Y3, R8
 	VPMOVZXBD (AX)(R8*8), Y3
 	VPERMD    Y1, Y3, Y1
-	VPERMD    Y2, Y3, Y2
 	VMOVDQU   Y1, (CX)(BX*4)
+	VPERMD    Y2, Y3, Y2
 	VMOVDQU   Y2, (DX)(BX*4)
 	XORL      $0x000000ff, R8
 	POPCNTL   R8, R8
@@ -1899,45 +1899,46 @@ feature:
 // func measureAVX2(points *float32, width int, query *float32, ids *int32, length int, out *float64)
 // Requires: AVX, AVX2
 TEXT ·measureAVX2(SB), NOSPLIT, $0-48
-	MOVQ points+0(FP), AX
-	MOVQ width+8(FP), CX
-	MOVQ query+16(FP), DX
-	MOVQ ids+24(FP), BX
-	MOVQ length+32(FP), SI
-	MOVQ out+40(FP), DI
-	XORL R8, R8
+	MOVQ width+8(FP), AX
+	XORL CX, CX
 
 points:
-	MOVLQSX (BX)(R8*4), R9
-	IMULQ   CX, R9
-	LEAQ    (AX)(R9*4), R9
-	MOVLQSX 4(BX)(R8*4), R10
-	IMULQ   CX, R10
-	LEAQ    (AX)(R10*4), R10
-	MOVLQSX 8(BX)(R8*4), R11
-	IMULQ   CX, R11
-	LEAQ    (AX)(R11*4), R11
-	MOVLQSX 12(BX)(R8*4), R12
-	IMULQ   CX, R12
-	LEAQ    (AX)(R12*4), R12
+	MOVQ    ids+24(FP), DX
+	MOVLQSX (DX)(CX*4), BX
+	IMULQ   AX, BX
+	SHLQ    $0x02, BX
+	ADDQ    points+0(FP), BX
+	MOVLQSX 4(DX)(CX*4), SI
+	IMULQ   AX, SI
+	SHLQ    $0x02, SI
+	ADDQ    points+0(FP), SI
+	MOVLQSX 8(DX)(CX*4), DI
+	IMULQ   AX, DI
+	SHLQ    $0x02, DI
+	ADDQ    points+0(FP), DI
+	MOVLQSX 12(DX)(CX*4), DX
+	IMULQ   AX, DX
+	SHLQ    $0x02, DX
+	ADDQ    points+0(FP), DX
+	MOVQ    query+16(FP), R8
 	VPXOR   Y0, Y0, Y0
-	XORL    R13, R13
+	XORL    R9, R9
 
 four_features:
-	LEAQ       4(R13), R14
-	CMPQ       R14, CX
+	LEAQ       4(R9), R10
+	CMPQ       R10, AX
 	JGT        one_feature
-	VCVTPS2PD  (DX)(R13*4), Y1
-	VCVTPS2PD  (R9)(R13*4), Y2
+	VCVTPS2PD  (R8)(R9*4), Y1
+	VCVTPS2PD  (BX)(R9*4), Y2
 	VSUBPD     Y1, Y2, Y2
 	VMULPD     Y2, Y2, Y2
-	VCVTPS2PD  (R10)(R13*4), Y3
+	VCVTPS2PD  (SI)(R9*4), Y3
 	VSUBPD     Y1, Y3, Y3
 	VMULPD     Y3, Y3, Y3
-	VCVTPS2PD  (R11)(R13*4), Y4
+	VCVTPS2PD  (DI)(R9*4), Y4
 	VSUBPD     Y1, Y4, Y4
 	VMULPD     Y4, Y4, Y4
-	VCVTPS2PD  (R12)(R13*4), Y5
+	VCVTPS2PD  (DX)(R9*4), Y5
 	VSUBPD     Y1, Y5, Y5
 	VMULPD     Y5, Y5, Y5
 	VUNPCKLPD  Y3, Y2, Y1
@@ -1952,29 +1953,1002 @@ four_features:
 	VADDPD     Y4, Y0, Y0
 	VADDPD     Y1, Y0, Y0
 	VADDPD     Y2, Y0, Y0
-	MOVQ       R14, R13
+	MOVQ       R10, R9
 	JMP        four_features
 
 one_feature:
-	CMPQ         R13, CX
-	JGE          done
-	VBROADCASTSS (DX)(R13*4), X1
-	VCVTPS2PD    X1, Y1
-	VMOVSS       (R9)(R13*4), X2
-	VINSERTPS    $0x10, (R10)(R13*4), X2, X2
-	VINSERTPS    $0x20, (R11)(R13*4), X2, X2
-	VINSERTPS    $0x30, (R12)(R13*4), X2, X2
-	VCVTPS2PD    X2, Y2
-	VSUBPD       Y1, Y2, Y2
-	VMULPD       Y2, Y2, Y2
-	VADDPD       Y2, Y0, Y0
-	INCQ         R13
-	JMP          one_feature
+	CMPQ      R9, AX
+	JGE       done
+	VMOVSS    (BX)(R9*4), X1
+	VINSERTPS $0x10, (SI)(R9*4), X1, X1
+	VINSERTPS $0x20, (DI)(R9*4), X1, X1
+	VINSERTPS $0x30, (DX)(R9*4), X1, X1
+	VCVTPS2PD X1, Y1
+	VMOVSS    (R8)(R9*4), X2
+	VINSERTPS $0x10, (R8)(R9*4), X2, X2
+	VINSERTPS $0x20, (R8)(R9*4), X2, X2
+	VINSERTPS $0x30, (R8)(R9*4), X2, X2
+	VCVTPS2PD X2, Y2
+	VSUBPD    Y2, Y1, Y1
+	VMULPD    Y1, Y1, Y1
+	VADDPD    Y1, Y0, Y0
+	INCQ      R9
+	JMP       one_feature
 
 done:
-	VMOVUPD Y0, (DI)(R8*8)
-	ADDQ    $0x04, R8
-	CMPQ    R8, SI
+	MOVQ    out+40(FP), DX
+	VMOVUPD Y0, (DX)(CX*8)
+	ADDQ    $0x04, CX
+	CMPQ    CX, length+32(FP)
 	JLT     points
+	VZEROUPPER
+	RET
+
+// func measurePairsAVX2(points *float32, width int, queries *float32, seekers *int32, ids *int32, length int, out *float64)
+// Requires: AVX, AVX2
+TEXT ·measurePairsAVX2(SB), NOSPLIT, $0-56
+	MOVQ width+8(FP), AX
+	XORL CX, CX
+
+points:
+	MOVQ    ids+32(FP), DX
+	MOVLQSX (DX)(CX*4), BX
+	IMULQ   AX, BX
+	SHLQ    $0x02, BX
+	ADDQ    points+0(FP), BX
+	MOVLQSX 4(DX)(CX*4), SI
+	IMULQ   AX, SI
+	SHLQ    $0x02, SI
+	ADDQ    points+0(FP), SI
+	MOVLQSX 8(DX)(CX*4), DI
+	IMULQ   AX, DI
+	SHLQ    $0x02, DI
+	ADDQ    points+0(FP), DI
+	MOVLQSX 12(DX)(CX*4), DX
+	IMULQ   AX, DX
+	SHLQ    $0x02, DX
+	ADDQ    points+0(FP), DX
+	MOVQ    seekers+24(FP), R8
+	MOVLQSX (R8)(CX*4), R9
+	IMULQ   AX, R9
+	SHLQ    $0x02, R9
+	ADDQ    queries+16(FP), R9
+	MOVLQSX 4(R8)(CX*4), R10
+	IMULQ   AX, R10
+	SHLQ    $0x02, R10
+	ADDQ    queries+16(FP), R10
+	MOVLQSX 8(R8)(CX*4), R11
+	IMULQ   AX, R11
+	SHLQ    $0x02, R11
+	ADDQ    queries+16(FP), R11
+	MOVLQSX 12(R8)(CX*4), R8
+	IMULQ   AX, R8
+	SHLQ    $0x02, R8
+	ADDQ    queries+16(FP), R8
+	VPXOR   Y0, Y0, Y0
+	XORL    R12, R12
+
+four_features:
+	LEAQ       4(R12), R13
+	CMPQ       R13, AX
+	JGT        one_feature
+	VCVTPS2PD  (R9)(R12*4), Y1
+	VCVTPS2PD  (BX)(R12*4), Y2
+	VSUBPD     Y1, Y2, Y2
+	VMULPD     Y2, Y2, Y2
+	VCVTPS2PD  (R10)(R12*4), Y1
+	VCVTPS2PD  (SI)(R12*4), Y3
+	VSUBPD     Y1, Y3, Y3
+	VMULPD     Y3, Y3, Y3
+	VCVTPS2PD  (R11)(R12*4), Y1
+	VCVTPS2PD  (DI)(R12*4), Y4
+	VSUBPD     Y1, Y4, Y4
+	VMULPD     Y4, Y4, Y4
+	VCVTPS2PD  (R8)(R12*4), Y1
+	VCVTPS2PD  (DX)(R12*4), Y5
+	VSUBPD     Y1, Y5, Y5
+	VMULPD     Y5, Y5, Y5
+	VUNPCKLPD  Y3, Y2, Y1
+	VUNPCKLPD  Y5, Y4, Y6
+	VPERM2F128 $0x20, Y6, Y1, Y7
+	VPERM2F128 $0x31, Y6, Y1, Y1
+	VUNPCKHPD  Y3, Y2, Y2
+	VUNPCKHPD  Y5, Y4, Y3
+	VPERM2F128 $0x20, Y3, Y2, Y4
+	VPERM2F128 $0x31, Y3, Y2, Y2
+	VADDPD     Y7, Y0, Y0
+	VADDPD     Y4, Y0, Y0
+	VADDPD     Y1, Y0, Y0
+	VADDPD     Y2, Y0, Y0
+	MOVQ       R13, R12
+	JMP        four_features
+
+one_feature:
+	CMPQ      R12, AX
+	JGE       done
+	VMOVSS    (BX)(R12*4), X1
+	VINSERTPS $0x10, (SI)(R12*4), X1, X1
+	VINSERTPS $0x20, (DI)(R12*4), X1, X1
+	VINSERTPS $0x30, (DX)(R12*4), X1, X1
+	VCVTPS2PD X1, Y1
+	VMOVSS    (R9)(R12*4), X2
+	VINSERTPS $0x10, (R10)(R12*4), X2, X2
+	VINSERTPS $0x20, (R11)(R12*4), X2, X2
+	VINSERTPS $0x30, (R8)(R12*4), X2, X2
+	VCVTPS2PD X2, Y2
+	VSUBPD    Y2, Y1, Y1
+	VMULPD    Y1, Y1, Y1
+	VADDPD    Y1, Y0, Y0
+	INCQ      R12
+	JMP       one_feature
+
+done:
+	MOVQ    out+48(FP), DX
+	VMOVUPD Y0, (DX)(CX*8)
+	ADDQ    $0x04, CX
+	CMPQ    CX, length+40(FP)
+	JLT     points
+	VZEROUPPER
+	RET
+
+// func meetBoxesAVX2(rows *[32]int16, pairs int, queries *int16, room int, limits *int32, list *int32, length int, misses *int32) int
+// Requires: AVX, AVX2
+TEXT ·meetBoxesAVX2(SB), NOSPLIT, $0-72
+	MOVQ rows+0(FP), AX
+	MOVQ room+24(FP), CX
+	MOVQ limits+32(FP), DX
+	MOVQ list+40(FP), BX
+	SHLQ $0x01, CX
+	MOVQ misses+56(FP), SI
+	MOVQ $0x0000ffff, DI
+	CMPQ pairs+8(FP), $0x02
+	JNE  not_2_pairs
+	XORL R8, R8
+
+query_of_2_pairs:
+	MOVLQSX      (BX)(R8*4), R9
+	MOVQ         R9, R10
+	IMULQ        CX, R10
+	ADDQ         queries+16(FP), R10
+	VPBROADCASTD (R10), Y0
+	VPMAXSW      (AX), Y0, Y1
+	VPMINSW      64(AX), Y1, Y1
+	VPSUBW       Y0, Y1, Y1
+	VPMADDWD     Y1, Y1, Y1
+	VPMAXSW      32(AX), Y0, Y2
+	VPMINSW      96(AX), Y2, Y2
+	VPSUBW       Y0, Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPBROADCASTD 4(R10), Y0
+	VPMAXSW      128(AX), Y0, Y3
+	VPMINSW      192(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      160(AX), Y0, Y3
+	VPMINSW      224(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VPBROADCASTD (DX)(R9*4), Y0
+	VPCMPGTD     Y0, Y1, Y1
+	VMOVMSKPS    Y1, R9
+	VPCMPGTD     Y0, Y2, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	MOVL         R9, (SI)(R8*4)
+	ANDL         R9, DI
+	ADDQ         $0x01, R8
+	CMPQ         R8, length+48(FP)
+	JLT          query_of_2_pairs
+	JMP          done
+
+not_2_pairs:
+	CMPQ pairs+8(FP), $0x04
+	JNE  not_4_pairs
+	XORL R8, R8
+
+query_of_4_pairs:
+	MOVLQSX      (BX)(R8*4), R9
+	MOVQ         R9, R10
+	IMULQ        CX, R10
+	ADDQ         queries+16(FP), R10
+	VPBROADCASTD (R10), Y0
+	VPMAXSW      (AX), Y0, Y1
+	VPMINSW      64(AX), Y1, Y1
+	VPSUBW       Y0, Y1, Y1
+	VPMADDWD     Y1, Y1, Y1
+	VPMAXSW      32(AX), Y0, Y2
+	VPMINSW      96(AX), Y2, Y2
+	VPSUBW       Y0, Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPBROADCASTD 4(R10), Y0
+	VPMAXSW      128(AX), Y0, Y3
+	VPMINSW      192(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      160(AX), Y0, Y3
+	VPMINSW      224(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VPBROADCASTD 8(R10), Y0
+	VPMAXSW      256(AX), Y0, Y3
+	VPMINSW      320(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      288(AX), Y0, Y3
+	VPMINSW      352(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VPBROADCASTD 12(R10), Y0
+	VPMAXSW      384(AX), Y0, Y3
+	VPMINSW      448(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      416(AX), Y0, Y3
+	VPMINSW      480(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VPBROADCASTD (DX)(R9*4), Y0
+	VPCMPGTD     Y0, Y1, Y1
+	VMOVMSKPS    Y1, R9
+	VPCMPGTD     Y0, Y2, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	MOVL         R9, (SI)(R8*4)
+	ANDL         R9, DI
+	ADDQ         $0x01, R8
+	CMPQ         R8, length+48(FP)
+	JLT          query_of_4_pairs
+	JMP          done
+
+not_4_pairs:
+	CMPQ pairs+8(FP), $0x06
+	JNE  not_6_pairs
+	XORL R8, R8
+
+query_of_6_pairs:
+	MOVLQSX      (BX)(R8*4), R9
+	MOVQ         R9, R10
+	IMULQ        CX, R10
+	ADDQ         queries+16(FP), R10
+	VPBROADCASTD (R10), Y0
+	VPMAXSW      (AX), Y0, Y1
+	VPMINSW      64(AX), Y1, Y1
+	VPSUBW       Y0, Y1, Y1
+	VPMADDWD     Y1, Y1, Y1
+	VPMAXSW      32(AX), Y0, Y2
+	VPMINSW      96(AX), Y2, Y2
+	VPSUBW       Y0, Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPBROADCASTD 4(R10), Y0
+	VPMAXSW      128(AX), Y0, Y3
+	VPMINSW      192(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      160(AX), Y0, Y3
+	VPMINSW      224(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VPBROADCASTD 8(R10), Y0
+	VPMAXSW      256(AX), Y0, Y3
+	VPMINSW      320(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      288(AX), Y0, Y3
+	VPMINSW      352(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VPBROADCASTD 12(R10), Y0
+	VPMAXSW      384(AX), Y0, Y3
+	VPMINSW      448(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      416(AX), Y0, Y3
+	VPMINSW      480(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VPBROADCASTD 16(R10), Y0
+	VPMAXSW      512(AX), Y0, Y3
+	VPMINSW      576(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      544(AX), Y0, Y3
+	VPMINSW      608(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VPBROADCASTD 20(R10), Y0
+	VPMAXSW      640(AX), Y0, Y3
+	VPMINSW      704(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      672(AX), Y0, Y3
+	VPMINSW      736(AX), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VPBROADCASTD (DX)(R9*4), Y0
+	VPCMPGTD     Y0, Y1, Y1
+	VMOVMSKPS    Y1, R9
+	VPCMPGTD     Y0, Y2, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	MOVL         R9, (SI)(R8*4)
+	ANDL         R9, DI
+	ADDQ         $0x01, R8
+	CMPQ         R8, length+48(FP)
+	JLT          query_of_6_pairs
+	JMP          done
+
+not_6_pairs:
+	XORL R8, R8
+
+query:
+	MOVLQSX (BX)(R8*4), R9
+	MOVQ    R9, R10
+	IMULQ   CX, R10
+	ADDQ    queries+16(FP), R10
+	VPXOR   Y1, Y1, Y1
+	VPXOR   Y2, Y2, Y2
+	MOVQ    AX, R11
+	XORL    R12, R12
+
+pair:
+	VPBROADCASTD (R10)(R12*4), Y0
+	VPMAXSW      (R11), Y0, Y3
+	VPMINSW      64(R11), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      32(R11), Y0, Y3
+	VPMINSW      96(R11), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	VPBROADCASTD 4(R10)(R12*4), Y0
+	VPMAXSW      128(R11), Y0, Y3
+	VPMINSW      192(R11), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y1, Y1
+	VPMAXSW      160(R11), Y0, Y3
+	VPMINSW      224(R11), Y3, Y3
+	VPSUBW       Y0, Y3, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPADDD       Y3, Y2, Y2
+	ADDQ         $0x00000100, R11
+	ADDQ         $0x02, R12
+	CMPQ         R12, pairs+8(FP)
+	JLT          pair
+	VPBROADCASTD (DX)(R9*4), Y0
+	VPCMPGTD     Y0, Y1, Y1
+	VMOVMSKPS    Y1, R9
+	VPCMPGTD     Y0, Y2, Y2
+	VMOVMSKPS    Y2, R10
+	SHLL         $0x08, R10
+	ORL          R10, R9
+	MOVL         R9, (SI)(R8*4)
+	ANDL         R9, DI
+	ADDQ         $0x01, R8
+	CMPQ         R8, length+48(FP)
+	JLT          query
+
+done:
+	MOVQ DI, ret+64(FP)
+	VZEROUPPER
+	RET
+
+// func pickAVX2(list *int32, misses *int32, length int, shift int32, out *int32) int
+// Requires: AVX, AVX2, POPCNT
+TEXT ·pickAVX2(SB), NOSPLIT, $0-48
+	MOVQ         list+0(FP), AX
+	MOVQ         misses+8(FP), CX
+	MOVQ         out+32(FP), DX
+	VBROADCASTSS shift+24(FP), Y0
+	LEAQ         packing<>+0(SB), BX
+	XORL         SI, SI
+	MOVQ         length+16(FP), DI
+	XORL         R8, R8
+
+vector:
+	VMOVDQU   (CX)(R8*4), Y2
+	VPSLLVD   Y0, Y2, Y2
+	VMOVDQU   (AX)(R8*4), Y1
+	VMOVMSKPS Y2, R9
+	VPMOVZXBD (BX)(R9*8), Y2
+	VPERMD    Y1, Y2, Y1
+	VMOVDQU   Y1, (DX)(SI*4)
+	XORL      $0x000000ff, R9
+	POPCNTL   R9, R9
+	ADDQ      R9, SI
+	ADDQ      $0x08, R8
+	CMPQ      R8, DI
+	JLT       vector
+	MOVQ      SI, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func meetHeadAVX2(rows *[32]int16, pairs int, queries *int16, room int, limits *int32, list *int32, length int) int
+// Requires: AVX, AVX2
+TEXT ·meetHeadAVX2(SB), NOSPLIT, $0-64
+	MOVQ  rows+0(FP), AX
+	MOVQ  room+24(FP), CX
+	MOVQ  limits+32(FP), DX
+	MOVQ  list+40(FP), BX
+	SHLQ  $0x01, CX
+	XORL  SI, SI
+	VPXOR Y0, Y0, Y0
+	VPXOR Y1, Y1, Y1
+	MOVQ  AX, DI
+	XORL  R8, R8
+
+norm:
+	VMOVDQU  (DI), Y2
+	VPMADDWD Y2, Y2, Y2
+	VPADDD   Y2, Y0, Y0
+	VMOVDQU  32(DI), Y2
+	VPMADDWD Y2, Y2, Y2
+	VPADDD   Y2, Y1, Y1
+	ADDQ     $0x40, DI
+	ADDQ     $0x01, R8
+	CMPQ     R8, pairs+8(FP)
+	JLT      norm
+	VPSRAD   $0x01, Y0, Y0
+	VPSRAD   $0x01, Y1, Y1
+	CMPQ     pairs+8(FP), $0x02
+	JNE      not_2_pairs
+	VMOVDQU  (AX), Y2
+	VMOVDQU  32(AX), Y3
+	VMOVDQU  64(AX), Y4
+	VMOVDQU  96(AX), Y5
+	XORL     AX, AX
+
+query_of_2_pairs:
+	MOVLQSX      (BX)(AX*4), DI
+	MOVQ         DI, R8
+	IMULQ        CX, R8
+	ADDQ         queries+16(FP), R8
+	VPBROADCASTD (R8), Y6
+	VPMADDWD     Y2, Y6, Y7
+	VPSUBD       Y7, Y0, Y7
+	VPMADDWD     Y3, Y6, Y6
+	VPSUBD       Y6, Y1, Y8
+	VPBROADCASTD 4(R8), Y6
+	VPMADDWD     Y4, Y6, Y9
+	VPSUBD       Y9, Y7, Y7
+	VPMADDWD     Y5, Y6, Y6
+	VPSUBD       Y6, Y8, Y8
+	VPBROADCASTD (DX)(DI*4), Y6
+	VPMINSD      Y7, Y8, Y7
+	VPCMPGTD     Y6, Y7, Y7
+	VMOVMSKPS    Y7, R8
+	MOVL         DI, (BX)(SI*4)
+	CMPL         R8, $0x000000ff
+	ADCQ         $0x00, SI
+	ADDQ         $0x01, AX
+	CMPQ         AX, length+48(FP)
+	JLT          query_of_2_pairs
+	JMP          done
+
+not_2_pairs:
+	CMPQ    pairs+8(FP), $0x04
+	JNE     not_4_pairs
+	VMOVDQU (AX), Y2
+	VMOVDQU 32(AX), Y3
+	VMOVDQU 64(AX), Y4
+	VMOVDQU 96(AX), Y5
+	VMOVDQU 128(AX), Y6
+	VMOVDQU 160(AX), Y7
+	VMOVDQU 192(AX), Y8
+	VMOVDQU 224(AX), Y9
+	XORL    AX, AX
+
+query_of_4_pairs:
+	MOVLQSX      (BX)(AX*4), DI
+	MOVQ         DI, R8
+	IMULQ        CX, R8
+	ADDQ         queries+16(FP), R8
+	VPBROADCASTD (R8), Y10
+	VPMADDWD     Y2, Y10, Y11
+	VPSUBD       Y11, Y0, Y11
+	VPMADDWD     Y3, Y10, Y10
+	VPSUBD       Y10, Y1, Y12
+	VPBROADCASTD 4(R8), Y10
+	VPMADDWD     Y4, Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     Y5, Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 8(R8), Y10
+	VPMADDWD     Y6, Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     Y7, Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 12(R8), Y10
+	VPMADDWD     Y8, Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD (DX)(DI*4), Y10
+	VPMINSD      Y11, Y12, Y11
+	VPCMPGTD     Y10, Y11, Y11
+	VMOVMSKPS    Y11, R8
+	MOVL         DI, (BX)(SI*4)
+	CMPL         R8, $0x000000ff
+	ADCQ         $0x00, SI
+	ADDQ         $0x01, AX
+	CMPQ         AX, length+48(FP)
+	JLT          query_of_4_pairs
+	JMP          done
+
+not_4_pairs:
+	CMPQ    pairs+8(FP), $0x06
+	JNE     not_6_pairs
+	VMOVDQU (AX), Y2
+	VMOVDQU 32(AX), Y3
+	VMOVDQU 64(AX), Y4
+	VMOVDQU 96(AX), Y5
+	VMOVDQU 128(AX), Y6
+	VMOVDQU 160(AX), Y7
+	VMOVDQU 192(AX), Y8
+	VMOVDQU 224(AX), Y9
+	XORL    DI, DI
+
+query_of_6_pairs:
+	MOVLQSX      (BX)(DI*4), R8
+	MOVQ         R8, R9
+	IMULQ        CX, R9
+	ADDQ         queries+16(FP), R9
+	VPBROADCASTD (R9), Y10
+	VPMADDWD     Y2, Y10, Y11
+	VPSUBD       Y11, Y0, Y11
+	VPMADDWD     Y3, Y10, Y10
+	VPSUBD       Y10, Y1, Y12
+	VPBROADCASTD 4(R9), Y10
+	VPMADDWD     Y4, Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     Y5, Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 8(R9), Y10
+	VPMADDWD     Y6, Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     Y7, Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 12(R9), Y10
+	VPMADDWD     Y8, Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 16(R9), Y10
+	VPMADDWD     256(AX), Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     288(AX), Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 20(R9), Y10
+	VPMADDWD     320(AX), Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     352(AX), Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD (DX)(R8*4), Y10
+	VPMINSD      Y11, Y12, Y11
+	VPCMPGTD     Y10, Y11, Y11
+	VMOVMSKPS    Y11, R9
+	MOVL         R8, (BX)(SI*4)
+	CMPL         R9, $0x000000ff
+	ADCQ         $0x00, SI
+	ADDQ         $0x01, DI
+	CMPQ         DI, length+48(FP)
+	JLT          query_of_6_pairs
+	JMP          done
+
+not_6_pairs:
+	CMPQ    pairs+8(FP), $0x08
+	JNE     not_8_pairs
+	VMOVDQU (AX), Y2
+	VMOVDQU 32(AX), Y3
+	VMOVDQU 64(AX), Y4
+	VMOVDQU 96(AX), Y5
+	VMOVDQU 128(AX), Y6
+	VMOVDQU 160(AX), Y7
+	VMOVDQU 192(AX), Y8
+	VMOVDQU 224(AX), Y9
+	XORL    DI, DI
+
+query_of_8_pairs:
+	MOVLQSX      (BX)(DI*4), R8
+	MOVQ         R8, R9
+	IMULQ        CX, R9
+	ADDQ         queries+16(FP), R9
+	VPBROADCASTD (R9), Y10
+	VPMADDWD     Y2, Y10, Y11
+	VPSUBD       Y11, Y0, Y11
+	VPMADDWD     Y3, Y10, Y10
+	VPSUBD       Y10, Y1, Y12
+	VPBROADCASTD 4(R9), Y10
+	VPMADDWD     Y4, Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     Y5, Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 8(R9), Y10
+	VPMADDWD     Y6, Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     Y7, Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 12(R9), Y10
+	VPMADDWD     Y8, Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     Y9, Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 16(R9), Y10
+	VPMADDWD     256(AX), Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     288(AX), Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 20(R9), Y10
+	VPMADDWD     320(AX), Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     352(AX), Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 24(R9), Y10
+	VPMADDWD     384(AX), Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     416(AX), Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD 28(R9), Y10
+	VPMADDWD     448(AX), Y10, Y13
+	VPSUBD       Y13, Y11, Y11
+	VPMADDWD     480(AX), Y10, Y10
+	VPSUBD       Y10, Y12, Y12
+	VPBROADCASTD (DX)(R8*4), Y10
+	VPMINSD      Y11, Y12, Y11
+	VPCMPGTD     Y10, Y11, Y11
+	VMOVMSKPS    Y11, R9
+	MOVL         R8, (BX)(SI*4)
+	CMPL         R9, $0x000000ff
+	ADCQ         $0x00, SI
+	ADDQ         $0x01, DI
+	CMPQ         DI, length+48(FP)
+	JLT          query_of_8_pairs
+	JMP          done
+
+not_8_pairs:
+	XORL DI, DI
+
+query:
+	MOVLQSX (BX)(DI*4), R8
+	MOVQ    R8, R9
+	IMULQ   CX, R9
+	ADDQ    queries+16(FP), R9
+	VMOVDQA Y0, Y3
+	VMOVDQA Y1, Y4
+	MOVQ    AX, R10
+	XORL    R11, R11
+
+pair:
+	VPBROADCASTD (R9)(R11*4), Y2
+	VPMADDWD     (R10), Y2, Y5
+	VPSUBD       Y5, Y3, Y3
+	VPMADDWD     32(R10), Y2, Y2
+	VPSUBD       Y2, Y4, Y4
+	VPBROADCASTD 4(R9)(R11*4), Y2
+	VPMADDWD     64(R10), Y2, Y5
+	VPSUBD       Y5, Y3, Y3
+	VPMADDWD     96(R10), Y2, Y2
+	VPSUBD       Y2, Y4, Y4
+	ADDQ         $0x00000080, R10
+	ADDQ         $0x02, R11
+	CMPQ         R11, pairs+8(FP)
+	JLT          pair
+	VPBROADCASTD (DX)(R8*4), Y2
+	VPMINSD      Y3, Y4, Y3
+	VPCMPGTD     Y2, Y3, Y3
+	VMOVMSKPS    Y3, R9
+	MOVL         R8, (BX)(SI*4)
+	CMPL         R9, $0x000000ff
+	ADCQ         $0x00, SI
+	ADDQ         $0x01, DI
+	CMPQ         DI, length+48(FP)
+	JLT          query
+
+done:
+	MOVQ SI, ret+56(FP)
+	VZEROUPPER
+	RET
+
+// func meetPointsAVX2(rows *[32]int16, pairs int, queries *int16, room int, limits *int32, list *int32, length int, members *[16]int32, seekers *int32, ids *int32, squares *int32) int
+// Requires: AVX, AVX2, POPCNT
+TEXT ·meetPointsAVX2(SB), NOSPLIT, $0-96
+	MOVQ    rows+0(FP), AX
+	MOVQ    room+24(FP), CX
+	MOVQ    limits+32(FP), DX
+	MOVQ    list+40(FP), BX
+	SHLQ    $0x01, CX
+	LEAQ    packing<>+0(SB), SI
+	MOVQ    ids+72(FP), DI
+	MOVQ    squares+80(FP), R8
+	XORL    R9, R9
+	MOVQ    members+56(FP), R10
+	VMOVDQU (R10), Y0
+	MOVQ    members+56(FP), R10
+	VMOVDQU 32(R10), Y1
+	CMPQ    pairs+8(FP), $0x04
+	JNE     not_4_pairs
+	XORL    R10, R10
+
+query_of_4_pairs:
+	MOVLQSX      (BX)(R10*4), R11
+	MOVQ         R11, R12
+	IMULQ        CX, R12
+	ADDQ         queries+16(FP), R12
+	VPBROADCASTD (R12), Y2
+	VPSUBW       (AX), Y2, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPSUBW       32(AX), Y2, Y4
+	VPMADDWD     Y4, Y4, Y4
+	VPBROADCASTD 4(R12), Y2
+	VPSUBW       64(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       96(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 8(R12), Y2
+	VPSUBW       128(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       160(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 12(R12), Y2
+	VPSUBW       192(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       224(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD (DX)(R11*4), Y2
+	MOVQ         seekers+64(FP), R11
+	VPBROADCASTD (BX)(R10*4), Y5
+	VMOVDQU      Y5, (R11)(R9*4)
+	VMOVDQA      Y0, Y6
+	VPCMPGTD     Y2, Y3, Y7
+	VPOR         Y6, Y7, Y7
+	VMOVMSKPS    Y7, R12
+	VPMOVZXBD    (SI)(R12*8), Y7
+	VPERMD       Y6, Y7, Y6
+	VMOVDQU      Y6, (DI)(R9*4)
+	VPERMD       Y3, Y7, Y3
+	VMOVDQU      Y3, (R8)(R9*4)
+	XORL         $0x000000ff, R12
+	POPCNTL      R12, R12
+	ADDQ         R12, R9
+	VMOVDQU      Y5, (R11)(R9*4)
+	VMOVDQA      Y1, Y3
+	VPCMPGTD     Y2, Y4, Y2
+	VPOR         Y3, Y2, Y2
+	VMOVMSKPS    Y2, R11
+	VPMOVZXBD    (SI)(R11*8), Y2
+	VPERMD       Y3, Y2, Y3
+	VMOVDQU      Y3, (DI)(R9*4)
+	VPERMD       Y4, Y2, Y4
+	VMOVDQU      Y4, (R8)(R9*4)
+	XORL         $0x000000ff, R11
+	POPCNTL      R11, R11
+	ADDQ         R11, R9
+	ADDQ         $0x01, R10
+	CMPQ         R10, length+48(FP)
+	JLT          query_of_4_pairs
+	JMP          done
+
+not_4_pairs:
+	CMPQ pairs+8(FP), $0x0c
+	JNE  not_12_pairs
+	XORL R10, R10
+
+query_of_12_pairs:
+	MOVLQSX      (BX)(R10*4), R11
+	MOVQ         R11, R12
+	IMULQ        CX, R12
+	ADDQ         queries+16(FP), R12
+	VPBROADCASTD (R12), Y2
+	VPSUBW       (AX), Y2, Y3
+	VPMADDWD     Y3, Y3, Y3
+	VPSUBW       32(AX), Y2, Y4
+	VPMADDWD     Y4, Y4, Y4
+	VPBROADCASTD 4(R12), Y2
+	VPSUBW       64(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       96(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 8(R12), Y2
+	VPSUBW       128(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       160(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 12(R12), Y2
+	VPSUBW       192(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       224(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 16(R12), Y2
+	VPSUBW       256(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       288(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 20(R12), Y2
+	VPSUBW       320(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       352(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 24(R12), Y2
+	VPSUBW       384(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       416(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 28(R12), Y2
+	VPSUBW       448(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       480(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 32(R12), Y2
+	VPSUBW       512(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       544(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 36(R12), Y2
+	VPSUBW       576(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       608(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 40(R12), Y2
+	VPSUBW       640(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       672(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 44(R12), Y2
+	VPSUBW       704(AX), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       736(AX), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD (DX)(R11*4), Y2
+	MOVQ         seekers+64(FP), R11
+	VPBROADCASTD (BX)(R10*4), Y5
+	VMOVDQU      Y5, (R11)(R9*4)
+	VMOVDQA      Y0, Y6
+	VPCMPGTD     Y2, Y3, Y7
+	VPOR         Y6, Y7, Y7
+	VMOVMSKPS    Y7, R12
+	VPMOVZXBD    (SI)(R12*8), Y7
+	VPERMD       Y6, Y7, Y6
+	VMOVDQU      Y6, (DI)(R9*4)
+	VPERMD       Y3, Y7, Y3
+	VMOVDQU      Y3, (R8)(R9*4)
+	XORL         $0x000000ff, R12
+	POPCNTL      R12, R12
+	ADDQ         R12, R9
+	VMOVDQU      Y5, (R11)(R9*4)
+	VMOVDQA      Y1, Y3
+	VPCMPGTD     Y2, Y4, Y2
+	VPOR         Y3, Y2, Y2
+	VMOVMSKPS    Y2, R11
+	VPMOVZXBD    (SI)(R11*8), Y2
+	VPERMD       Y3, Y2, Y3
+	VMOVDQU      Y3, (DI)(R9*4)
+	VPERMD       Y4, Y2, Y4
+	VMOVDQU      Y4, (R8)(R9*4)
+	XORL         $0x000000ff, R11
+	POPCNTL      R11, R11
+	ADDQ         R11, R9
+	ADDQ         $0x01, R10
+	CMPQ         R10, length+48(FP)
+	JLT          query_of_12_pairs
+	JMP          done
+
+not_12_pairs:
+	XORL R10, R10
+
+query:
+	MOVLQSX (BX)(R10*4), R11
+	MOVQ    R11, R12
+	IMULQ   CX, R12
+	ADDQ    queries+16(FP), R12
+	VPXOR   Y3, Y3, Y3
+	VPXOR   Y4, Y4, Y4
+	MOVQ    AX, R13
+	XORL    R14, R14
+
+pair:
+	VPBROADCASTD (R12)(R14*4), Y2
+	VPSUBW       (R13), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       32(R13), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	VPBROADCASTD 4(R12)(R14*4), Y2
+	VPSUBW       64(R13), Y2, Y5
+	VPMADDWD     Y5, Y5, Y5
+	VPADDD       Y5, Y3, Y3
+	VPSUBW       96(R13), Y2, Y2
+	VPMADDWD     Y2, Y2, Y2
+	VPADDD       Y2, Y4, Y4
+	ADDQ         $0x00000080, R13
+	ADDQ         $0x02, R14
+	CMPQ         R14, pairs+8(FP)
+	JLT          pair
+	VPBROADCASTD (DX)(R11*4), Y2
+	MOVQ         seekers+64(FP), R11
+	VPBROADCASTD (BX)(R10*4), Y5
+	VMOVDQU      Y5, (R11)(R9*4)
+	VMOVDQA      Y0, Y6
+	VPCMPGTD     Y2, Y3, Y7
+	VPOR         Y6, Y7, Y7
+	VMOVMSKPS    Y7, R12
+	VPMOVZXBD    (SI)(R12*8), Y7
+	VPERMD       Y6, Y7, Y6
+	VMOVDQU      Y6, (DI)(R9*4)
+	VPERMD       Y3, Y7, Y3
+	VMOVDQU      Y3, (R8)(R9*4)
+	XORL         $0x000000ff, R12
+	POPCNTL      R12, R12
+	ADDQ         R12, R9
+	VMOVDQU      Y5, (R11)(R9*4)
+	VMOVDQA      Y1, Y3
+	VPCMPGTD     Y2, Y4, Y2
+	VPOR         Y3, Y2, Y2
+	VMOVMSKPS    Y2, R11
+	VPMOVZXBD    (SI)(R11*8), Y2
+	VPERMD       Y3, Y2, Y3
+	VMOVDQU      Y3, (DI)(R9*4)
+	VPERMD       Y4, Y2, Y4
+	VMOVDQU      Y4, (R8)(R9*4)
+	XORL         $0x000000ff, R11
+	POPCNTL      R11, R11
+	ADDQ         R11, R9
+	ADDQ         $0x01, R10
+	CMPQ         R10, length+48(FP)
+	JLT          query
+
+done:
+	MOVQ R9, ret+88(FP)
 	VZEROUPPER
 	RET

@@ -18,6 +18,8 @@ func (c *candidates) countWithin(limit int32) int { return countWithinPortable(c
 
 func (c *candidates) keepWithin(limit int32) { c.keepWithinPortable(0, 0, limit) }
 
+func (c cover) lookUpTogether(*round, []int32) bool { return false }
+
 func (f *frame) placeInside([]float32, []int16) bool { return false }
 
 func (t table) measure(query []float32, ids []int32, out []float64) {

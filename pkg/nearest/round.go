@@ -1,6 +1,7 @@
 package nearest
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 
@@ -42,7 +43,12 @@ func (c cover) placeRound(run table, ids []int32) int {
 	r.added = blocks{stride: r.frame.components() / 2, rows: r.added.rows[:0], members: r.added.members[:0]}
 	r.founders, r.values = r.founders[:0], r.values[:0]
 
-	c.inShares(len(ids), func(own cover, first, end int) { own.lookUp(r, first, end) })
+	cores := min(runtime.GOMAXPROCS(0), len(ids)/share)
+	parallel.For(cores, 1, func(core int) {
+		own := cover{search: borrowSearch(c.index), reach: c.reach}
+		defer own.release()
+		own.lookUp(r, core, cores)
+	})
 	placed := c.found(r)
 	c.inShares(placed, func(own cover, first, end int) {
 		before, _ := slices.BinarySearch(r.founders, int32(first))
@@ -71,17 +77,36 @@ func (c cover) inShares(n int, work func(own cover, first, end int), jobs ...fun
 	})
 }
 
-func (c cover) lookUp(r *round, first, end int) {
-	best := c.reach
-	for i := first; i < end; i++ {
-		point := r.run.at(int32(i))
-		best = c.nearest(point, c.firstBar(point, best.ID))
-		r.best[i] = best
-		if c.frame == r.frame {
-			copy(r.components(i), c.placed)
-		} else {
-			r.frame.place(point, r.components(i))
+// lookUp takes one core's part of the round: every so many shares, so that the parts are alike.
+func (c cover) lookUp(r *round, core, cores int) {
+	inside, outside := c.lists[0][:0], c.lists[1][:0]
+	for first := core * share; first < len(r.best); first += cores * share {
+		for i := int32(first); int(i) < min(first+share, len(r.best)); i++ {
+			if r.frame.place(r.run.at(i), r.components(int(i))) == 0 {
+				inside = append(inside, i)
+			} else {
+				outside = append(outside, i)
+			}
 		}
+	}
+	c.lists = [2][]int32{inside, outside}
+	if !c.lookUpTogether(r, inside) {
+		c.lookUpSingly(r, inside)
+	} else if rest := c.index.root.parts[0]; rest.size > 0 {
+		for _, i := range inside {
+			c.query, c.k, c.bar = r.run.at(i), 1, r.best[i]
+			c.visitIfNear(rest)
+			r.best[i] = c.bar
+		}
+	}
+	c.lookUpSingly(r, outside)
+}
+
+func (c cover) lookUpSingly(r *round, list []int32) {
+	best := c.reach
+	for _, i := range list {
+		best = c.nearest(r.run.at(i), c.firstBar(r.run.at(i), best.ID))
+		r.best[i] = best
 	}
 }
 

@@ -21,7 +21,6 @@ type search struct {
 	found ranking // unused when k is 1, since bar is then the answer
 
 	// The query in the frame of the tree that is being searched.
-	frame  *frame
 	placed []int16
 	gap    float64
 
@@ -29,6 +28,7 @@ type search struct {
 	points       candidates
 	head         head
 	distances    []float64
+	lists        [2][]int32 // for a round
 }
 
 var searches = sync.Pool{New: func() any { return &search{blocks: new(candidates), next: new(candidates)} }}
@@ -40,7 +40,7 @@ func borrowSearch(x *Index) *search {
 }
 
 func (s *search) release() {
-	s.index, s.query, s.frame = nil, nil, nil
+	s.index, s.query = nil, nil
 	searches.Put(s)
 }
 
@@ -69,9 +69,7 @@ func (s *search) visit(r *region) {
 		s.consider(r.list)
 	case r.tree != nil:
 		s.searchTree(r.tree)
-		if rest := r.parts[0]; rest.size > 0 && rest.bound(s.query).before(s.bar) {
-			s.visit(rest)
-		}
+		s.visitIfNear(r.parts[0])
 	default:
 		near, far := r.parts[0], r.parts[1]
 		nearBound, farBound := near.bound(s.query), far.bound(s.query)
@@ -84,6 +82,12 @@ func (s *search) visit(r *region) {
 		if farBound.before(s.bar) {
 			s.visit(far)
 		}
+	}
+}
+
+func (s *search) visitIfNear(r *region) {
+	if r.size > 0 && r.bound(s.query).before(s.bar) {
+		s.visit(r)
 	}
 }
 

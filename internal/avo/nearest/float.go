@@ -43,20 +43,36 @@ func rotate() {
 	Finish(total)
 }
 
+// fourRows returns the addresses of the rows that a list names, from its i-th entry on.
+func fourRows(table, list string, width, i reg.Register) (starts [4]reg.Register) {
+	entries := Argument(list)
+	for j := range starts {
+		start := GP64()
+		MOVLQSX(Mem{Base: entries, Index: i, Scale: 4, Disp: 4 * j}, start)
+		IMULQ(width, start)
+		SHLQ(U8(2), start)
+		ADDQ(AddressOf(table), start)
+		starts[j] = start
+	}
+	return starts
+}
+
+func oneQuery(_, _ reg.Register) [4]reg.Register {
+	query := Argument("query")
+	return [4]reg.Register{query, query, query, query}
+}
+
+func ownQueries(width, i reg.Register) [4]reg.Register {
+	return fourRows("queries", "seekers", width, i)
+}
+
 // measure gives each of four points a lane, so that its sum runs in feature
 // order. It must not fuse a multiplication with an addition.
-func measure() {
-	TEXT("measureAVX2", NOSPLIT, "func(points *float32, width int, query *float32, ids *int32, length int, out *float64)")
-	points, width, query := Argument("points"), Argument("width"), Argument("query")
-	ids, length, out := Argument("ids"), Argument("length"), Argument("out")
-	Repeat("points", length, 4, func(i reg.GPVirtual) {
-		var starts [4]reg.GPVirtual
-		for j := range starts {
-			starts[j] = GP64()
-			MOVLQSX(Mem{Base: ids, Index: i, Scale: 4, Disp: 4 * j}, starts[j])
-			IMULQ(width, starts[j])
-			LEAQ(Mem{Base: points, Index: starts[j], Scale: 4}, starts[j])
-		}
+func measure(name, queryArguments string, queriesOf func(width, i reg.Register) [4]reg.Register) {
+	TEXT(name, NOSPLIT, "func(points *float32, width int, "+queryArguments+", ids *int32, length int, out *float64)")
+	width := Argument("width")
+	Repeat("points", AddressOf("length"), 4, func(i reg.GPVirtual) {
+		points, queries := fourRows("points", "ids", width, i), queriesOf(width, i)
 		sum, feature, next := Zeroed(), Counter(), GP64()
 		at := func(base reg.Register) Mem { return Mem{Base: base, Index: feature, Scale: 4} }
 
@@ -64,12 +80,14 @@ func measure() {
 		LEAQ(Mem{Base: feature, Disp: 4}, next)
 		CMPQ(next, width)
 		JGT(LabelRef("one_feature"))
-		wanted := YMM()
-		VCVTPS2PD(at(query), wanted)
 		var squares [4]reg.VecVirtual
-		for j, start := range starts {
+		wanted := YMM()
+		for j := range squares {
+			if j == 0 || queries[j] != queries[0] {
+				VCVTPS2PD(at(queries[j]), wanted)
+			}
 			squares[j] = YMM()
-			VCVTPS2PD(at(start), squares[j])
+			VCVTPS2PD(at(points[j]), squares[j])
 			VSUBPD(wanted, squares[j], squares[j])
 			VMULPD(squares[j], squares[j], squares[j])
 		}
@@ -82,22 +100,24 @@ func measure() {
 		Label("one_feature")
 		CMPQ(feature, width)
 		JGE(LabelRef("done"))
-		d := YMM()
-		VBROADCASTSS(at(query), wanted.AsX())
-		VCVTPS2PD(wanted.AsX(), wanted)
-		VMOVSS(at(starts[0]), d.AsX())
-		for j := 1; j < len(starts); j++ {
-			VINSERTPS(U8(j<<4), at(starts[j]), d.AsX(), d.AsX())
+		gather := func(starts [4]reg.Register) reg.VecVirtual {
+			v := YMM()
+			VMOVSS(at(starts[0]), v.AsX())
+			for j := 1; j < len(starts); j++ {
+				VINSERTPS(U8(j<<4), at(starts[j]), v.AsX(), v.AsX())
+			}
+			VCVTPS2PD(v.AsX(), v)
+			return v
 		}
-		VCVTPS2PD(d.AsX(), d)
-		VSUBPD(wanted, d, d)
+		d := gather(points)
+		VSUBPD(gather(queries), d, d)
 		VMULPD(d, d, d)
 		VADDPD(d, sum, sum)
 		INCQ(feature)
 		JMP(LabelRef("one_feature"))
 
 		Label("done")
-		VMOVUPD(sum, Mem{Base: out, Index: i, Scale: 8})
+		VMOVUPD(sum, Mem{Base: Argument("out"), Index: i, Scale: 8})
 	})
 	VZEROUPPER()
 	RET()

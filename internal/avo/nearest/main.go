@@ -19,6 +19,11 @@ func main() {
 	countBeyond()
 	keepWithin(table)
 	rotate()
-	measure()
+	measure("measureAVX2", "query *float32", oneQuery)
+	measure("measurePairsAVX2", "queries *float32, seekers *int32", ownQueries)
+	meetBoxes()
+	pick(table)
+	meetHead()
+	meetPoints(table)
 	Generate()
 }

@@ -23,30 +23,57 @@ func packingTable() Mem {
 	return table
 }
 
-// A packer appends the chosen lanes of vectors to two lists, without a branch.
+func address(data Mem) reg.Register {
+	r := GP64()
+	LEAQ(data, r)
+	return r
+}
+
+// A packer appends the chosen lanes of vectors to lists, without a branch.
 type packer struct {
 	table, ids, squares reg.Register
 	count               reg.GPVirtual
 }
 
 func newPacker(table Mem) packer {
-	address := GP64()
-	LEAQ(table, address)
-	return packer{address, Argument("ids"), Argument("squares"), Counter()}
+	return packer{address(table), Argument("ids"), Argument("squares"), Counter()}
 }
 
-// pack keeps the lanes in which rejected is not negative. It always writes eight.
-func (p packer) pack(ids, squares, rejected reg.VecVirtual) {
+// A column is a vector and the list that it goes to.
+type column struct {
+	lanes reg.VecVirtual
+	list  reg.Register
+}
+
+// packInto keeps the lanes in which rejected is not negative. It always writes eight.
+func (p packer) packInto(rejected reg.VecVirtual, columns ...column) {
 	mask, order := GP64(), YMM()
 	VMOVMSKPS(rejected, mask.As32())
 	VPMOVZXBD(Mem{Base: p.table, Index: mask, Scale: 8}, order)
-	VPERMD(ids, order, ids)
-	VPERMD(squares, order, squares)
-	VMOVDQU(ids, Mem{Base: p.ids, Index: p.count, Scale: 4})
-	VMOVDQU(squares, Mem{Base: p.squares, Index: p.count, Scale: 4})
+	for _, c := range columns {
+		VPERMD(c.lanes, order, c.lanes)
+		VMOVDQU(c.lanes, Mem{Base: c.list, Index: p.count, Scale: 4})
+	}
 	XORL(U32(0xff), mask.As32())
 	POPCNTL(mask.As32(), mask.As32())
 	ADDQ(mask, p.count)
+}
+
+// packWithin keeps the lanes that are within the limit and not vacant.
+func (p packer) packWithin(ids, squares, limit reg.VecVirtual) {
+	rejected := YMM()
+	VPCMPGTD(limit, squares, rejected)
+	VPOR(ids, rejected, rejected) // a vacant lane's id is negative
+	p.packInto(rejected, column{ids, p.ids}, column{squares, p.squares})
+}
+
+// keepIfAnyWithin writes an entry back to a list, and counts it unless all the sums are beyond the limit.
+func keepIfAnyWithin(list reg.Register, entry, count reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual) {
+	beyond := GP32()
+	VPMINSD(sums[0], sums[1], sums[0])
+	VPCMPGTD(limit, sums[0], sums[0])
+	VMOVMSKPS(sums[0], beyond)
+	keep(list, entry, count, beyond, 0xff)
 }
 
 // each calls body with every listed block and the squared distances of its lanes, in two halves.
@@ -73,11 +100,9 @@ func siftLanes(name string, table Mem, pairBytes int, offsets offsets) {
 	s.each(pairBytes, offsets, func(block reg.GPVirtual, sums [2]reg.VecVirtual) {
 		members := membersOf(block)
 		for half, sum := range sums {
-			ids, rejected := YMM(), YMM()
+			ids := YMM()
 			VMOVDQU(members.Offset(32*half), ids)
-			VPCMPGTD(s.limit, sum, rejected)
-			VPOR(ids, rejected, rejected) // a vacant lane's id is negative
-			out.pack(ids, sum, rejected)
+			out.packWithin(ids, sum, s.limit)
 		}
 	})
 	Finish(out.count)
@@ -88,11 +113,7 @@ func siftLeaves() {
 	s, count := newScan(YMM), Counter()
 	s.spent = Argument("spent")
 	s.each(rowBytes, pointOffsets, func(block reg.GPVirtual, sums [2]reg.VecVirtual) {
-		beyond := GP32()
-		VPMINSD(sums[0], sums[1], sums[0])
-		VPCMPGTD(s.limit, sums[0], sums[0])
-		VMOVMSKPS(sums[0], beyond)
-		s.keepBlock(block, count, beyond, 0xff)
+		keepIfAnyWithin(s.list, block, count, sums, s.limit)
 	})
 	Finish(count)
 }
@@ -120,7 +141,7 @@ func keepWithin(table Mem) {
 		VMOVDQU(Mem{Base: out.ids, Index: i, Scale: 4}, ids)
 		VMOVDQU(Mem{Base: out.squares, Index: i, Scale: 4}, squares)
 		VPCMPGTD(limit, squares, rejected)
-		out.pack(ids, squares, rejected)
+		out.packInto(rejected, column{ids, out.ids}, column{squares, out.squares})
 	})
 	Finish(out.count)
 }

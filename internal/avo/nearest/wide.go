@@ -62,7 +62,7 @@ func siftLeavesWide() {
 		beyond, mask := K(), GP32()
 		VPCMPGTD(s.limit, sum, beyond)
 		KMOVW(beyond, mask)
-		s.keepBlock(block, count, mask, 0xffff)
+		keep(s.list, block, count, mask, 0xffff)
 	})
 	Finish(count)
 }
