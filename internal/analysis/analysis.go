@@ -120,8 +120,9 @@ func Build(ctx context.Context, settings model.Settings, log *logfile.Log) (*mod
 		return nil, 0, err
 	}
 	m, err := model.Build(ctx, settings, source, model.BuildOptions{
-		Strict:   true,
-		Progress: func(transitions int64) { _ = bar.Set64(transitions) },
+		Strict:      true,
+		Transitions: log.Steps(),
+		Progress:    func(transitions int64) { _ = bar.Set64(transitions) },
 	})
 	return m, time.Since(started) - reading, err
 }

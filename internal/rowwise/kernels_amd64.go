@@ -32,11 +32,11 @@ func scale(out, rows []float32, offset, span []float64) {
 	}
 }
 
-func addTo(sums []float64, stride int, ids []int32, rows []float32, width int) {
+func (r *Records) add(ids []int32, rows []float32, width int) {
 	if hasAVX2 && width >= narrowest {
-		addToAVX2(&sums[0], stride, &ids[0], &rows[0], len(ids), width)
+		addAVX2(&r.pages[0], r.Width, &ids[0], &rows[0], len(ids), width)
 	} else {
-		addToPortable(sums, stride, ids, rows, width)
+		r.addPortable(ids, rows, width)
 	}
 }
 
@@ -50,4 +50,4 @@ func boundAVX2(low, high, rows *float32, count, width int)
 func scaleAVX2(out *float32, offset, span *float64, rows *float32, count, width int)
 
 //go:noescape
-func addToAVX2(sums *float64, stride int, ids *int32, rows *float32, count, width int)
+func addAVX2(pages *[]float64, stride int, ids *int32, rows *float32, count, width int)

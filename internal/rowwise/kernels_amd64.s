@@ -104,10 +104,10 @@ GLOBL least<>(SB), RODATA|NOPTR, $8
 DATA most<>+0(SB)/8, $0x47efffffe0000000
 GLOBL most<>(SB), RODATA|NOPTR, $8
 
-// func addToAVX2(sums *float64, stride int, ids *int32, rows *float32, count int, width int)
+// func addAVX2(pages *[]float64, stride int, ids *int32, rows *float32, count int, width int)
 // Requires: AVX, CMOV, MMX+
-TEXT ·addToAVX2(SB), NOSPLIT, $0-48
-	MOVQ sums+0(FP), AX
+TEXT ·addAVX2(SB), NOSPLIT, $0-48
+	MOVQ pages+0(FP), AX
 	MOVQ stride+8(FP), CX
 	MOVQ ids+16(FP), DX
 	MOVQ rows+24(FP), BX
@@ -122,11 +122,21 @@ row:
 	CMPQ    R10, SI
 	CMOVQGE R9, R10
 	MOVLQSX (DX)(R9*4), R11
+	MOVQ    R11, R12
+	SHRQ    $0x08, R12
+	IMUL3Q  $0x18, R12, R12
+	MOVQ    (AX)(R12*1), R12
+	ANDQ    $0x000000ff, R11
 	IMULQ   CX, R11
-	LEAQ    (AX)(R11*8), R11
+	LEAQ    (R12)(R11*8), R11
 	MOVLQSX (DX)(R10*4), R10
+	MOVQ    R10, R12
+	SHRQ    $0x08, R12
+	IMUL3Q  $0x18, R12, R12
+	MOVQ    (AX)(R12*1), R12
+	ANDQ    $0x000000ff, R10
 	IMULQ   CX, R10
-	LEAQ    (AX)(R10*8), R10
+	LEAQ    (R12)(R10*8), R10
 	XORL    R12, R12
 
 four_features:

@@ -7,5 +7,6 @@ func knownFinite([]float32) int { return 0 }
 var (
 	bound = boundPortable
 	scale = scalePortable
-	addTo = addToPortable
 )
+
+func (r *Records) add(ids []int32, rows []float32, width int) { r.addPortable(ids, rows, width) }

@@ -1,5 +1,5 @@
 // Package rowwise holds the loops that every logged state passes through. Each
-// has a vector form, which gives the same bits as the portable one in this file.
+// has a vector form, which gives the same bits as the portable one.
 package rowwise
 
 import (
@@ -45,15 +45,6 @@ func scalePortable(out, rows []float32, offset, span []float64) {
 	}
 }
 
-func addToPortable(sums []float64, stride int, ids []int32, rows []float32, width int) {
-	for k, id := range ids {
-		sum := sums[int(id)*stride:][:width]
-		for i, x := range rows[k*width:][:width] {
-			sum[i] += float64(x)
-		}
-	}
-}
-
 // Bound widens low and high to hold each of the rows, which are finite and as wide as they are.
 func Bound(low, high, rows []float32) { bound(low, high[:len(low)], rows) }
 
@@ -61,15 +52,4 @@ func Bound(low, high, rows []float32) { bound(low, high[:len(low)], rows) }
 // largest float32 of its sign where that overflows. out must not overlap the rows.
 func Scale(out, rows []float32, offset, span []float64) {
 	scale(out[:len(rows)], rows, offset, span[:len(offset)])
-}
-
-// AddTo adds the k-th row to the record of ids[k], in order. A record starts every stride sums.
-func AddTo(sums []float64, stride int, ids []int32, rows []float32, width int) {
-	if len(ids) == 0 {
-		return
-	}
-	if slices.Min(ids) < 0 || int(slices.Max(ids))*stride+width > len(sums) {
-		panic("rowwise: an id has no record")
-	}
-	addTo(sums, stride, ids, rows[:len(ids)*width], width)
 }

@@ -68,17 +68,22 @@ func TestScaleEqualsThePortableForm(t *testing.T) {
 	})
 }
 
-func TestAddToEqualsThePortableForm(t *testing.T) {
+func TestAddEqualsThePortableForm(t *testing.T) {
 	eachSize(func(random *rand.Rand, rows []float32, width int) {
-		const records = 5
-		ids, stride := make([]int32, len(rows)/width), width+random.IntN(3)
+		const records = 700
+		ids, got := make([]int32, len(rows)/width), Records{Width: width + random.IntN(3)}
 		for k := range ids {
-			ids[k] = random.Int32N(records)
+			ids[k] = random.Int32N(7) * 101
 		}
-		got, want := make([]float64, records*stride), make([]float64, records*stride)
-		AddTo(got, stride, ids, rows, width)
-		if addToPortable(want, stride, ids, rows, width); !sameBits(got, want) {
-			t.Fatalf("got %v, not %v", got, want)
+		want := got
+		got.Grow(records)
+		want.Grow(records)
+		got.Add(ids, rows, width)
+		want.addPortable(ids, rows, width)
+		for id := range int32(records) {
+			if !sameBits(got.At(id), want.At(id)) {
+				t.Fatalf("record %d is %v, not %v", id, got.At(id), want.At(id))
+			}
 		}
 	})
 }

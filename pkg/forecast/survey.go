@@ -27,16 +27,29 @@ type Surveyor struct {
 	pending *still // until it has been surveyed
 	survey  Survey
 	unsaved bool
+
+	expected int64 // states
+	skipped  bool  // the latest survey that was due
 }
+
+// Expect lets Watch skip the surveys that a graph of so many states will have replaced.
+func (s *Surveyor) Expect(states int64) { s.expected = states }
+
+// Misled reports whether the graph has fallen so far short of that as to lack its survey.
+func (s *Surveyor) Misled() bool { return s.skipped }
 
 // Watch must be called before each Visit to the graph, and returns the most
 // states that the visit may take. When a survey is due it only copies the
-// counts, since a build passes many and needs just the last.
+// counts, since a later one may replace it before it is needed.
 func (s *Surveyor) Watch(g *stategraph.Graph) int64 {
 	// Surveys fall on the multiples of half the greatest power of two in n.
 	n := g.States()
 	every := int64(1) << max(bits.Len64(uint64(n))-2, 0)
-	if n > 0 && n%every == 0 {
+	switch {
+	case n == 0 || n%every != 0:
+	case n+every < s.expected:
+		s.skipped = true
+	default:
 		*s = Surveyor{pending: capture(g, s.pending), unsaved: true}
 	}
 	return every - n%every

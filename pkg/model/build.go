@@ -18,6 +18,8 @@ type BuildOptions struct {
 	Calibrate bool
 	// Strict makes a batch that fails the schema's check an error, rather than a rejected batch.
 	Strict bool
+	// Transitions is how many the log has to learn, or fewer. Knowing it saves time.
+	Transitions int64
 	// Progress, if set, is called with the number of transitions merged so far.
 	// It starts again from 0 where the node budget raises epsilon.
 	Progress func(transitions int64)
@@ -28,7 +30,7 @@ const calibrationStates = 200_000
 
 // Build returns the model of a log, labelled and ready to answer. It reads the
 // source once for the sample if it needs one, once to merge it, and again each
-// time that the node budget raises epsilon.
+// time that the node budget raises epsilon or cuts the log short.
 func Build(ctx context.Context, settings Settings, source episode.Source, options BuildOptions) (*Model, error) {
 	schema, err := Compile(settings)
 	if err != nil {
@@ -43,12 +45,16 @@ func Build(ctx context.Context, settings Settings, source episode.Source, option
 		if err != nil {
 			return nil, err
 		}
-		if m.counts.fullAt == 0 || schema.settings.Epsilon.Fixed {
+		switch {
+		case m.counts.fullAt > 0 && !schema.settings.Epsilon.Fixed:
+			if err := b.raiseEpsilon(m.counts.fullAt); err != nil {
+				return nil, err
+			}
+		case m.surveyor.Misled():
+			b.Transitions = m.graph.States()
+		default:
 			m.Relabel()
 			return m, nil
-		}
-		if err := b.raiseEpsilon(m.counts.fullAt); err != nil {
-			return nil, err
 		}
 	}
 }
@@ -122,11 +128,12 @@ func (b *builder) runs(each func(*episode.Batch, ledger.Run) error) error {
 func (b *builder) survey() error {
 	settings, width := b.schema.settings, len(b.schema.features)
 	declared := settings.Range != nil && settings.Epsilon.Fixed
-	sampler, candidates := stategraph.NewSampler(width), int64(0)
+	sampler, candidates, transitions := stategraph.NewSampler(width), int64(0), int64(0)
 	if !declared || b.Calibrate {
 		err := b.runs(func(batch *episode.Batch, run ledger.Run) error {
 			if batch.Mode.Learns() {
 				sampler.Add(b.schema.Extend(run.FreshStates()).Values)
+				transitions += int64(run.Steps())
 			}
 			if isCandidate(batch, run.Episode, run.Ordinal) {
 				candidates += int64(run.States.Len() - run.Fresh())
@@ -136,6 +143,7 @@ func (b *builder) survey() error {
 		if err != nil {
 			return err
 		}
+		b.Transitions = transitions
 	}
 	if b.Calibrate {
 		b.scoreFrom = candidates - calibrationStates
@@ -172,6 +180,7 @@ func (b *builder) merge() (*Model, error) {
 	m := newModel(b.schema, b.geometry)
 	m.scoreFrom, m.behind.allowed = b.scoreFrom, !b.Calibrate
 	if m.behind.allowed {
+		m.surveyor.Expect(b.Transitions)
 		defer m.graph.PutOffEdges()()
 	}
 	defer func() {

@@ -142,13 +142,9 @@ func (m *Model) walk(p piece, nodes []stategraph.NodeID) {
 	if !p.Continues {
 		*w = stategraph.Walk{Episode: w.Episode}
 	}
-	for c, name := range m.schema.columns {
-		if values := p.Column(name); len(values) > 0 && len(nodes) > 0 {
-			if p.Continues {
-				g.Log(c, []stategraph.NodeID{w.Last()}, values)
-			}
-			g.Log(c, nodes[:len(nodes)-1], values[p.Fresh():])
-		}
+	var before []stategraph.NodeID // the node that the piece goes on from, if any
+	if p.Continues && len(nodes) > 0 {
+		before = append(before, w.Last())
 	}
 	failures := p.failures[p.Fresh():]
 	for k := 0; k < len(nodes); {
@@ -160,6 +156,12 @@ func (m *Model) walk(p piece, nodes []stategraph.NodeID) {
 		g.Visit(w, nodes[k:end], p.z[k*width:], p.FirstStep+int64(p.Fresh()+k))
 		if k = end; failures[k-1] {
 			g.Fail(w)
+		}
+	}
+	for c, name := range m.schema.columns {
+		if values := p.Column(name); len(values) > 0 && len(nodes) > 0 {
+			g.Log(c, before, values)
+			g.Log(c, nodes[:len(nodes)-1], values[len(before):])
 		}
 	}
 

@@ -110,6 +110,22 @@ func TestAFixedEpsilonStopsAtTheBudgetAndSaysSo(t *testing.T) {
 	}
 }
 
+func TestTheExpectedLengthOfALogChangesNoAnswer(t *testing.T) {
+	batches := drift.Batches(worker, drift.Episodes(8, 40), 200)
+	for _, budget := range []int{0, 150} {
+		settings := fixed
+		settings.MaxNodes = budget
+		want := build(settings)
+		for i, batch := range batches {
+			must(want.Merge(uint64(i+1), batch))
+		}
+		want.Relabel()
+		for _, expected := range []int64{100, want.Graph().States() - 1, 1 << 40} {
+			requireSame(t, must(model.Build(t.Context(), settings, episode.Batches(batches...), model.BuildOptions{Transitions: expected})), want)
+		}
+	}
+}
+
 func TestAFollowerAnswersAlikeAndCanTakeOverAtAnyPoint(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 7))
 	batches := drift.Batches(worker, drift.Episodes(4, 40), 53)

@@ -42,14 +42,11 @@ func (s *search) descend(t *tree, limit int32) {
 
 // listPoints leaves in s.points those of the listed leaves' points that are within the limit.
 func (s *search) listPoints(t *tree, limit int32) {
-	if t.flat {
-		t.sketches.siftLeaves(s.placed[t.leading:][:sketched], s.blocks, limit)
-	}
 	if all, tried := t.components(), len(s.blocks.ids); t.leading < all {
-		clear(s.blocks.squares) // the head overlaps the box, so their distances do not add
 		s.head.length = min(max(s.head.length, t.leading), all-4)
 		t.leaves.siftLeaves(s.placed[:s.head.length], s.blocks, limit)
-		s.head.adapt(tried, len(s.blocks.ids), all)
+		s.head.count(tried, len(s.blocks.ids))
+		s.head.adapt(all)
 	}
 	s.points.clear()
 	t.leaves.siftPoints(s.placed, s.blocks.ids, limit, &s.points)
@@ -62,8 +59,10 @@ type head struct {
 	tried, kept int // leaves, since the length last changed
 }
 
-func (h *head) adapt(tried, kept, components int) {
-	if h.tried, h.kept = h.tried+tried, h.kept+kept; h.tried < 4096 {
+func (h *head) count(tried, kept int) { h.tried, h.kept = h.tried+tried, h.kept+kept }
+
+func (h *head) adapt(components int) {
+	if h.tried < 4096 {
 		return
 	}
 	// Four more components cost 4 for every leaf, and spare at least half of the full reads.

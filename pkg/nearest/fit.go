@@ -21,8 +21,6 @@ const (
 	// The leading components hold this share of the variance, unless that takes too many.
 	leadingShare = 0.96
 	maxLeading   = 12
-	// A frame is flat if the sketched components hold this share of the leading ones' variance.
-	flatShare = 0.25
 )
 
 // fitFrame returns a frame that suits most of the points, or nil if most coincide.
@@ -80,10 +78,6 @@ func (f *frame) orient(points table, sample []int32) {
 			f.leading = min(roundUp(component+1, 4), maxLeading)
 		}
 		wanted -= along[axis]
-	}
-	slices.Sort(along)
-	if rest := len(along) - f.leading; rest >= sketched {
-		f.flat = floats.Sum(along[rest-sketched:rest]) >= flatShare*floats.Sum(along[rest:])
 	}
 }
 

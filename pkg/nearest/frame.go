@@ -29,9 +29,6 @@ type frame struct {
 	slack float64
 	// leading is how many components hold most of the variance: a multiple of 4.
 	leading int
-	// flat says that the next components vary nearly as much. They then tell more
-	// about a leaf than the leading ones, on which its box has already been tried.
-	flat bool
 }
 
 // components is the width, padded with zeros to what the kernels take in a turn.

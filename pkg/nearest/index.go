@@ -8,10 +8,7 @@
 // All features must be finite.
 package nearest
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 // A Neighbour is a point of an index and its distance from a query.
 type Neighbour struct {
@@ -59,8 +56,9 @@ func (x *Index) Point(id int32) []float32 { return x.points.at(id) }
 // Add appends a copy of the row-major points, however near they are to others.
 func (x *Index) Add(points []float32) {
 	first := x.Len()
-	if values := x.points.values; len(values)+len(points) > cap(values) { // append alone grows by only a quarter
-		x.points.values = slices.Grow(values, max(len(points), len(values)/2))
+	if values := x.points.values; len(values)+len(points) > cap(values) {
+		// append alone grows by only a quarter, and touches all the new room.
+		x.points.values = append(make([]float32, 0, len(values)+max(len(points), len(values)/2)), values...)
 	}
 	x.points.values = append(x.points.values, points...)
 	total := x.points.len()

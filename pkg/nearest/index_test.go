@@ -103,6 +103,31 @@ func TestCoverEqualsScan(t *testing.T) {
 	})
 }
 
+// Calls of one point take no part in a round, and the test above holds them to the scan.
+func TestRoundsEqualSinglePlacementsInADeepTree(t *testing.T) {
+	for seed, shape := range shapes {
+		for _, width := range []int{3, 30} {
+			random := rand.New(rand.NewPCG(uint64(seed), uint64(width)))
+			points := shape.points(random, 12_000, width)
+			// Points that were added may lie far closer than epsilon, so that a query finds many.
+			added, covered := points[:3000], points[3000:]
+			ranked := (&scan{added}).ranked(added[1500])
+			for _, epsilon := range []float64{math.Sqrt(ranked[1].Squared), math.Sqrt(ranked[600].Squared)} {
+				x, twin := New(width), New(width)
+				x.Add(slices.Concat(added...))
+				twin.Add(slices.Concat(added...))
+				got, want := make([]int32, len(covered)), make([]int32, len(covered))
+				x.Cover(slices.Concat(covered...), epsilon, math.MaxInt, got)
+				for i, point := range covered {
+					if twin.Cover(point, epsilon, math.MaxInt, want[i:]); got[i] != want[i] {
+						t.Fatalf("%s/%d, epsilon %g: point %d has id %d, want %d", shape.name, width, epsilon, i, got[i], want[i])
+					}
+				}
+			}
+		}
+	}
+}
+
 // queryNear returns a point of the set, or one near it, far from it or at the end of the range.
 func queryNear(random *rand.Rand, points [][]float32) []float32 {
 	query, other := slices.Clone(points[random.IntN(len(points))]), points[random.IntN(len(points))]

@@ -43,7 +43,7 @@ func (t *tree) insertBelow(branch int32, height int, id int32) []subtree {
 func (t *tree) insertInLeaf(leaf, id int32) []subtree {
 	present := t.leaves.members[leaf].present()
 	if len(present) < lanes {
-		t.setPoint(leaf, len(present), id, t.placed)
+		t.leaves.setPoint(leaf, len(present), id, t.placed)
 		return nil
 	}
 	t.pending.clear()

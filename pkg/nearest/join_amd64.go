@@ -6,16 +6,18 @@ import (
 	"sync"
 )
 
-// minJoin is the fewest points that repay a join.
-const minJoin = 256
+const (
+	minJoin    = 128     // the fewest points that repay a join
+	mostFinds  = 1 << 15 // that wait to be measured
+	prefetched = 12      // rows of the next leaf
+)
 
 // A join looks many points of a round up at once. It takes their list down the
 // tree, and gives each child those that can reach its box. So a block is read
 // once for all its queries, where one search after another would wait on memory.
 type join struct {
 	*round
-	tree  *tree
-	table table
+	target
 
 	// By a query's place in the round. limits fall as points are found. own is the
 	// squared length of the query's head, and headLimits what meetHead compares with.
@@ -29,86 +31,124 @@ type join struct {
 	distances []float64
 }
 
+// A target is the points that a join searches.
+type target struct {
+	leaves *blocks
+	points table
+	offset int32 // from a member to its id
+}
+
 var joins = sync.Pool{New: func() any { return new(join) }}
 
-// lookUpTogether finds the answers in the root's tree for the listed points of a round,
-// which have been placed inside its ball. It declines where searches one by one are faster.
-func (c cover) lookUpTogether(r *round, list []int32) bool {
-	t := c.index.root.tree
-	limit := t.limit(c.reach.Squared, 0)
-	if kernels == portable || len(list) < minJoin || limit == everything {
+// joinTree offers the listed points, which lie inside the ball, the nearest in the root's
+// tree. It declines where searches one by one are faster, as does joinFounders.
+func (r *round) joinTree(x *Index, list []int32) bool {
+	if kernels == portable || len(list) < minJoin || r.limit(list[0]) == everything {
 		return false
 	}
-	j := joins.Get().(*join)
-	defer joins.Put(j)
-	j.round, j.tree, j.table = r, t, c.index.points
-	defer func() { j.round, j.tree, j.table = nil, nil, table{} }()
+	t := x.root.tree
+	j := r.startJoin(target{&t.leaves, x.points, 0}, list, t.height)
+	defer j.finish()
+	j.branch(&t.branches, t.root, t.height, copy(j.lists[t.height], list))
+	return true
+}
 
-	n := len(r.best)
+// joinFounders offers the listed points, which are in order, the nearest founder before each.
+func (r *round) joinFounders(list []int32) bool {
+	if kernels == portable || len(list) < minJoin {
+		return false
+	}
+	j := r.startJoin(target{&r.added, r.values, r.firstID}, list, 0)
+	defer j.finish()
+	for block := range r.added.members {
+		later, _ := slices.BinarySearch(list, r.founders[block*lanes])
+		if later == len(list) {
+			break
+		}
+		for k := j.leaf(int32(block), copy(j.lists[0], list[later:])); k < len(j.seekers); k++ {
+			if r.founders[j.finds.ids[k]] > j.seekers[k] {
+				j.finds.squares[k] = everything + 1
+			}
+		}
+	}
+	return true
+}
+
+func (r *round) startJoin(t target, list []int32, height int) *join {
+	j, n := joins.Get().(*join), len(r.best)
+	j.round, j.target = r, t
 	j.limits, j.own, j.headLimits = sized(j.limits, n), sized(j.own, n), sized(j.headLimits, n)
-	j.head.length = min(max(j.head.length, t.leading), t.components())
+	j.head.length = min(max(j.head.length, r.frame.leading), r.frame.components())
 	for _, i := range list {
 		own := int32(0)
-		for _, v := range r.components(int(i))[:j.head.length] {
+		for _, v := range r.components(i)[:j.head.length] {
 			own += int32(v) * int32(v)
 		}
-		r.best[i], j.own[i] = c.reach, own
-		j.setLimit(i, limit)
+		j.own[i] = own
+		j.setLimit(i, r.limit(i))
 	}
-	j.lists, j.misses = sized(j.lists, t.height+1), sized(j.misses, t.height+1)
-	for height := range j.lists {
-		j.lists[height], j.misses[height] = sized(j.lists[height], len(list)+8), sized(j.misses[height], len(list)+8)
+	j.lists, j.misses = sized(j.lists, height+1), sized(j.misses, height+1)
+	for h := range j.lists {
+		j.lists[h], j.misses[h] = sized(j.lists[h], len(list)+8), sized(j.misses[h], len(list)+8)
 	}
-	j.branch(t.root, t.height, copy(j.lists[t.height], list))
+	return j
+}
+
+func (j *join) finish() {
 	j.measure()
-	j.head.adapt(0, 0, t.components())
-	return true
+	j.head.adapt(j.frame.components())
+	j.round, j.target = nil, target{}
+	joins.Put(j)
 }
 
 func (j *join) setLimit(i, limit int32) { j.limits[i], j.headLimits[i] = limit, (limit-j.own[i])>>1 }
 
 // branch takes the first n queries of the list at its height.
-func (j *join) branch(block int32, height, n int) {
-	boxes, list, misses := &j.tree.branches, j.lists[height], j.misses[height]
-	missed := meetBoxesAVX2(&boxes.at(block)[0], boxes.stride/2, &j.placed[0], j.tree.room(), &j.limits[0], &list[0], n, &misses[0])
-	*(*[8]int32)(misses[n:]) = [8]int32{-1, -1, -1, -1, -1, -1, -1, -1}
-	for reached := ^uint16(missed); reached != 0; reached &= reached - 1 {
-		lane := bits.TrailingZeros16(reached)
-		child := boxes.members[block][lane]
-		if child == vacant {
-			return
-		}
-		picked := pickAVX2(&list[0], &misses[0], n, int32(31-lane), &j.lists[height-1][0])
+func (j *join) branch(boxes *blocks, block int32, height, n int) {
+	missed := meetBoxesAVX2(&boxes.at(block)[0], boxes.stride/2, &j.placed[0], j.frame.room(), &j.limits[0], &j.lists[height][0], n, &j.misses[height][0])
+	children := boxes.members[block].present()
+	for reached := ^uint(missed) & (1<<len(children) - 1); reached != 0; {
+		lane := bits.TrailingZeros(reached)
+		reached &= reached - 1
+		picked := j.pick(height, n, lane, j.lists[height-1])
 		if height > 1 {
-			j.branch(child, height-1, picked)
-		} else {
-			j.leaf(child, picked)
+			j.branch(boxes, children[lane], height-1, picked)
+			continue
+		}
+		if reached != 0 {
+			prefetch(&j.leaves.at(children[bits.TrailingZeros(reached)])[0], min(j.leaves.stride, prefetched))
+		}
+		for k := j.leaf(children[lane], picked); k < len(j.seekers); k++ {
+			i := j.seekers[k]
+			j.setLimit(i, min(j.limits[i], j.frame.rivals(j.finds.squares[k], 0)))
 		}
 	}
 }
 
-func (j *join) leaf(block int32, tried int) {
-	leaves, list, room := &j.tree.leaves, &j.lists[0][0], j.tree.room()
-	rows := &leaves.at(block)[0]
-	kept := meetHeadAVX2(rows, j.head.length/2, &j.placed[0], room, &j.headLimits[0], list, tried)
-	if j.head.tried, j.head.kept = j.head.tried+tried, j.head.kept+kept; kept == 0 {
-		return
-	}
+// pick copies those of the first n queries at a height whose misses lack a bit.
+func (j *join) pick(height, n, bit int, out []int32) int {
+	return pickAVX2(&j.lists[height][0], &j.misses[height][0], n, int32(31-bit), &out[0])
+}
 
-	first := len(j.seekers)
-	ids, squares := j.finds.spare(lanes * kept)
-	j.seekers = slices.Grow(j.seekers, lanes*kept)
-	end := first + meetPointsAVX2(rows, leaves.stride, &j.placed[0], room, &j.limits[0], list, kept,
-		&leaves.members[block], &j.seekers[:first+1][first], ids, squares)
-	j.finds.resize(end)
-	j.seekers = j.seekers[:end]
-	for k, i := range j.seekers[first:] {
-		j.setLimit(i, min(j.limits[i], j.tree.rivals(j.finds.squares[first+k], 0)))
-	}
-	const mostFinds = 1 << 15
-	if end > mostFinds {
+// leaf takes the first queries of the lowest list, and returns where its finds start.
+func (j *join) leaf(block int32, tried int) (first int) {
+	if len(j.seekers) > mostFinds {
 		j.measure()
 	}
+	rows, list, room := &j.leaves.at(block)[0], j.lists[0], j.frame.room()
+	meetHeadAVX2(rows, j.head.length/2, &j.placed[0], room, &j.headLimits[0], &list[0], tried, &j.misses[0][0])
+	kept := j.pick(0, tried, headMissed, list)
+	j.head.count(tried, kept)
+
+	if first = len(j.seekers); kept > 0 {
+		ids, squares := j.finds.spare(lanes * kept)
+		seekers := slices.Grow(j.seekers, lanes*kept)[:first+1]
+		end := first + meetPointsAVX2(rows, j.leaves.stride, &j.placed[0], room, &j.limits[0], &list[0], kept,
+			&j.leaves.members[block], &seekers[first], ids, squares)
+		j.finds.resize(end)
+		j.seekers = seekers[:end]
+	}
+	return first
 }
 
 // measure settles the finds that no later one has ruled out.
@@ -121,17 +161,14 @@ func (j *join) measure() {
 		}
 	}
 	if n > 0 {
-		// The kernel takes four at a time, so the last find fills up.
 		ids, seekers := j.finds.ids[:n], j.seekers[:n]
-		for len(ids)%4 != 0 {
-			ids, seekers = append(ids, ids[n-1]), append(seekers, seekers[n-1])
+		for len(ids)%4 != 0 { // the kernel takes four at a time
+			ids, seekers = append(ids, ids[0]), append(seekers, seekers[0])
 		}
 		j.distances = sized(j.distances, len(ids))
-		measurePairsAVX2(&j.table.values[0], j.table.width, &j.run.values[0], &seekers[0], &ids[0], len(ids), &j.distances[0])
+		measurePairsAVX2(&j.points.values[0], j.points.width, &j.run.values[0], &seekers[0], &ids[0], len(ids), &j.distances[0])
 		for k, i := range seekers {
-			if found := (Neighbour{ids[k], j.distances[k]}); found.before(j.best[i]) {
-				j.best[i] = found
-			}
+			j.offer(i, Neighbour{j.offset + ids[k], j.distances[k]})
 		}
 	}
 	j.finds.clear()
@@ -146,15 +183,20 @@ func (j *join) measure() {
 //go:noescape
 func meetBoxesAVX2(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int, misses *int32) int
 
+//go:noescape
+func prefetch(rows *row, count int)
+
 // pickAVX2 copies the queries whose misses, shifted left, are not negative. It reads and writes in eights.
 //
 //go:noescape
 func pickAVX2(list, misses *int32, length int, shift int32, out *int32) int
 
-// meetHeadAVX2 keeps in the list the queries for which some lane's floor(|p|²/2) - p·q is within the limit.
+// meetHeadAVX2 sets the bit headMissed for a query if every lane's floor(|p|²/2) - p·q is beyond its limit.
 //
 //go:noescape
-func meetHeadAVX2(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int) int
+func meetHeadAVX2(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int, misses *int32)
+
+const headMissed = 8
 
 // meetPointsAVX2 writes the query, the member and the squared distance of every lane within a limit.
 //

@@ -55,8 +55,7 @@ func (c *candidates) spare(n int) (ids, squares *int32) {
 }
 
 // siftLeaves may drop the blocks that their first components already rule out.
-// Each comes with a squared distance that other components are known to add,
-// which means nothing afterwards. The portable siftPoints gives up early by itself.
+// Their squares mean nothing afterwards. The portable siftPoints gives up early by itself.
 func (b *blocks) siftLeaves(head []int16, list *candidates, limit int32) {
 	if kernels == portable || len(list.ids) == 0 {
 		return
@@ -65,7 +64,7 @@ func (b *blocks) siftLeaves(head []int16, list *candidates, limit int32) {
 	if kernels == avx512 {
 		sift = siftLeavesAVX512
 	}
-	list.resize(sift(&b.rows[0], b.stride, &head[0], len(head)/2, &list.ids[0], len(list.ids), limit, &list.squares[0]))
+	list.resize(sift(&b.rows[0], b.stride, &head[0], len(head)/2, &list.ids[0], len(list.ids), limit))
 }
 
 // inVectors returns how many of n items fill whole vectors of the given size.
@@ -124,10 +123,10 @@ func siftPointsAVX2(rows *row, stride int, query *int16, pairs int, list *int32,
 func siftPointsAVX512(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32, members *members, ids, squares *int32) int
 
 //go:noescape
-func siftLeavesAVX2(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32, spent *int32) int
+func siftLeavesAVX2(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32) int
 
 //go:noescape
-func siftLeavesAVX512(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32, spent *int32) int
+func siftLeavesAVX512(rows *row, stride int, query *int16, pairs int, list *int32, length int, limit int32) int
 
 //go:noescape
 func countBeyondAVX2(squares *int32, length int, limit int32) int

@@ -780,9 +780,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func siftLeavesAVX2(rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32, spent *int32) int
+// func siftLeavesAVX2(rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32) int
 // Requires: AVX, AVX2
-TEXT ·siftLeavesAVX2(SB), NOSPLIT, $0-72
+TEXT ·siftLeavesAVX2(SB), NOSPLIT, $0-64
 	MOVQ         rows+0(FP), AX
 	MOVQ         stride+8(FP), CX
 	MOVQ         query+16(FP), DX
@@ -792,7 +792,6 @@ TEXT ·siftLeavesAVX2(SB), NOSPLIT, $0-72
 	VBROADCASTSS limit+48(FP), Y0
 	SHLQ         $0x06, CX
 	XORL         R8, R8
-	MOVQ         spent+56(FP), R9
 	CMPQ         BX, $0x04
 	JNE          not_4_pairs
 	VPBROADCASTD (DX), Y1
@@ -802,46 +801,46 @@ TEXT ·siftLeavesAVX2(SB), NOSPLIT, $0-72
 	XORL         DX, DX
 
 block_of_4_pairs:
-	MOVLQSX      (SI)(DX*4), BX
-	MOVQ         BX, R10
-	IMULQ        CX, R10
-	ADDQ         AX, R10
-	VPBROADCASTD (R9)(DX*4), Y5
-	VPBROADCASTD (R9)(DX*4), Y6
-	VPSUBW       (R10), Y1, Y7
-	VPMADDWD     Y7, Y7, Y7
-	VPADDD       Y7, Y5, Y5
-	VPSUBW       32(R10), Y1, Y7
-	VPMADDWD     Y7, Y7, Y7
-	VPADDD       Y7, Y6, Y6
-	VPSUBW       64(R10), Y2, Y7
-	VPMADDWD     Y7, Y7, Y7
-	VPADDD       Y7, Y5, Y5
-	VPSUBW       96(R10), Y2, Y7
-	VPMADDWD     Y7, Y7, Y7
-	VPADDD       Y7, Y6, Y6
-	VPSUBW       128(R10), Y3, Y7
-	VPMADDWD     Y7, Y7, Y7
-	VPADDD       Y7, Y5, Y5
-	VPSUBW       160(R10), Y3, Y7
-	VPMADDWD     Y7, Y7, Y7
-	VPADDD       Y7, Y6, Y6
-	VPSUBW       192(R10), Y4, Y7
-	VPMADDWD     Y7, Y7, Y7
-	VPADDD       Y7, Y5, Y5
-	VPSUBW       224(R10), Y4, Y7
-	VPMADDWD     Y7, Y7, Y7
-	VPADDD       Y7, Y6, Y6
-	VPMINSD      Y5, Y6, Y5
-	VPCMPGTD     Y0, Y5, Y5
-	VMOVMSKPS    Y5, R10
-	MOVL         BX, (SI)(R8*4)
-	CMPL         R10, $0x000000ff
-	ADCQ         $0x00, R8
-	ADDQ         $0x01, DX
-	CMPQ         DX, DI
-	JLT          block_of_4_pairs
-	JMP          done
+	MOVLQSX   (SI)(DX*4), BX
+	MOVQ      BX, R9
+	IMULQ     CX, R9
+	ADDQ      AX, R9
+	VXORPS    Y5, Y5, Y5
+	VXORPS    Y6, Y6, Y6
+	VPSUBW    (R9), Y1, Y7
+	VPMADDWD  Y7, Y7, Y7
+	VPADDD    Y7, Y5, Y5
+	VPSUBW    32(R9), Y1, Y7
+	VPMADDWD  Y7, Y7, Y7
+	VPADDD    Y7, Y6, Y6
+	VPSUBW    64(R9), Y2, Y7
+	VPMADDWD  Y7, Y7, Y7
+	VPADDD    Y7, Y5, Y5
+	VPSUBW    96(R9), Y2, Y7
+	VPMADDWD  Y7, Y7, Y7
+	VPADDD    Y7, Y6, Y6
+	VPSUBW    128(R9), Y3, Y7
+	VPMADDWD  Y7, Y7, Y7
+	VPADDD    Y7, Y5, Y5
+	VPSUBW    160(R9), Y3, Y7
+	VPMADDWD  Y7, Y7, Y7
+	VPADDD    Y7, Y6, Y6
+	VPSUBW    192(R9), Y4, Y7
+	VPMADDWD  Y7, Y7, Y7
+	VPADDD    Y7, Y5, Y5
+	VPSUBW    224(R9), Y4, Y7
+	VPMADDWD  Y7, Y7, Y7
+	VPADDD    Y7, Y6, Y6
+	VPMINSD   Y5, Y6, Y5
+	VPCMPGTD  Y0, Y5, Y5
+	VMOVMSKPS Y5, R9
+	MOVL      BX, (SI)(R8*4)
+	CMPL      R9, $0x000000ff
+	ADCQ      $0x00, R8
+	ADDQ      $0x01, DX
+	CMPQ      DX, DI
+	JLT       block_of_4_pairs
+	JMP       done
 
 not_4_pairs:
 	CMPQ         BX, $0x06
@@ -855,102 +854,102 @@ not_4_pairs:
 	XORL         DX, DX
 
 block_of_6_pairs:
-	MOVLQSX      (SI)(DX*4), BX
-	MOVQ         BX, R10
-	IMULQ        CX, R10
-	ADDQ         AX, R10
-	VPBROADCASTD (R9)(DX*4), Y7
-	VPBROADCASTD (R9)(DX*4), Y8
-	VPSUBW       (R10), Y1, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VPSUBW       32(R10), Y1, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPSUBW       64(R10), Y2, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VPSUBW       96(R10), Y2, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPSUBW       128(R10), Y3, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VPSUBW       160(R10), Y3, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPSUBW       192(R10), Y4, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VPSUBW       224(R10), Y4, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPSUBW       256(R10), Y5, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VPSUBW       288(R10), Y5, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPSUBW       320(R10), Y6, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VPSUBW       352(R10), Y6, Y9
-	VPMADDWD     Y9, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPMINSD      Y7, Y8, Y7
-	VPCMPGTD     Y0, Y7, Y7
-	VMOVMSKPS    Y7, R10
-	MOVL         BX, (SI)(R8*4)
-	CMPL         R10, $0x000000ff
-	ADCQ         $0x00, R8
-	ADDQ         $0x01, DX
-	CMPQ         DX, DI
-	JLT          block_of_6_pairs
-	JMP          done
+	MOVLQSX   (SI)(DX*4), BX
+	MOVQ      BX, R9
+	IMULQ     CX, R9
+	ADDQ      AX, R9
+	VXORPS    Y7, Y7, Y7
+	VXORPS    Y8, Y8, Y8
+	VPSUBW    (R9), Y1, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y7, Y7
+	VPSUBW    32(R9), Y1, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y8, Y8
+	VPSUBW    64(R9), Y2, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y7, Y7
+	VPSUBW    96(R9), Y2, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y8, Y8
+	VPSUBW    128(R9), Y3, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y7, Y7
+	VPSUBW    160(R9), Y3, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y8, Y8
+	VPSUBW    192(R9), Y4, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y7, Y7
+	VPSUBW    224(R9), Y4, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y8, Y8
+	VPSUBW    256(R9), Y5, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y7, Y7
+	VPSUBW    288(R9), Y5, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y8, Y8
+	VPSUBW    320(R9), Y6, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y7, Y7
+	VPSUBW    352(R9), Y6, Y9
+	VPMADDWD  Y9, Y9, Y9
+	VPADDD    Y9, Y8, Y8
+	VPMINSD   Y7, Y8, Y7
+	VPCMPGTD  Y0, Y7, Y7
+	VMOVMSKPS Y7, R9
+	MOVL      BX, (SI)(R8*4)
+	CMPL      R9, $0x000000ff
+	ADCQ      $0x00, R8
+	ADDQ      $0x01, DX
+	CMPQ      DX, DI
+	JLT       block_of_6_pairs
+	JMP       done
 
 not_6_pairs:
-	XORL R10, R10
+	XORL R9, R9
 
 block:
-	MOVLQSX      (SI)(R10*4), R11
-	MOVQ         R11, R12
-	IMULQ        CX, R12
-	ADDQ         AX, R12
-	VPBROADCASTD (R9)(R10*4), Y1
-	VPBROADCASTD (R9)(R10*4), Y2
-	XORL         R13, R13
+	MOVLQSX (SI)(R9*4), R10
+	MOVQ    R10, R11
+	IMULQ   CX, R11
+	ADDQ    AX, R11
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	XORL    R12, R12
 
 pair:
-	VPBROADCASTD (DX)(R13*4), Y3
-	VPSUBW       (R12), Y3, Y4
+	VPBROADCASTD (DX)(R12*4), Y3
+	VPSUBW       (R11), Y3, Y4
 	VPMADDWD     Y4, Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VPSUBW       32(R12), Y3, Y3
+	VPSUBW       32(R11), Y3, Y3
 	VPMADDWD     Y3, Y3, Y3
 	VPADDD       Y3, Y2, Y2
-	VPBROADCASTD 4(DX)(R13*4), Y3
-	VPSUBW       64(R12), Y3, Y4
+	VPBROADCASTD 4(DX)(R12*4), Y3
+	VPSUBW       64(R11), Y3, Y4
 	VPMADDWD     Y4, Y4, Y4
 	VPADDD       Y4, Y1, Y1
-	VPSUBW       96(R12), Y3, Y3
+	VPSUBW       96(R11), Y3, Y3
 	VPMADDWD     Y3, Y3, Y3
 	VPADDD       Y3, Y2, Y2
-	ADDQ         $0x00000080, R12
-	ADDQ         $0x02, R13
-	CMPQ         R13, BX
+	ADDQ         $0x00000080, R11
+	ADDQ         $0x02, R12
+	CMPQ         R12, BX
 	JLT          pair
 	VPMINSD      Y1, Y2, Y1
 	VPCMPGTD     Y0, Y1, Y1
-	VMOVMSKPS    Y1, R12
-	MOVL         R11, (SI)(R8*4)
-	CMPL         R12, $0x000000ff
+	VMOVMSKPS    Y1, R11
+	MOVL         R10, (SI)(R8*4)
+	CMPL         R11, $0x000000ff
 	ADCQ         $0x00, R8
-	ADDQ         $0x01, R10
-	CMPQ         R10, DI
+	ADDQ         $0x01, R9
+	CMPQ         R9, DI
 	JLT          block
 
 done:
-	MOVQ R8, ret+64(FP)
+	MOVQ R8, ret+56(FP)
 	VZEROUPPER
 	RET
 
@@ -983,7 +982,7 @@ block_of_4_pairs:
 	IMULQ       CX, R11
 	ADDQ        AX, R11
 	VXORPS      Z6, Z6, Z6
-	VPXORD      Z7, Z7, Z7
+	VXORPS      Z7, Z7, Z7
 	VPMAXSW     (R11), Z2, Z8
 	VPMINSW     64(R11), Z8, Z8
 	VPSUBW      Z2, Z8, Z8
@@ -1003,12 +1002,12 @@ block_of_4_pairs:
 	VPADDD      Z7, Z6, Z6
 	SHLQ        $0x06, BX
 	ADDQ        members+56(FP), BX
-	VMOVDQU32   (BX), Z8
-	VPCMPGTD    Z1, Z8, K1
+	VMOVDQU32   (BX), Z7
+	VPCMPGTD    Z1, Z7, K1
 	VPCMPD      $0x02, Z0, Z6, K1, K1
-	VPCOMPRESSD Z8, K1, Z8
+	VPCOMPRESSD Z7, K1, Z7
 	VPCOMPRESSD Z6, K1, Z6
-	VMOVDQU32   Z8, (R9)(R8*4)
+	VMOVDQU32   Z7, (R9)(R8*4)
 	VMOVDQU32   Z6, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1035,7 +1034,7 @@ block_of_6_pairs:
 	IMULQ       CX, R11
 	ADDQ        AX, R11
 	VXORPS      Z8, Z8, Z8
-	VPXORD      Z9, Z9, Z9
+	VXORPS      Z9, Z9, Z9
 	VPMAXSW     (R11), Z2, Z10
 	VPMINSW     64(R11), Z10, Z10
 	VPSUBW      Z2, Z10, Z10
@@ -1063,12 +1062,12 @@ block_of_6_pairs:
 	VPADDD      Z9, Z8, Z8
 	SHLQ        $0x06, BX
 	ADDQ        members+56(FP), BX
-	VMOVDQU32   (BX), Z10
-	VPCMPGTD    Z1, Z10, K1
+	VMOVDQU32   (BX), Z9
+	VPCMPGTD    Z1, Z9, K1
 	VPCMPD      $0x02, Z0, Z8, K1, K1
-	VPCOMPRESSD Z10, K1, Z10
+	VPCOMPRESSD Z9, K1, Z9
 	VPCOMPRESSD Z8, K1, Z8
-	VMOVDQU32   Z10, (R9)(R8*4)
+	VMOVDQU32   Z9, (R9)(R8*4)
 	VMOVDQU32   Z8, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1097,7 +1096,7 @@ block_of_8_pairs:
 	IMULQ       CX, R11
 	ADDQ        AX, R11
 	VXORPS      Z10, Z10, Z10
-	VPXORD      Z11, Z11, Z11
+	VXORPS      Z11, Z11, Z11
 	VPMAXSW     (R11), Z2, Z12
 	VPMINSW     64(R11), Z12, Z12
 	VPSUBW      Z2, Z12, Z12
@@ -1133,12 +1132,12 @@ block_of_8_pairs:
 	VPADDD      Z11, Z10, Z10
 	SHLQ        $0x06, BX
 	ADDQ        members+56(FP), BX
-	VMOVDQU32   (BX), Z12
-	VPCMPGTD    Z1, Z12, K1
+	VMOVDQU32   (BX), Z11
+	VPCMPGTD    Z1, Z11, K1
 	VPCMPD      $0x02, Z0, Z10, K1, K1
-	VPCOMPRESSD Z12, K1, Z12
+	VPCOMPRESSD Z11, K1, Z11
 	VPCOMPRESSD Z10, K1, Z10
-	VMOVDQU32   Z12, (R9)(R8*4)
+	VMOVDQU32   Z11, (R9)(R8*4)
 	VMOVDQU32   Z10, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1171,7 +1170,7 @@ block_of_12_pairs:
 	IMULQ       CX, R11
 	ADDQ        AX, R11
 	VXORPS      Z14, Z14, Z14
-	VPXORD      Z15, Z15, Z15
+	VXORPS      Z15, Z15, Z15
 	VPMAXSW     (R11), Z2, Z16
 	VPMINSW     64(R11), Z16, Z16
 	VPSUBW      Z2, Z16, Z16
@@ -1223,12 +1222,12 @@ block_of_12_pairs:
 	VPADDD      Z15, Z14, Z14
 	SHLQ        $0x06, BX
 	ADDQ        members+56(FP), BX
-	VMOVDQU32   (BX), Z16
-	VPCMPGTD    Z1, Z16, K1
+	VMOVDQU32   (BX), Z15
+	VPCMPGTD    Z1, Z15, K1
 	VPCMPD      $0x02, Z0, Z14, K1, K1
-	VPCOMPRESSD Z16, K1, Z16
+	VPCOMPRESSD Z15, K1, Z15
 	VPCOMPRESSD Z14, K1, Z14
-	VMOVDQU32   Z16, (R9)(R8*4)
+	VMOVDQU32   Z15, (R9)(R8*4)
 	VMOVDQU32   Z14, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1247,7 +1246,7 @@ block:
 	IMULQ   CX, R13
 	ADDQ    AX, R13
 	VXORPS  Z2, Z2, Z2
-	VPXORD  Z3, Z3, Z3
+	VXORPS  Z3, Z3, Z3
 	XORL    R14, R14
 
 pair:
@@ -1268,12 +1267,12 @@ pair:
 	VPADDD       Z3, Z2, Z2
 	SHLQ         $0x06, R12
 	ADDQ         members+56(FP), R12
-	VMOVDQU32    (R12), Z4
-	VPCMPGTD     Z1, Z4, K1
+	VMOVDQU32    (R12), Z3
+	VPCMPGTD     Z1, Z3, K1
 	VPCMPD       $0x02, Z0, Z2, K1, K1
-	VPCOMPRESSD  Z4, K1, Z4
+	VPCOMPRESSD  Z3, K1, Z3
 	VPCOMPRESSD  Z2, K1, Z2
-	VMOVDQU32    Z4, (R9)(R8*4)
+	VMOVDQU32    Z3, (R9)(R8*4)
 	VMOVDQU32    Z2, (R10)(R8*4)
 	KMOVW        K1, R12
 	POPCNTL      R12, R12
@@ -1316,7 +1315,7 @@ block_of_4_pairs:
 	IMULQ       CX, R11
 	ADDQ        AX, R11
 	VXORPS      Z6, Z6, Z6
-	VPXORD      Z7, Z7, Z7
+	VXORPS      Z7, Z7, Z7
 	VPSUBW      (R11), Z2, Z8
 	VPDPWSSD    Z8, Z8, Z6
 	VPSUBW      64(R11), Z3, Z8
@@ -1328,12 +1327,12 @@ block_of_4_pairs:
 	VPADDD      Z7, Z6, Z6
 	SHLQ        $0x06, BX
 	ADDQ        members+56(FP), BX
-	VMOVDQU32   (BX), Z8
-	VPCMPGTD    Z1, Z8, K1
+	VMOVDQU32   (BX), Z7
+	VPCMPGTD    Z1, Z7, K1
 	VPCMPD      $0x02, Z0, Z6, K1, K1
-	VPCOMPRESSD Z8, K1, Z8
+	VPCOMPRESSD Z7, K1, Z7
 	VPCOMPRESSD Z6, K1, Z6
-	VMOVDQU32   Z8, (R9)(R8*4)
+	VMOVDQU32   Z7, (R9)(R8*4)
 	VMOVDQU32   Z6, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1360,7 +1359,7 @@ block_of_6_pairs:
 	IMULQ       CX, R11
 	ADDQ        AX, R11
 	VXORPS      Z8, Z8, Z8
-	VPXORD      Z9, Z9, Z9
+	VXORPS      Z9, Z9, Z9
 	VPSUBW      (R11), Z2, Z10
 	VPDPWSSD    Z10, Z10, Z8
 	VPSUBW      64(R11), Z3, Z10
@@ -1376,12 +1375,12 @@ block_of_6_pairs:
 	VPADDD      Z9, Z8, Z8
 	SHLQ        $0x06, BX
 	ADDQ        members+56(FP), BX
-	VMOVDQU32   (BX), Z10
-	VPCMPGTD    Z1, Z10, K1
+	VMOVDQU32   (BX), Z9
+	VPCMPGTD    Z1, Z9, K1
 	VPCMPD      $0x02, Z0, Z8, K1, K1
-	VPCOMPRESSD Z10, K1, Z10
+	VPCOMPRESSD Z9, K1, Z9
 	VPCOMPRESSD Z8, K1, Z8
-	VMOVDQU32   Z10, (R9)(R8*4)
+	VMOVDQU32   Z9, (R9)(R8*4)
 	VMOVDQU32   Z8, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1410,7 +1409,7 @@ block_of_8_pairs:
 	IMULQ       CX, R11
 	ADDQ        AX, R11
 	VXORPS      Z10, Z10, Z10
-	VPXORD      Z11, Z11, Z11
+	VXORPS      Z11, Z11, Z11
 	VPSUBW      (R11), Z2, Z12
 	VPDPWSSD    Z12, Z12, Z10
 	VPSUBW      64(R11), Z3, Z12
@@ -1430,12 +1429,12 @@ block_of_8_pairs:
 	VPADDD      Z11, Z10, Z10
 	SHLQ        $0x06, BX
 	ADDQ        members+56(FP), BX
-	VMOVDQU32   (BX), Z12
-	VPCMPGTD    Z1, Z12, K1
+	VMOVDQU32   (BX), Z11
+	VPCMPGTD    Z1, Z11, K1
 	VPCMPD      $0x02, Z0, Z10, K1, K1
-	VPCOMPRESSD Z12, K1, Z12
+	VPCOMPRESSD Z11, K1, Z11
 	VPCOMPRESSD Z10, K1, Z10
-	VMOVDQU32   Z12, (R9)(R8*4)
+	VMOVDQU32   Z11, (R9)(R8*4)
 	VMOVDQU32   Z10, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1468,7 +1467,7 @@ block_of_12_pairs:
 	IMULQ       CX, R11
 	ADDQ        AX, R11
 	VXORPS      Z14, Z14, Z14
-	VPXORD      Z15, Z15, Z15
+	VXORPS      Z15, Z15, Z15
 	VPSUBW      (R11), Z2, Z16
 	VPDPWSSD    Z16, Z16, Z14
 	VPSUBW      64(R11), Z3, Z16
@@ -1496,12 +1495,12 @@ block_of_12_pairs:
 	VPADDD      Z15, Z14, Z14
 	SHLQ        $0x06, BX
 	ADDQ        members+56(FP), BX
-	VMOVDQU32   (BX), Z16
-	VPCMPGTD    Z1, Z16, K1
+	VMOVDQU32   (BX), Z15
+	VPCMPGTD    Z1, Z15, K1
 	VPCMPD      $0x02, Z0, Z14, K1, K1
-	VPCOMPRESSD Z16, K1, Z16
+	VPCOMPRESSD Z15, K1, Z15
 	VPCOMPRESSD Z14, K1, Z14
-	VMOVDQU32   Z16, (R9)(R8*4)
+	VMOVDQU32   Z15, (R9)(R8*4)
 	VMOVDQU32   Z14, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1520,7 +1519,7 @@ block:
 	IMULQ   CX, R13
 	ADDQ    AX, R13
 	VXORPS  Z2, Z2, Z2
-	VPXORD  Z3, Z3, Z3
+	VXORPS  Z3, Z3, Z3
 	XORL    R14, R14
 
 pair:
@@ -1537,12 +1536,12 @@ pair:
 	VPADDD       Z3, Z2, Z2
 	SHLQ         $0x06, R12
 	ADDQ         members+56(FP), R12
-	VMOVDQU32    (R12), Z4
-	VPCMPGTD     Z1, Z4, K1
+	VMOVDQU32    (R12), Z3
+	VPCMPGTD     Z1, Z3, K1
 	VPCMPD       $0x02, Z0, Z2, K1, K1
-	VPCOMPRESSD  Z4, K1, Z4
+	VPCOMPRESSD  Z3, K1, Z3
 	VPCOMPRESSD  Z2, K1, Z2
-	VMOVDQU32    Z4, (R9)(R8*4)
+	VMOVDQU32    Z3, (R9)(R8*4)
 	VMOVDQU32    Z2, (R10)(R8*4)
 	KMOVW        K1, R12
 	POPCNTL      R12, R12
@@ -1556,9 +1555,9 @@ done:
 	VZEROUPPER
 	RET
 
-// func siftLeavesAVX512(rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32, spent *int32) int
-// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI
-TEXT ·siftLeavesAVX512(SB), NOSPLIT, $0-72
+// func siftLeavesAVX512(rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32) int
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI
+TEXT ·siftLeavesAVX512(SB), NOSPLIT, $0-64
 	MOVQ         rows+0(FP), AX
 	MOVQ         stride+8(FP), CX
 	MOVQ         query+16(FP), DX
@@ -1568,7 +1567,6 @@ TEXT ·siftLeavesAVX512(SB), NOSPLIT, $0-72
 	VBROADCASTSS limit+48(FP), Z0
 	SHLQ         $0x06, CX
 	XORL         R8, R8
-	MOVQ         spent+56(FP), R9
 	CMPQ         BX, $0x04
 	JNE          not_4_pairs
 	VPBROADCASTD (DX), Z1
@@ -1578,30 +1576,30 @@ TEXT ·siftLeavesAVX512(SB), NOSPLIT, $0-72
 	XORL         DX, DX
 
 block_of_4_pairs:
-	MOVLQSX      (SI)(DX*4), BX
-	MOVQ         BX, R10
-	IMULQ        CX, R10
-	ADDQ         AX, R10
-	VPBROADCASTD (R9)(DX*4), Z5
-	VPXORD       Z6, Z6, Z6
-	VPSUBW       (R10), Z1, Z7
-	VPDPWSSD     Z7, Z7, Z5
-	VPSUBW       64(R10), Z2, Z7
-	VPDPWSSD     Z7, Z7, Z6
-	VPSUBW       128(R10), Z3, Z7
-	VPDPWSSD     Z7, Z7, Z5
-	VPSUBW       192(R10), Z4, Z7
-	VPDPWSSD     Z7, Z7, Z6
-	VPADDD       Z6, Z5, Z5
-	VPCMPGTD     Z0, Z5, K1
-	KMOVW        K1, R10
-	MOVL         BX, (SI)(R8*4)
-	CMPL         R10, $0x0000ffff
-	ADCQ         $0x00, R8
-	ADDQ         $0x01, DX
-	CMPQ         DX, DI
-	JLT          block_of_4_pairs
-	JMP          done
+	MOVLQSX  (SI)(DX*4), BX
+	MOVQ     BX, R9
+	IMULQ    CX, R9
+	ADDQ     AX, R9
+	VXORPS   Z5, Z5, Z5
+	VXORPS   Z6, Z6, Z6
+	VPSUBW   (R9), Z1, Z7
+	VPDPWSSD Z7, Z7, Z5
+	VPSUBW   64(R9), Z2, Z7
+	VPDPWSSD Z7, Z7, Z6
+	VPSUBW   128(R9), Z3, Z7
+	VPDPWSSD Z7, Z7, Z5
+	VPSUBW   192(R9), Z4, Z7
+	VPDPWSSD Z7, Z7, Z6
+	VPADDD   Z6, Z5, Z5
+	VPCMPGTD Z0, Z5, K1
+	KMOVW    K1, R9
+	MOVL     BX, (SI)(R8*4)
+	CMPL     R9, $0x0000ffff
+	ADCQ     $0x00, R8
+	ADDQ     $0x01, DX
+	CMPQ     DX, DI
+	JLT      block_of_4_pairs
+	JMP      done
 
 not_4_pairs:
 	CMPQ         BX, $0x06
@@ -1615,34 +1613,34 @@ not_4_pairs:
 	XORL         DX, DX
 
 block_of_6_pairs:
-	MOVLQSX      (SI)(DX*4), BX
-	MOVQ         BX, R10
-	IMULQ        CX, R10
-	ADDQ         AX, R10
-	VPBROADCASTD (R9)(DX*4), Z7
-	VPXORD       Z8, Z8, Z8
-	VPSUBW       (R10), Z1, Z9
-	VPDPWSSD     Z9, Z9, Z7
-	VPSUBW       64(R10), Z2, Z9
-	VPDPWSSD     Z9, Z9, Z8
-	VPSUBW       128(R10), Z3, Z9
-	VPDPWSSD     Z9, Z9, Z7
-	VPSUBW       192(R10), Z4, Z9
-	VPDPWSSD     Z9, Z9, Z8
-	VPSUBW       256(R10), Z5, Z9
-	VPDPWSSD     Z9, Z9, Z7
-	VPSUBW       320(R10), Z6, Z9
-	VPDPWSSD     Z9, Z9, Z8
-	VPADDD       Z8, Z7, Z7
-	VPCMPGTD     Z0, Z7, K1
-	KMOVW        K1, R10
-	MOVL         BX, (SI)(R8*4)
-	CMPL         R10, $0x0000ffff
-	ADCQ         $0x00, R8
-	ADDQ         $0x01, DX
-	CMPQ         DX, DI
-	JLT          block_of_6_pairs
-	JMP          done
+	MOVLQSX  (SI)(DX*4), BX
+	MOVQ     BX, R9
+	IMULQ    CX, R9
+	ADDQ     AX, R9
+	VXORPS   Z7, Z7, Z7
+	VXORPS   Z8, Z8, Z8
+	VPSUBW   (R9), Z1, Z9
+	VPDPWSSD Z9, Z9, Z7
+	VPSUBW   64(R9), Z2, Z9
+	VPDPWSSD Z9, Z9, Z8
+	VPSUBW   128(R9), Z3, Z9
+	VPDPWSSD Z9, Z9, Z7
+	VPSUBW   192(R9), Z4, Z9
+	VPDPWSSD Z9, Z9, Z8
+	VPSUBW   256(R9), Z5, Z9
+	VPDPWSSD Z9, Z9, Z7
+	VPSUBW   320(R9), Z6, Z9
+	VPDPWSSD Z9, Z9, Z8
+	VPADDD   Z8, Z7, Z7
+	VPCMPGTD Z0, Z7, K1
+	KMOVW    K1, R9
+	MOVL     BX, (SI)(R8*4)
+	CMPL     R9, $0x0000ffff
+	ADCQ     $0x00, R8
+	ADDQ     $0x01, DX
+	CMPQ     DX, DI
+	JLT      block_of_6_pairs
+	JMP      done
 
 not_6_pairs:
 	CMPQ         BX, $0x08
@@ -1658,38 +1656,38 @@ not_6_pairs:
 	XORL         DX, DX
 
 block_of_8_pairs:
-	MOVLQSX      (SI)(DX*4), BX
-	MOVQ         BX, R10
-	IMULQ        CX, R10
-	ADDQ         AX, R10
-	VPBROADCASTD (R9)(DX*4), Z9
-	VPXORD       Z10, Z10, Z10
-	VPSUBW       (R10), Z1, Z11
-	VPDPWSSD     Z11, Z11, Z9
-	VPSUBW       64(R10), Z2, Z11
-	VPDPWSSD     Z11, Z11, Z10
-	VPSUBW       128(R10), Z3, Z11
-	VPDPWSSD     Z11, Z11, Z9
-	VPSUBW       192(R10), Z4, Z11
-	VPDPWSSD     Z11, Z11, Z10
-	VPSUBW       256(R10), Z5, Z11
-	VPDPWSSD     Z11, Z11, Z9
-	VPSUBW       320(R10), Z6, Z11
-	VPDPWSSD     Z11, Z11, Z10
-	VPSUBW       384(R10), Z7, Z11
-	VPDPWSSD     Z11, Z11, Z9
-	VPSUBW       448(R10), Z8, Z11
-	VPDPWSSD     Z11, Z11, Z10
-	VPADDD       Z10, Z9, Z9
-	VPCMPGTD     Z0, Z9, K1
-	KMOVW        K1, R10
-	MOVL         BX, (SI)(R8*4)
-	CMPL         R10, $0x0000ffff
-	ADCQ         $0x00, R8
-	ADDQ         $0x01, DX
-	CMPQ         DX, DI
-	JLT          block_of_8_pairs
-	JMP          done
+	MOVLQSX  (SI)(DX*4), BX
+	MOVQ     BX, R9
+	IMULQ    CX, R9
+	ADDQ     AX, R9
+	VXORPS   Z9, Z9, Z9
+	VXORPS   Z10, Z10, Z10
+	VPSUBW   (R9), Z1, Z11
+	VPDPWSSD Z11, Z11, Z9
+	VPSUBW   64(R9), Z2, Z11
+	VPDPWSSD Z11, Z11, Z10
+	VPSUBW   128(R9), Z3, Z11
+	VPDPWSSD Z11, Z11, Z9
+	VPSUBW   192(R9), Z4, Z11
+	VPDPWSSD Z11, Z11, Z10
+	VPSUBW   256(R9), Z5, Z11
+	VPDPWSSD Z11, Z11, Z9
+	VPSUBW   320(R9), Z6, Z11
+	VPDPWSSD Z11, Z11, Z10
+	VPSUBW   384(R9), Z7, Z11
+	VPDPWSSD Z11, Z11, Z9
+	VPSUBW   448(R9), Z8, Z11
+	VPDPWSSD Z11, Z11, Z10
+	VPADDD   Z10, Z9, Z9
+	VPCMPGTD Z0, Z9, K1
+	KMOVW    K1, R9
+	MOVL     BX, (SI)(R8*4)
+	CMPL     R9, $0x0000ffff
+	ADCQ     $0x00, R8
+	ADDQ     $0x01, DX
+	CMPQ     DX, DI
+	JLT      block_of_8_pairs
+	JMP      done
 
 not_8_pairs:
 	CMPQ         BX, $0x0c
@@ -1709,82 +1707,82 @@ not_8_pairs:
 	XORL         DX, DX
 
 block_of_12_pairs:
-	MOVLQSX      (SI)(DX*4), BX
-	MOVQ         BX, R10
-	IMULQ        CX, R10
-	ADDQ         AX, R10
-	VPBROADCASTD (R9)(DX*4), Z13
-	VPXORD       Z14, Z14, Z14
-	VPSUBW       (R10), Z1, Z15
-	VPDPWSSD     Z15, Z15, Z13
-	VPSUBW       64(R10), Z2, Z15
-	VPDPWSSD     Z15, Z15, Z14
-	VPSUBW       128(R10), Z3, Z15
-	VPDPWSSD     Z15, Z15, Z13
-	VPSUBW       192(R10), Z4, Z15
-	VPDPWSSD     Z15, Z15, Z14
-	VPSUBW       256(R10), Z5, Z15
-	VPDPWSSD     Z15, Z15, Z13
-	VPSUBW       320(R10), Z6, Z15
-	VPDPWSSD     Z15, Z15, Z14
-	VPSUBW       384(R10), Z7, Z15
-	VPDPWSSD     Z15, Z15, Z13
-	VPSUBW       448(R10), Z8, Z15
-	VPDPWSSD     Z15, Z15, Z14
-	VPSUBW       512(R10), Z9, Z15
-	VPDPWSSD     Z15, Z15, Z13
-	VPSUBW       576(R10), Z10, Z15
-	VPDPWSSD     Z15, Z15, Z14
-	VPSUBW       640(R10), Z11, Z15
-	VPDPWSSD     Z15, Z15, Z13
-	VPSUBW       704(R10), Z12, Z15
-	VPDPWSSD     Z15, Z15, Z14
-	VPADDD       Z14, Z13, Z13
-	VPCMPGTD     Z0, Z13, K1
-	KMOVW        K1, R10
-	MOVL         BX, (SI)(R8*4)
-	CMPL         R10, $0x0000ffff
-	ADCQ         $0x00, R8
-	ADDQ         $0x01, DX
-	CMPQ         DX, DI
-	JLT          block_of_12_pairs
-	JMP          done
+	MOVLQSX  (SI)(DX*4), BX
+	MOVQ     BX, R9
+	IMULQ    CX, R9
+	ADDQ     AX, R9
+	VXORPS   Z13, Z13, Z13
+	VXORPS   Z14, Z14, Z14
+	VPSUBW   (R9), Z1, Z15
+	VPDPWSSD Z15, Z15, Z13
+	VPSUBW   64(R9), Z2, Z15
+	VPDPWSSD Z15, Z15, Z14
+	VPSUBW   128(R9), Z3, Z15
+	VPDPWSSD Z15, Z15, Z13
+	VPSUBW   192(R9), Z4, Z15
+	VPDPWSSD Z15, Z15, Z14
+	VPSUBW   256(R9), Z5, Z15
+	VPDPWSSD Z15, Z15, Z13
+	VPSUBW   320(R9), Z6, Z15
+	VPDPWSSD Z15, Z15, Z14
+	VPSUBW   384(R9), Z7, Z15
+	VPDPWSSD Z15, Z15, Z13
+	VPSUBW   448(R9), Z8, Z15
+	VPDPWSSD Z15, Z15, Z14
+	VPSUBW   512(R9), Z9, Z15
+	VPDPWSSD Z15, Z15, Z13
+	VPSUBW   576(R9), Z10, Z15
+	VPDPWSSD Z15, Z15, Z14
+	VPSUBW   640(R9), Z11, Z15
+	VPDPWSSD Z15, Z15, Z13
+	VPSUBW   704(R9), Z12, Z15
+	VPDPWSSD Z15, Z15, Z14
+	VPADDD   Z14, Z13, Z13
+	VPCMPGTD Z0, Z13, K1
+	KMOVW    K1, R9
+	MOVL     BX, (SI)(R8*4)
+	CMPL     R9, $0x0000ffff
+	ADCQ     $0x00, R8
+	ADDQ     $0x01, DX
+	CMPQ     DX, DI
+	JLT      block_of_12_pairs
+	JMP      done
 
 not_12_pairs:
-	XORL R10, R10
+	XORL R9, R9
 
 block:
-	MOVLQSX      (SI)(R10*4), R11
-	MOVQ         R11, R12
-	IMULQ        CX, R12
-	ADDQ         AX, R12
-	VPBROADCASTD (R9)(R10*4), Z1
-	VPXORD       Z2, Z2, Z2
-	XORL         R13, R13
+	MOVLQSX (SI)(R9*4), R10
+	MOVQ    R10, R11
+	IMULQ   CX, R11
+	ADDQ    AX, R11
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	XORL    R12, R12
 
 pair:
-	VPBROADCASTD (DX)(R13*4), Z3
-	VPSUBW       (R12), Z3, Z3
+	VPBROADCASTD (DX)(R12*4), Z3
+	VPSUBW       (R11), Z3, Z3
 	VPDPWSSD     Z3, Z3, Z1
-	VPBROADCASTD 4(DX)(R13*4), Z3
-	VPSUBW       64(R12), Z3, Z3
+	VPBROADCASTD 4(DX)(R12*4), Z3
+	VPSUBW       64(R11), Z3, Z3
 	VPDPWSSD     Z3, Z3, Z2
-	ADDQ         $0x00000080, R12
-	ADDQ         $0x02, R13
-	CMPQ         R13, BX
+	ADDQ         $0x00000080, R11
+	ADDQ         $0x02, R12
+	CMPQ         R12, BX
 	JLT          pair
 	VPADDD       Z2, Z1, Z1
 	VPCMPGTD     Z0, Z1, K1
-	KMOVW        K1, R12
-	MOVL         R11, (SI)(R8*4)
-	CMPL         R12, $0x0000ffff
+	KMOVW        K1, R11
+	MOVL         R10, (SI)(R8*4)
+	CMPL         R11, $0x0000ffff
 	ADCQ         $0x00, R8
-	ADDQ         $0x01, R10
-	CMPQ         R10, DI
+	ADDQ         $0x01, R9
+	CMPQ         R9, DI
 	JLT          block
 
 done:
-	MOVQ R8, ret+64(FP)
+	MOVQ R8, ret+56(FP)
 	VZEROUPPER
 	RET
 
@@ -2352,8 +2350,27 @@ pair:
 	JLT          query
 
 done:
-	MOVQ DI, ret+64(FP)
+	VPXOR    Y0, Y0, Y0
+	MOVQ     length+48(FP), AX
+	VPCMPEQD Y0, Y0, Y0
+	VMOVDQU  Y0, (SI)(AX*4)
+	MOVQ     DI, ret+64(FP)
 	VZEROUPPER
+	RET
+
+// func prefetch(rows *[32]int16, count int)
+// Requires: MMX+
+TEXT ·prefetch(SB), NOSPLIT, $0-16
+	MOVQ rows+0(FP), AX
+	MOVQ count+8(FP), CX
+	XORL DX, DX
+
+row:
+	PREFETCHT0 (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x01, DX
+	CMPQ       DX, CX
+	JLT        row
 	RET
 
 // func pickAVX2(list *int32, misses *int32, length int, shift int32, out *int32) int
@@ -2386,7 +2403,7 @@ vector:
 	VZEROUPPER
 	RET
 
-// func meetHeadAVX2(rows *[32]int16, pairs int, queries *int16, room int, limits *int32, list *int32, length int) int
+// func meetHeadAVX2(rows *[32]int16, pairs int, queries *int16, room int, limits *int32, list *int32, length int, misses *int32)
 // Requires: AVX, AVX2
 TEXT ·meetHeadAVX2(SB), NOSPLIT, $0-64
 	MOVQ  rows+0(FP), AX
@@ -2394,7 +2411,7 @@ TEXT ·meetHeadAVX2(SB), NOSPLIT, $0-64
 	MOVQ  limits+32(FP), DX
 	MOVQ  list+40(FP), BX
 	SHLQ  $0x01, CX
-	XORL  SI, SI
+	MOVQ  misses+56(FP), SI
 	VPXOR Y0, Y0, Y0
 	VPXOR Y1, Y1, Y1
 	MOVQ  AX, DI
@@ -2439,10 +2456,9 @@ query_of_2_pairs:
 	VPBROADCASTD (DX)(DI*4), Y6
 	VPMINSD      Y7, Y8, Y7
 	VPCMPGTD     Y6, Y7, Y7
-	VMOVMSKPS    Y7, R8
-	MOVL         DI, (BX)(SI*4)
-	CMPL         R8, $0x000000ff
-	ADCQ         $0x00, SI
+	VMOVMSKPS    Y7, DI
+	INCL         DI
+	MOVL         DI, (SI)(AX*4)
 	ADDQ         $0x01, AX
 	CMPQ         AX, length+48(FP)
 	JLT          query_of_2_pairs
@@ -2489,10 +2505,9 @@ query_of_4_pairs:
 	VPBROADCASTD (DX)(DI*4), Y10
 	VPMINSD      Y11, Y12, Y11
 	VPCMPGTD     Y10, Y11, Y11
-	VMOVMSKPS    Y11, R8
-	MOVL         DI, (BX)(SI*4)
-	CMPL         R8, $0x000000ff
-	ADCQ         $0x00, SI
+	VMOVMSKPS    Y11, DI
+	INCL         DI
+	MOVL         DI, (SI)(AX*4)
 	ADDQ         $0x01, AX
 	CMPQ         AX, length+48(FP)
 	JLT          query_of_4_pairs
@@ -2549,10 +2564,9 @@ query_of_6_pairs:
 	VPBROADCASTD (DX)(R8*4), Y10
 	VPMINSD      Y11, Y12, Y11
 	VPCMPGTD     Y10, Y11, Y11
-	VMOVMSKPS    Y11, R9
-	MOVL         R8, (BX)(SI*4)
-	CMPL         R9, $0x000000ff
-	ADCQ         $0x00, SI
+	VMOVMSKPS    Y11, R8
+	INCL         R8
+	MOVL         R8, (SI)(DI*4)
 	ADDQ         $0x01, DI
 	CMPQ         DI, length+48(FP)
 	JLT          query_of_6_pairs
@@ -2619,10 +2633,9 @@ query_of_8_pairs:
 	VPBROADCASTD (DX)(R8*4), Y10
 	VPMINSD      Y11, Y12, Y11
 	VPCMPGTD     Y10, Y11, Y11
-	VMOVMSKPS    Y11, R9
-	MOVL         R8, (BX)(SI*4)
-	CMPL         R9, $0x000000ff
-	ADCQ         $0x00, SI
+	VMOVMSKPS    Y11, R8
+	INCL         R8
+	MOVL         R8, (SI)(DI*4)
 	ADDQ         $0x01, DI
 	CMPQ         DI, length+48(FP)
 	JLT          query_of_8_pairs
@@ -2659,16 +2672,18 @@ pair:
 	VPBROADCASTD (DX)(R8*4), Y2
 	VPMINSD      Y3, Y4, Y3
 	VPCMPGTD     Y2, Y3, Y3
-	VMOVMSKPS    Y3, R9
-	MOVL         R8, (BX)(SI*4)
-	CMPL         R9, $0x000000ff
-	ADCQ         $0x00, SI
+	VMOVMSKPS    Y3, R8
+	INCL         R8
+	MOVL         R8, (SI)(DI*4)
 	ADDQ         $0x01, DI
 	CMPQ         DI, length+48(FP)
 	JLT          query
 
 done:
-	MOVQ SI, ret+56(FP)
+	VPXOR    Y0, Y0, Y0
+	MOVQ     length+48(FP), AX
+	VPCMPEQD Y0, Y0, Y0
+	VMOVDQU  Y0, (SI)(AX*4)
 	VZEROUPPER
 	RET
 

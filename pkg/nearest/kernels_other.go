@@ -18,7 +18,9 @@ func (c *candidates) countWithin(limit int32) int { return countWithinPortable(c
 
 func (c *candidates) keepWithin(limit int32) { c.keepWithinPortable(0, 0, limit) }
 
-func (c cover) lookUpTogether(*round, []int32) bool { return false }
+func (*round) joinTree(*Index, []int32) bool { return false }
+
+func (*round) joinFounders([]int32) bool { return false }
 
 func (f *frame) placeInside([]float32, []int16) bool { return false }
 

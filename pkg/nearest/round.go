@@ -8,8 +8,12 @@ import (
 	"github.com/brink-rl/brink/internal/parallel"
 )
 
-// share is how many points of a round a core takes at a time.
-const share = 64
+const (
+	// strip is how many consecutive points go to one core for their lookup.
+	strip = 64
+	// share is how many a core revises at a time.
+	share = 512
+)
 
 // A round holds what has been found for each point of a run.
 type round struct {
@@ -21,13 +25,15 @@ type round struct {
 	// The points that the round adds, which will have the ids from firstID on.
 	firstID  int32
 	founders []int32 // their places in the run
-	values   []float32
+	values   table
 	added    blocks // its members count from 0
 }
 
 var rounds = sync.Pool{New: func() any { return new(round) }}
 
-func (r *round) components(i int) []int16 { return r.placed[i*r.frame.room():][:r.frame.room()] }
+func (r *round) components(i int32) []int16 {
+	return r.placed[int(i)*r.frame.room():][:r.frame.room()]
+}
 
 // placeRound places the first points of a run, and returns how many. It stops
 // where the index is full, or where the run leaves what the frame can resolve.
@@ -41,48 +47,39 @@ func (c cover) placeRound(run table, ids []int32) int {
 	r.run, r.frame, r.firstID = run, c.index.root.tree.frame, int32(c.index.Len())
 	r.best, r.placed = sized(r.best, len(ids)), sized(r.placed, len(ids)*r.frame.room())
 	r.added = blocks{stride: r.frame.components() / 2, rows: r.added.rows[:0], members: r.added.members[:0]}
-	r.founders, r.values = r.founders[:0], r.values[:0]
+	r.founders, r.values = r.founders[:0], table{run.width, r.values.values[:0]}
 
-	cores := min(runtime.GOMAXPROCS(0), len(ids)/share)
-	parallel.For(cores, 1, func(core int) {
-		own := cover{search: borrowSearch(c.index), reach: c.reach}
-		defer own.release()
-		own.lookUp(r, core, cores)
-	})
+	cores := min(runtime.GOMAXPROCS(0), len(ids)/strip)
+	c.spread(cores, func(own cover, core int) { own.lookUp(r, core, cores) })
 	placed := c.found(r)
-	c.inShares(placed, func(own cover, first, end int) {
-		before, _ := slices.BinarySearch(r.founders, int32(first))
-		for i := first; i < end; i++ {
-			if before < len(r.founders) && int(r.founders[before]) == i {
-				before++
-			} else if r.best[i].ID < r.firstID && before > 0 {
-				own.revise(r, i, before)
-			}
-			ids[i] = r.best[i].ID
-		}
-	}, func() { c.index.Add(r.values) }, c.chore)
+	c.spread(roundUp(placed, share)/share, func(own cover, n int) {
+		own.reviseRest(r, int32(n*share), int32(min((n+1)*share, placed)))
+	}, func() { c.index.Add(r.values.values) }, c.chore)
+	for i, best := range r.best[:placed] {
+		ids[i] = best.ID
+	}
 	return placed
 }
 
-// inShares starts the jobs, and spreads n points over the cores as they come free.
-func (c cover) inShares(n int, work func(own cover, first, end int), jobs ...func()) {
-	parallel.For(len(jobs)+roundUp(n, share)/share, 1, func(i int) {
+// spread starts the jobs, and gives n parts of the work to the cores as they come free.
+func (c cover) spread(n int, work func(own cover, part int), jobs ...func()) {
+	parallel.For(len(jobs)+n, 1, func(i int) {
 		if i < len(jobs) {
 			jobs[i]()
 			return
 		}
-		own, first := cover{search: borrowSearch(c.index), reach: c.reach}, (i-len(jobs))*share
+		own := cover{search: borrowSearch(c.index), reach: c.reach}
 		defer own.release()
-		work(own, first, min(first+share, n))
+		work(own, i-len(jobs))
 	})
 }
 
-// lookUp takes one core's part of the round: every so many shares, so that the parts are alike.
+// lookUp takes one core's part of the round: every so many strips, so that the parts are alike.
 func (c cover) lookUp(r *round, core, cores int) {
 	inside, outside := c.lists[0][:0], c.lists[1][:0]
-	for first := core * share; first < len(r.best); first += cores * share {
-		for i := int32(first); int(i) < min(first+share, len(r.best)); i++ {
-			if r.frame.place(r.run.at(i), r.components(int(i))) == 0 {
+	for first := core * strip; first < len(r.best); first += cores * strip {
+		for i := int32(first); int(i) < min(first+strip, len(r.best)); i++ {
+			if r.best[i] = c.reach; r.frame.place(r.run.at(i), r.components(i)) == 0 {
 				inside = append(inside, i)
 			} else {
 				outside = append(outside, i)
@@ -90,7 +87,7 @@ func (c cover) lookUp(r *round, core, cores int) {
 		}
 	}
 	c.lists = [2][]int32{inside, outside}
-	if !c.lookUpTogether(r, inside) {
+	if !r.joinTree(c.index, inside) {
 		c.lookUpSingly(r, inside)
 	} else if rest := c.index.root.parts[0]; rest.size > 0 {
 		for _, i := range inside {
@@ -112,49 +109,75 @@ func (c cover) lookUpSingly(r *round, list []int32) {
 
 // found settles the points that found nothing, and returns how many of the run can be placed.
 func (c cover) found(r *round) int {
-	for i := range r.best {
+	for i := range int32(len(r.best)) {
+		if r.best[i].ID != nobody {
+			continue
+		}
+		if rivals := c.revise(r, i); rivals > listSize {
+			return int(i)
+		}
 		if r.best[i].ID != nobody {
 			continue
 		}
 		count := len(r.founders)
-		if rivals := c.revise(r, i, count); rivals > listSize {
-			return i
-		}
-		if r.best[i].ID != nobody {
-			continue
-		}
 		if int(r.firstID)+count >= c.limit {
-			return i
+			return int(i)
 		}
 		if count%lanes == 0 {
 			r.added.add()
 		}
 		r.added.setPoint(int32(count/lanes), count%lanes, int32(count), r.components(i))
-		r.founders, r.values = append(r.founders, int32(i)), append(r.values, r.run.at(int32(i))...)
+		r.founders, r.values.values = append(r.founders, i), append(r.values.values, r.run.at(i)...)
 		r.best[i].ID = r.firstID + int32(count)
 	}
 	return len(r.best)
 }
 
-// revise compares a point with the round's first founders, and returns how many it had to measure.
-func (s *search) revise(r *round, i, founders int) int {
-	// Either point may have been moved onto the ball, but that never lengthens a distance.
-	limit, placed := r.frame.limit(r.best[i].Squared, 0), r.components(i)
-	list := s.blocks
-	list.ids = sequence(list.ids, roundUp(founders, lanes)/lanes)
+// reviseRest revises the points between two places that found has passed over.
+func (s *search) reviseRest(r *round, first, end int32) {
+	if len(r.founders) == 0 {
+		return
+	}
+	list := s.lists[0][:0]
+	for i := max(first, r.founders[0]); i < end; i++ {
+		if r.best[i].ID < r.firstID {
+			list = append(list, i)
+		}
+	}
+	if s.lists[0] = list; !r.joinFounders(list) {
+		for _, i := range list {
+			s.revise(r, i)
+		}
+	}
+}
+
+// revise compares a point with the founders before it, and returns how many it had to measure.
+func (s *search) revise(r *round, i int32) int {
+	before, _ := slices.BinarySearch(r.founders, i)
+	limit, placed, list := r.limit(i), r.components(i), s.blocks
+	list.ids = sequence(list.ids, roundUp(before, lanes)/lanes)
 	if r.frame.leading < r.frame.components() {
 		list.squares = sized(list.squares, len(list.ids))
-		clear(list.squares)
 		r.added.siftLeaves(placed[:r.frame.leading], list, limit)
 	}
 	s.points.clear()
 	r.added.siftPoints(placed, list.ids, limit, &s.points)
 	s.distances = sized(s.distances, len(s.points.ids))
-	table{r.run.width, r.values}.measure(r.run.at(int32(i)), s.points.ids, s.distances)
-	for j, founder := range s.points.ids {
-		if n := (Neighbour{r.firstID + founder, s.distances[j]}); int(founder) < founders && n.before(r.best[i]) {
-			r.best[i] = n
+	r.values.measure(r.run.at(i), s.points.ids, s.distances)
+	for k, founder := range s.points.ids {
+		if int(founder) < before {
+			r.offer(i, Neighbour{r.firstID + founder, s.distances[k]})
 		}
 	}
 	return len(s.points.ids)
+}
+
+// limit bounds the squared distance in components of whatever beats a point's
+// answer. Either may have been moved onto the ball, but that never lengthens a distance.
+func (r *round) limit(i int32) int32 { return r.frame.limit(r.best[i].Squared, 0) }
+
+func (r *round) offer(i int32, n Neighbour) {
+	if n.before(r.best[i]) {
+		r.best[i] = n
+	}
 }

@@ -8,9 +8,6 @@ type tree struct {
 	*frame
 	leaves   blocks // members are point ids
 	branches blocks // members are branches, or leaves on the lowest level
-	// sketches repeats, for each leaf of a flat frame, the components after the
-	// leading ones. Most leaves need no more, and side by side they stay in the cache.
-	sketches blocks
 	root     int32
 	height   int // levels of branches, at least 1
 
@@ -25,7 +22,6 @@ type tree struct {
 
 const (
 	cellBits = 5  // a cell is 32 steps wide
-	sketched = 8  // components
 	maxCrowd = 64 // points in a cell, past which rounding would hide too much
 )
 
@@ -39,16 +35,12 @@ func newTree(points table, ids []int32) (t *tree, refused []int32) {
 		frame:    f,
 		leaves:   blocks{stride: f.components() / 2},
 		branches: blocks{stride: f.leading},
-		sketches: blocks{stride: sketched / 2},
 		crowds:   make([]uint8, 1<<bits.Len(uint(len(ids)))),
 		placed:   make([]int16, f.room()),
 		pending:  batch{width: f.components(), leading: f.leading},
 	}
 	// Room for the leaves that there will be by the next fit, which are about two thirds full.
 	t.leaves.rows = make([]row, 0, len(ids)/7*t.leaves.stride)
-	if f.flat {
-		t.sketches.rows = make([]row, 0, len(ids)/7*t.sketches.stride)
-	}
 	all := t.pending
 	all.components = make([]int16, 0, len(ids)*all.width)
 	for _, id := range ids {
@@ -119,20 +111,10 @@ func (t *tree) fillLeaf(leaf int32, from *batch, entries []entry) subtree {
 	filled := subtree{leaf, emptyBox()}
 	t.leaves.vacate(leaf)
 	for lane, e := range entries {
-		t.setPoint(leaf, lane, from.ids[e.position()], from.at(e))
+		t.leaves.setPoint(leaf, lane, from.ids[e.position()], from.at(e))
 		filled.bounds.include(from.at(e)[:t.leading])
 	}
 	return filled
-}
-
-func (t *tree) setPoint(leaf int32, lane int, id int32, components []int16) {
-	t.leaves.setPoint(leaf, lane, id, components)
-	if t.flat {
-		if int(leaf) == len(t.sketches.members) {
-			t.sketches.add()
-		}
-		t.sketches.setPoint(leaf, lane, id, components[t.leading:])
-	}
 }
 
 func (t *tree) fillBranch(branch int32, children []subtree) subtree {

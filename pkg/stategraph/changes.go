@@ -49,7 +49,7 @@ func (g *Graph) writeNode(w *wire.Writer, id NodeID, allEdges bool) {
 		w.Int(*count)
 	}
 	w.Bool(g.nodes[id].Shared)
-	w.F64s(g.record(id))
+	w.F64s(g.sums.At(id))
 	if witness, ok := g.Witness(id); ok {
 		witness.Write(w)
 		w.Int(witness.Step)
@@ -103,9 +103,9 @@ func (g *Graph) readNode(r *wire.Reader, id NodeID) {
 	}
 	node.Shared = r.Bool()
 	if g.index == nil {
-		r.Take(8 * g.stride())
+		r.Take(8 * g.sums.Width)
 	} else {
-		r.F64s(g.record(id))
+		r.F64s(g.sums.At(id))
 	}
 	if node.Failed > 0 {
 		witness := Witness{ReadEpisode(r), r.Int(), r.Int()}

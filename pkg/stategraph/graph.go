@@ -9,6 +9,7 @@ package stategraph
 import (
 	"slices"
 
+	"github.com/brink-rl/brink/internal/rowwise"
 	"github.com/brink-rl/brink/pkg/nearest"
 )
 
@@ -58,7 +59,7 @@ type Witness struct {
 // A Graph may be read by many goroutines while none changes it. The slices
 // that its methods return are its own, and are valid until it next changes.
 type Graph struct {
-	width, columns, horizon int
+	width, horizon int
 
 	nodes []Node
 	out   [][]Edge // each sorted by To
@@ -67,7 +68,7 @@ type Graph struct {
 
 	// What a graph made by NewTopology lacks.
 	index      *nearest.Index
-	sums       []float64 // for each node: its states' sum, then a sum and a count for each column
+	sums       rowwise.Records // for each node: its states' sum, then a sum and a count for each column
 	witnesses  map[NodeID]Witness
 	failedSums [][]float64 // for each node; nil where Failed is 0
 
@@ -90,7 +91,7 @@ func New(width, columns, horizon int) *Graph {
 // NewTopology returns a graph that can only follow another by Apply, and keeps
 // just its counts and edges.
 func NewTopology(width, columns, horizon int) *Graph {
-	return &Graph{width: width, columns: columns, horizon: horizon}
+	return &Graph{width: width, horizon: horizon, sums: rowwise.Records{Width: width + 2*columns}}
 }
 
 func (g *Graph) Width() int      { return g.width }
@@ -114,7 +115,7 @@ func (g *Graph) Discrete() bool {
 func (g *Graph) Point(id NodeID) []float32 { return g.index.Point(id) }
 
 // Sum returns the sum of the node's scaled states: its centroid times its visits.
-func (g *Graph) Sum(id NodeID) []float64 { return g.record(id)[:g.width] }
+func (g *Graph) Sum(id NodeID) []float64 { return g.sums.At(id)[:g.width] }
 
 // FailedSum returns the part of Sum that comes from the visits counted in
 // Failed, or nil where there are none.
@@ -123,7 +124,7 @@ func (g *Graph) FailedSum(id NodeID) []float64 { return g.failedSums[id] }
 // ColumnMean returns the mean of a logged column over the steps from the node,
 // and false where none of them had a value.
 func (g *Graph) ColumnMean(id NodeID, column int) (float64, bool) {
-	tally := g.record(id)[g.width+2*column:]
+	tally := g.sums.At(id)[g.width+2*column:]
 	return tally[0] / max(tally[1], 1), tally[1] > 0
 }
 
@@ -147,12 +148,6 @@ func (g *Graph) KNearest(z []float32, k int, into []nearest.Neighbour) []nearest
 // since the last call, new nodes included.
 func (g *Graph) TakeChanged() []NodeID { return g.changed.take() }
 
-func (g *Graph) stride() int { return g.width + 2*g.columns }
-
-func (g *Graph) record(id NodeID) []float64 {
-	return g.sums[int(id)*g.stride():][:g.stride()]
-}
-
 // failedSum is FailedSum for a node that is about to have one.
 func (g *Graph) failedSum(id NodeID) []float64 {
 	g.failedSums[id] = Grow(g.failedSums[id], g.width)
@@ -164,7 +159,8 @@ func (g *Graph) grow(n int) {
 	g.nodes, g.out, g.in = Grow(g.nodes, n), Grow(g.out, n), Grow(g.in, n)
 	g.unsaved.has, g.changed.has = Grow(g.unsaved.has, n), Grow(g.changed.has, n)
 	if g.index != nil {
-		g.sums, g.failedSums = Grow(g.sums, n*g.stride()), Grow(g.failedSums, n)
+		g.sums.Grow(n)
+		g.failedSums = Grow(g.failedSums, n)
 	}
 }
 

@@ -1,10 +1,6 @@
 package stategraph
 
-import (
-	"slices"
-
-	"github.com/brink-rl/brink/internal/rowwise"
-)
+import "slices"
 
 // A Walk is an unbroken run of one episode's states through the graph. Its
 // zero value, with Episode set, stands before the first state.
@@ -63,7 +59,7 @@ func (g *Graph) Visit(w *Walk, ids []NodeID, z []float32, step int64) {
 		}
 	}
 	g.states += int64(len(ids))
-	rowwise.AddTo(g.sums, g.stride(), ids, z, g.width)
+	g.sums.Add(ids, z, g.width)
 
 	if w.Started() {
 		g.touch(w.Last())
@@ -95,7 +91,7 @@ func keepLast[T any](kept, more []T, n int) []T {
 func (g *Graph) Log(column int, from []NodeID, values []float32) {
 	for k, id := range from {
 		g.touch(id)
-		tally := g.record(id)[g.width+2*column:]
+		tally := g.sums.At(id)[g.width+2*column:]
 		tally[0] += float64(values[k])
 		tally[1]++
 	}

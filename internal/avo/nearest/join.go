@@ -37,7 +37,7 @@ type meeting struct {
 	// term writes to out what two components add to half of the lanes.
 	term  func(lanes Op, query, out reg.VecVirtual)
 	start [2]reg.VecVirtual // if set, the terms are taken away from these
-	end   func(i, id reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual)
+	end   func(i reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual)
 }
 
 // run meets every listed query, in a loop that is unrolled for the given numbers of pairs.
@@ -109,8 +109,15 @@ func (j join) each(label string, m meeting, sum func(query reg.Register, sums [2
 		ADDQ(j.queries, query)
 		sum(query, sums)
 		VPBROADCASTD(Mem{Base: j.limits, Index: id, Scale: 4}, limit)
-		m.end(i, id, sums, limit)
+		m.end(i, sums, limit)
 	})
+}
+
+// pad follows the misses with a vector that has every bit set, for pick to read.
+func (j join) pad(misses reg.Register) {
+	ones, length := Zeroed(), Argument("length")
+	VPCMPEQD(ones, ones, ones)
+	VMOVDQU(ones, Mem{Base: misses, Index: length, Scale: 4})
 }
 
 func squares(offsets offsets) func(Op, reg.VecVirtual, reg.VecVirtual) {
@@ -124,7 +131,7 @@ func meetBoxes() {
 	TEXT("meetBoxesAVX2", NOSPLIT, "func("+joinArguments+", misses *int32) int")
 	j, misses, all := newJoin(), Argument("misses"), GP64()
 	MOVQ(U32(0xffff), all)
-	j.run(meeting{pairBytes: 2 * rowBytes, term: squares(boxOffsets), end: func(i, _ reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual) {
+	j.run(meeting{pairBytes: 2 * rowBytes, term: squares(boxOffsets), end: func(i reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual) {
 		masks := [2]reg.GPVirtual{GP32(), GP32()}
 		for half, sum := range sums {
 			VPCMPGTD(limit, sum, sum)
@@ -135,7 +142,18 @@ func meetBoxes() {
 		MOVL(masks[0], Mem{Base: misses, Index: i, Scale: 4})
 		ANDL(masks[0], all.As32())
 	}}, 2, 4, 6)
+	j.pad(misses)
 	Finish(all)
+}
+
+func prefetch() {
+	TEXT("prefetch", NOSPLIT, "func(rows *[32]int16, count int)")
+	row := Argument("rows")
+	Repeat("row", Argument("count"), 1, func(reg.GPVirtual) {
+		PREFETCHT0(Mem{Base: row})
+		ADDQ(U8(rowBytes), row)
+	})
+	RET()
 }
 
 func pick(table Mem) {
@@ -155,8 +173,8 @@ func pick(table Mem) {
 // meetHead compares half the squared distance less the query's own part,
 // |p|²/2 - p·q, which takes a third fewer instructions than the differences.
 func meetHead() {
-	TEXT("meetHeadAVX2", NOSPLIT, "func("+joinArguments+") int")
-	j, count, norms, cursor := newJoin(), Counter(), [2]reg.VecVirtual{Zeroed(), Zeroed()}, GP64()
+	TEXT("meetHeadAVX2", NOSPLIT, "func("+joinArguments+", misses *int32)")
+	j, misses, norms, cursor := newJoin(), Argument("misses"), [2]reg.VecVirtual{Zeroed(), Zeroed()}, GP64()
 	MOVQ(j.rows, cursor)
 	Repeat("norm", j.pairs, 1, func(reg.GPVirtual) {
 		for half, norm := range norms {
@@ -173,11 +191,15 @@ func meetHead() {
 	j.run(meeting{
 		pairBytes: rowBytes, held: 8, start: norms,
 		term: func(lanes Op, query, out reg.VecVirtual) { VPMADDWD(lanes, query, out) },
-		end: func(_, id reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual) {
-			keepIfAnyWithin(j.list, id, count, sums, limit)
+		end: func(i reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual) {
+			beyond := allBeyond(sums, limit)
+			INCL(beyond) // carries into bit 8 if all are
+			MOVL(beyond, Mem{Base: misses, Index: i, Scale: 4})
 		},
 	}, 2, 4, 6, 8)
-	Finish(count)
+	j.pad(misses)
+	VZEROUPPER()
+	RET()
 }
 
 func meetPoints(table Mem) {
@@ -187,7 +209,7 @@ func meetPoints(table Mem) {
 	for half, ids := range members {
 		VMOVDQU(Mem{Base: Argument("members"), Disp: 32 * half}, ids)
 	}
-	j.run(meeting{pairBytes: rowBytes, term: squares(pointOffsets), end: func(i, _ reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual) {
+	j.run(meeting{pairBytes: rowBytes, term: squares(pointOffsets), end: func(i reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual) {
 		seeker, seekers := YMM(), Argument("seekers")
 		VPBROADCASTD(Mem{Base: j.list, Index: i, Scale: 4}, seeker)
 		for half, sum := range sums {

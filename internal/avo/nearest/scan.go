@@ -12,7 +12,7 @@ import (
 
 const (
 	scanArguments = "rows *[32]int16, stride int, query *int16, pairs int, list *int32, length int, limit int32"
-	leafSignature = "func(" + scanArguments + ", spent *int32) int"
+	leafSignature = "func(" + scanArguments + ") int"
 	laneSignature = "func(" + scanArguments + ", members *[16]int32, ids, squares *int32) int"
 )
 
@@ -21,33 +21,27 @@ type scan struct {
 	rows, stride, query, pairs, list, length reg.Register
 	limit                                    reg.VecVirtual
 	vector                                   func() reg.VecVirtual
-	spent                                    reg.Register // if set, points to what each block's sums start from
 }
 
 func newScan(vector func() reg.VecVirtual) scan {
 	s := scan{
 		Argument("rows"), Argument("stride"), Argument("query"), Argument("pairs"),
-		Argument("list"), Argument("length"), Broadcast("limit", vector()), vector, nil,
+		Argument("list"), Argument("length"), Broadcast("limit", vector()), vector,
 	}
 	SHLQ(U8(6), s.stride)
 	return s
 }
 
-// start returns the sums that the i-th listed block begins with.
-func (s scan) start(i reg.GPVirtual) reg.VecVirtual {
+func (s scan) zeroed() reg.VecVirtual {
 	sums := s.vector()
-	if s.spent == nil {
-		VXORPS(sums, sums, sums)
-	} else {
-		VPBROADCASTD(Mem{Base: s.spent, Index: i, Scale: 4}, sums)
-	}
+	VXORPS(sums, sums, sums)
 	return sums
 }
 
 // A pass is what a kernel does with each block.
 type pass struct {
 	pairBytes int
-	begin     func(i reg.GPVirtual) // i is the place in the list
+	begin     func()
 	pair      func(turn int, lanes Mem, query reg.VecVirtual)
 	end       func(block reg.GPVirtual)
 }
@@ -93,7 +87,7 @@ func (s scan) blocks(label string, p pass, rows func(cursor reg.GPVirtual)) {
 		MOVQ(block, cursor)
 		IMULQ(s.stride, cursor)
 		ADDQ(s.rows, cursor)
-		p.begin(i)
+		p.begin()
 		rows(cursor)
 		p.end(block)
 	})

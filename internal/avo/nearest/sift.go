@@ -67,13 +67,13 @@ func (p packer) packWithin(ids, squares, limit reg.VecVirtual) {
 	p.packInto(rejected, column{ids, p.ids}, column{squares, p.squares})
 }
 
-// keepIfAnyWithin writes an entry back to a list, and counts it unless all the sums are beyond the limit.
-func keepIfAnyWithin(list reg.Register, entry, count reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual) {
+// allBeyond returns 0xff if all the sums are beyond the limit, and otherwise less.
+func allBeyond(sums [2]reg.VecVirtual, limit reg.VecVirtual) reg.GPVirtual {
 	beyond := GP32()
 	VPMINSD(sums[0], sums[1], sums[0])
 	VPCMPGTD(limit, sums[0], sums[0])
 	VMOVMSKPS(sums[0], beyond)
-	keep(list, entry, count, beyond, 0xff)
+	return beyond
 }
 
 // each calls body with every listed block and the squared distances of its lanes, in two halves.
@@ -81,7 +81,7 @@ func (s scan) each(pairBytes int, offsets offsets, body func(block reg.GPVirtual
 	var sums [2]reg.VecVirtual
 	s.run(pass{
 		pairBytes: pairBytes,
-		begin:     func(i reg.GPVirtual) { sums = [2]reg.VecVirtual{s.start(i), s.start(i)} },
+		begin:     func() { sums = [2]reg.VecVirtual{s.zeroed(), s.zeroed()} },
 		pair: func(_ int, lanes Mem, query reg.VecVirtual) {
 			for half, sum := range sums {
 				d := YMM()
@@ -111,9 +111,8 @@ func siftLanes(name string, table Mem, pairBytes int, offsets offsets) {
 func siftLeaves() {
 	TEXT("siftLeavesAVX2", NOSPLIT, leafSignature)
 	s, count := newScan(YMM), Counter()
-	s.spent = Argument("spent")
 	s.each(rowBytes, pointOffsets, func(block reg.GPVirtual, sums [2]reg.VecVirtual) {
-		keepIfAnyWithin(s.list, block, count, sums, s.limit)
+		keep(s.list, block, count, allBeyond(sums, s.limit), 0xff)
 	})
 	Finish(count)
 }

@@ -16,10 +16,7 @@ func (s scan) eachWide(pairBytes int, offsets offsets, body func(block reg.GPVir
 	var sums [2]reg.VecVirtual // two, so that one addition need not wait for the last
 	s.run(pass{
 		pairBytes: pairBytes,
-		begin: func(i reg.GPVirtual) {
-			sums = [2]reg.VecVirtual{s.start(i), ZMM()}
-			VPXORD(sums[1], sums[1], sums[1])
-		},
+		begin:     func() { sums = [2]reg.VecVirtual{s.zeroed(), s.zeroed()} },
 		pair: func(turn int, lanes Mem, query reg.VecVirtual) {
 			d := ZMM()
 			offsets(lanes, query, d)
@@ -57,7 +54,6 @@ func siftLanesWide(name string, pairBytes int, offsets offsets) {
 func siftLeavesWide() {
 	TEXT("siftLeavesAVX512", NOSPLIT, leafSignature)
 	s, count := newScan(ZMM), Counter()
-	s.spent = Argument("spent")
 	s.eachWide(rowBytes, pointOffsets, func(block reg.GPVirtual, sum reg.VecVirtual) {
 		beyond, mask := K(), GP32()
 		VPCMPGTD(s.limit, sum, beyond)

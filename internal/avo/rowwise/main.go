@@ -16,7 +16,7 @@ func main() {
 	notFinite()
 	bound()
 	scale()
-	addTo()
+	add()
 	Generate()
 }
 
@@ -95,18 +95,23 @@ func scale() {
 	RET()
 }
 
-// addTo fetches each record some rows before it is needed, since few are in the cache.
-func addTo() {
-	const ahead = 8
-	TEXT("addToAVX2", NOSPLIT, "func(sums *float64, stride int, ids *int32, rows *float32, count, width int)")
-	sums, stride, ids, row := Argument("sums"), Argument("stride"), Argument("ids"), Argument("rows")
+// add fetches each record some rows before it is needed, since few are in the cache.
+func add() {
+	const ahead, pageBits, sliceBytes = 8, 8, 24
+	TEXT("addAVX2", NOSPLIT, "func(pages *[]float64, stride int, ids *int32, rows *float32, count, width int)")
+	pages, stride, ids, row := Argument("pages"), Argument("stride"), Argument("ids"), Argument("rows")
 	count, width, whole := Argument("count"), Argument("width"), Argument("width")
 	ANDQ(I8(-4), whole)
 	record := func(k reg.Register) reg.Register {
-		address := GP64()
+		address, page := GP64(), GP64()
 		MOVLQSX(Mem{Base: ids, Index: k, Scale: 4}, address)
+		MOVQ(address, page)
+		SHRQ(U8(pageBits), page)
+		IMUL3Q(U8(sliceBytes), page, page)
+		MOVQ(Mem{Base: pages, Index: page, Scale: 1}, page)
+		ANDQ(U32(1<<pageBits-1), address)
 		IMULQ(stride, address)
-		LEAQ(Mem{Base: sums, Index: address, Scale: 8}, address)
+		LEAQ(Mem{Base: page, Index: address, Scale: 8}, address)
 		return address
 	}
 	Repeat("row", count, 1, func(k reg.GPVirtual) {
