@@ -178,15 +178,10 @@ func fitScale(settings Settings, sample []float32, width int) stategraph.Scale {
 // merge builds a model with the current geometry. It stops early where an automatic epsilon proves too small.
 func (b *builder) merge() (*Model, error) {
 	m := newModel(b.schema, b.geometry)
-	m.scoreFrom, m.behind.allowed = b.scoreFrom, !b.Calibrate
-	if m.behind.allowed {
+	if m.scoreFrom = b.scoreFrom; !b.Calibrate {
 		m.surveyor.Expect(b.Transitions)
-		defer m.graph.PutOffEdges()()
 	}
-	defer func() {
-		m.catchUp()
-		m.behind = behind{}
-	}()
+	defer m.Gather()()
 	return m, b.read(func(position uint64, batch *episode.Batch) error {
 		if err := m.Replay(position, batch); err != nil && b.Strict {
 			return err

@@ -61,7 +61,7 @@ func (m *Model) merge(position uint64, batch *episode.Batch, alerting bool) ([]A
 	return alerts, nil
 }
 
-// prepare scales the runs' fresh states into m.scaled, one after another.
+// prepare scales the runs' fresh states into m.scaled.
 func (m *Model) prepare(batch *episode.Batch, runs []ledger.Run) []piece {
 	width := m.graph.Width()
 	pieces := make([]piece, len(runs))
@@ -82,103 +82,3 @@ func (m *Model) prepare(batch *episode.Batch, runs []ledger.Run) []piece {
 	return pieces
 }
 
-// learn merges pieces into the graph, as far as the sample and the node budget allow.
-func (m *Model) learn(pieces []piece) {
-	states := len(m.scaled) / m.graph.Width()
-	before := m.counts.offered
-	m.counts.offered += int64(states)
-	if m.counts.fullAt > 0 || m.Outgrown() {
-		m.skip(pieces)
-		return
-	}
-	placed := make([]stategraph.NodeID, states)
-	placed = placed[:m.graph.Place(m.scaled, m.Epsilon, m.Settings().MaxNodes, placed, m.catchUp)]
-	if len(placed) < states {
-		m.counts.fullAt = before + int64(len(placed)) + 1
-	}
-	if len(pieces) > 0 {
-		m.counts.version = m.counts.position
-	}
-	m.behind.pieces, m.behind.nodes = pieces, placed
-	m.scaled, m.behind.scaled = m.behind.scaled, m.scaled
-	if !m.behind.allowed {
-		m.catchUp()
-	}
-}
-
-// behind holds the pieces that have been placed and not yet walked.
-type behind struct {
-	// allowed lets them wait for the next batch, so that one core walks them while
-	// the others place that. Nothing may read the graph until catchUp.
-	allowed bool
-	pieces  []piece
-	nodes   []stategraph.NodeID
-	scaled  []float32 // which the pieces alias
-}
-
-func (m *Model) catchUp() {
-	pieces, nodes := m.behind.pieces, m.behind.nodes
-	m.behind.pieces, m.behind.nodes = nil, nil
-	for i, p := range pieces {
-		fresh := len(p.z) / m.graph.Width()
-		m.walk(p, nodes[:min(fresh, len(nodes))])
-		if fresh > len(nodes) {
-			m.skip(pieces[i+1:])
-			return
-		}
-		nodes = nodes[fresh:]
-	}
-}
-
-func (m *Model) skip(pieces []piece) {
-	for _, p := range pieces {
-		m.counts.unmerged += int64(p.Steps())
-	}
-}
-
-// walk takes a piece's fresh states through their nodes, of which there may be too few.
-func (m *Model) walk(p piece, nodes []stategraph.NodeID) {
-	g, w, width := m.graph, &p.walk, m.graph.Width()
-	if !p.Continues {
-		*w = stategraph.Walk{Episode: w.Episode}
-	}
-	var before []stategraph.NodeID // the node that the piece goes on from, if any
-	if p.Continues && len(nodes) > 0 {
-		before = append(before, w.Last())
-	}
-	failures := p.failures[p.Fresh():]
-	for k := 0; k < len(nodes); {
-		// One visit goes as far as the next survey or failure.
-		end := k + int(min(m.surveyor.Watch(g), int64(len(nodes)-k)))
-		if failure := slices.Index(failures[k:end], true); failure >= 0 {
-			end = k + failure + 1
-		}
-		g.Visit(w, nodes[k:end], p.z[k*width:], p.FirstStep+int64(p.Fresh()+k))
-		if k = end; failures[k-1] {
-			g.Fail(w)
-		}
-	}
-	for c, name := range m.schema.columns {
-		if values := p.Column(name); len(values) > 0 && len(nodes) > 0 {
-			g.Log(c, before, values)
-			g.Log(c, nodes[:len(nodes)-1], values[len(before):])
-		}
-	}
-
-	if len(nodes) > 0 && !p.counted {
-		p.counted = true
-		m.counts.episodes++
-	}
-	steps := max(len(nodes)+p.Fresh()-1, 0)
-	m.counts.transitions += int64(steps)
-	m.counts.unmerged += int64(p.Steps() - steps)
-	switch {
-	case len(nodes)*width < len(p.z):
-	case p.End == episode.Fatal:
-		// The end may come in a segment of its own, after the final state was placed.
-		g.Fail(w)
-		m.counts.fatalEpisodes++
-	case p.End == episode.Safe:
-		g.EndSafely(w)
-	}
-}

@@ -5,7 +5,7 @@
 // and of nothing else. One model learns: Build makes it and Merge feeds it.
 // Others follow it, by Open and Apply, and any of them can take its place.
 //
-// Methods that only read may run concurrently. Merge, Replay, Inherit, Relabel,
+// Methods that only read may run concurrently. Merge, Replay, Gather, Inherit, Relabel,
 // Changes, Snapshot, Apply and ApplyLabels need exclusive access.
 package model
 
@@ -40,7 +40,7 @@ type Model struct {
 	// scoreFrom is the count of candidate states from which a replay scores episodes, for calibration.
 	scoreFrom int64
 	scaled    []float32 // scratch
-	behind    behind
+	backlog   backlog
 }
 
 // geometry is what Build takes from the sample.

@@ -110,6 +110,38 @@ func TestAFixedEpsilonStopsAtTheBudgetAndSaysSo(t *testing.T) {
 	}
 }
 
+func TestGatheringChangesNoAlertAndNoAnswer(t *testing.T) {
+	for _, budget := range []int{0, 1500, 4500} {
+		random, settings := rand.New(rand.NewPCG(5, uint64(budget))), fixed
+		settings.MaxNodes, settings.Epsilon = budget, model.FixedEpsilon(0.004)
+		calibrating := func() *model.Model {
+			return must(model.Build(t.Context(), settings, episode.Batches(), model.BuildOptions{Calibrate: true}))
+		}
+		got, want, alerts := calibrating(), calibrating(), 0
+		finish := got.Gather()
+		for i, e := range drift.Episodes(9, 400) {
+			sender := episode.Batch{Producer: e.Episode}
+			if i > 100 && random.IntN(10) == 0 {
+				sender.Mode = episode.MonitorAndLearn
+			}
+			for _, batch := range drift.Batches(sender, []episode.Segment{e}, 1+random.IntN(60)) {
+				position := want.Position() + 1
+				raised := must(want.Merge(position, batch))
+				if diff := cmp.Diff(raised, must(got.Merge(position, batch))); diff != "" {
+					t.Fatal(diff)
+				}
+				alerts += len(raised)
+			}
+		}
+		finish()
+		got.Relabel()
+		want.Relabel()
+		if requireSame(t, got, want); alerts == 0 || !slices.Equal(got.Snapshot(), want.Snapshot()) {
+			t.Errorf("budget %d: %d alerts, or the snapshots differ", budget, alerts)
+		}
+	}
+}
+
 func TestTheExpectedLengthOfALogChangesNoAnswer(t *testing.T) {
 	batches := drift.Batches(worker, drift.Episodes(8, 40), 200)
 	for _, budget := range []int{0, 150} {

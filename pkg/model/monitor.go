@@ -33,6 +33,11 @@ const staleShare = 0.02
 // before its scores calibrate anything. Until then it takes most states for doomed.
 const matureAfter = 10
 
+func (m *Model) mature() bool {
+	m.catchUp()
+	return m.counts.episodes-m.counts.fatalEpisodes >= matureAfter
+}
+
 // isCandidate reports whether an episode is scored. Every monitored one is. Of
 // the others a hash picks a share that falls as the log grows, because scoring
 // a state costs many times more than learning it.
@@ -97,8 +102,7 @@ func (m *Model) score(batch *episode.Batch, pieces []piece, alerting bool) []sco
 		p := &pieces[i]
 		candidate := isCandidate(batch, p.Episode, p.Ordinal)
 		if p.first {
-			mature := m.counts.episodes-m.counts.fatalEpisodes >= matureAfter
-			p.scored = candidate && m.counts.candidates >= m.scoreFrom && (mature || batch.Mode.Monitors())
+			p.scored = candidate && m.counts.candidates >= m.scoreFrom && (batch.Mode.Monitors() || m.mature())
 		}
 		if candidate {
 			m.counts.candidates += int64(p.States.Len() - p.Fresh())
@@ -115,7 +119,10 @@ func (m *Model) score(batch *episode.Batch, pieces []piece, alerting bool) []sco
 			scores = append(scores, score{p, state, -1})
 		}
 	}
-	if len(scores) == 0 || m.graph.Len() == 0 {
+	if len(scores) == 0 {
+		return nil
+	}
+	if m.catchUp(); m.graph.Len() == 0 {
 		return scores
 	}
 	m.refit(staleShare)

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	minJoin    = 128     // the fewest points that repay a join
+	minJoin    = 64      // the fewest points that repay a join
 	mostFinds  = 1 << 15 // that wait to be measured
 	prefetched = 12      // rows of the next leaf
 )

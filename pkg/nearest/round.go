@@ -11,7 +11,7 @@ import (
 const (
 	// strip is how many consecutive points go to one core for their lookup.
 	strip = 64
-	// share is how many a core revises at a time.
+	// share is how many repay waking a core, and how many it revises at a time.
 	share = 512
 )
 
@@ -49,10 +49,10 @@ func (c cover) placeRound(run table, ids []int32) int {
 	r.added = blocks{stride: r.frame.components() / 2, rows: r.added.rows[:0], members: r.added.members[:0]}
 	r.founders, r.values = r.founders[:0], table{run.width, r.values.values[:0]}
 
-	cores := min(runtime.GOMAXPROCS(0), len(ids)/strip)
-	c.spread(cores, func(own cover, core int) { own.lookUp(r, core, cores) })
+	cores := max(min(runtime.GOMAXPROCS(0), len(ids)/share), 1)
+	c.spread(cores, cores, func(own cover, core int) { own.lookUp(r, core, cores) })
 	placed := c.found(r)
-	c.spread(roundUp(placed, share)/share, func(own cover, n int) {
+	c.spread(cores, roundUp(placed, share)/share, func(own cover, n int) {
 		own.reviseRest(r, int32(n*share), int32(min((n+1)*share, placed)))
 	}, func() { c.index.Add(r.values.values) }, c.chore)
 	for i, best := range r.best[:placed] {
@@ -62,8 +62,12 @@ func (c cover) placeRound(run table, ids []int32) int {
 }
 
 // spread starts the jobs, and gives n parts of the work to the cores as they come free.
-func (c cover) spread(n int, work func(own cover, part int), jobs ...func()) {
-	parallel.For(len(jobs)+n, 1, func(i int) {
+func (c cover) spread(cores, n int, work func(own cover, part int), jobs ...func()) {
+	grain := 1
+	if cores == 1 {
+		grain = len(jobs) + n
+	}
+	parallel.For(len(jobs)+n, grain, func(i int) {
 		if i < len(jobs) {
 			jobs[i]()
 			return

@@ -30,7 +30,7 @@ func (g *Graph) countStep(from, to NodeID) {
 	switch {
 	case from == to:
 		g.nodes[from].Loops++
-	case g.later == nil:
+	case !g.later.on:
 		g.editEdge(from, to).Count++
 	default:
 		if g.later.steps = append(g.later.steps, [2]NodeID{from, to}); len(g.later.steps) >= max(fewestPutOff, 4*g.Len()) {
@@ -44,21 +44,30 @@ const fewestPutOff = 1 << 18
 
 // putOff holds the steps that have yet to be counted in their edges.
 type putOff struct {
+	on      bool
 	steps   [][2]NodeID
 	targets []NodeID // scratch
 }
 
 // PutOffEdges lets Visit gather steps and count them node by node, which on a
-// long log is several times faster. Nothing may read the edges until finish has been called.
-func (g *Graph) PutOffEdges() (finish func()) {
-	g.later = &putOff{}
-	return func() {
-		g.countPutOff()
-		g.later = nil
-	}
+// long log is several times faster. Nothing may read the edges before CountEdges.
+func (g *Graph) PutOffEdges() { g.later.on = true }
+
+// CountEdges counts the steps that have been put off, and ends the putting off.
+func (g *Graph) CountEdges() {
+	g.countPutOff()
+	g.later = putOff{}
 }
 
 func (g *Graph) countPutOff() {
+	if len(g.later.steps) < g.Len()/4 { // too few to repay a pass over the nodes
+		for _, step := range g.later.steps {
+			g.editEdge(step[0], step[1]).Count++
+		}
+		g.later.steps = g.later.steps[:0]
+		return
+	}
+
 	// A counting sort by source. Afterwards ends[id] is where the node's targets end.
 	steps, ends := g.later.steps, make([]int32, g.Len()+1)
 	for _, step := range steps {

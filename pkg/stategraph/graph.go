@@ -64,7 +64,7 @@ type Graph struct {
 	nodes []Node
 	out   [][]Edge // each sorted by To
 	in    [][]NodeID
-	later *putOff // nil unless edges are being put off
+	later putOff
 
 	// What a graph made by NewTopology lacks.
 	index      *nearest.Index

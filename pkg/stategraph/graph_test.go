@@ -113,12 +113,12 @@ func TestCountsEqualTheNaiveOnesInWriterAndFollowers(t *testing.T) {
 		g, want := stategraph.New(1, 1, horizon), newTally()
 		followers := []*stategraph.Graph{stategraph.New(1, 1, horizon), stategraph.NewTopology(1, 1, horizon)}
 		for ordinal := range int64(8) {
-			p, finish := randomPath(random), func() {}
+			p := randomPath(random)
 			if random.IntN(2) == 0 {
-				finish = g.PutOffEdges()
+				g.PutOffEdges()
 			}
 			want.add(ordinal, p, walk(g, ordinal, p), horizon)
-			finish()
+			g.CountEdges()
 			var changes wire.Writer
 			g.WriteChanges(&changes)
 			for _, follower := range followers {

@@ -45,6 +45,7 @@ func build(ctx context.Context, stream bus.Log, record bus.Record, end bus.Ancho
 
 // replay takes the stream's messages through a position, and raises no alerts.
 func (g *generation) replay(ctx context.Context, stream bus.Log, through uint64) error {
+	defer g.model.Gather()()
 	return stream.Scan(ctx, g.Reached.Position+1, through, func(message bus.Message) error {
 		batches, err := message.Batches()
 		if errors.Is(err, bus.ErrNewerFormat) {

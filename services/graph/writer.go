@@ -164,6 +164,7 @@ func (w *writer) patience(usual time.Duration) time.Duration {
 
 // merge takes messages from the stream until it has no more or a commit is due.
 func (w *writer) merge(ctx context.Context, m *bus.Model) error {
+	defer w.model.Gather()()
 	for started, read := time.Now(), false; time.Since(started) < w.patience(commitAfter) && ctx.Err() == nil; w.queue = w.queue[1:] {
 		if len(w.queue) == 0 {
 			if read && !w.readsOn(ctx, m) {
