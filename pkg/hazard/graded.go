@@ -1,6 +1,9 @@
 package hazard
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 const (
 	gradedRounds = 50
@@ -18,20 +21,33 @@ const (
 // grade recomputes the graded risk wherever the changed nodes can be felt.
 // Hops must be up to date: beyond gradedReach of them, graded risk is 0.
 func (l *Labels) grade(g *Graph, changed []NodeID) {
-	// slots[id] is 1 + the node's place in the region.
-	var region []NodeID
+	region, affected := l.regionOf(g, changed)
+	byDegree := slices.Clone(region)
+	sortByDegree(g, byDegree)
+	for place, id := range byDegree {
+		l.slots[id] = int32(place) + 1
+	}
+	risk := iterate(g, byDegree, l.linksOf(g, byDegree))
+	for _, id := range region[:affected] {
+		l.edit(id).graded = uint32(math.Round(risk[l.slots[id]-1] / gradedUnit))
+	}
+	l.release(region)
+}
+
+// regionOf returns first the nodes that can feel the changed ones, and how many
+// they are, and then those that they depend on. It marks all of them in slots.
+func (l *Labels) regionOf(g *Graph, changed []NodeID) (region []NodeID, affected int) {
 	include := func(id NodeID) {
 		if l.slots[id] == 0 && l.labels[id].hops <= gradedReach {
-			region = append(region, id)
-			l.slots[id] = int32(len(region))
+			region, l.slots[id] = append(region, id), 1
 		}
 	}
+	// To trace a region of over a quarter of the graph costs more than it can save.
+	large := func() bool { return len(region) > g.Len()/4 }
 	spread := func(from func(NodeID)) {
 		for start, depth := 0, 0; depth < gradedReach; depth++ {
-			level := region[start:]
-			start = len(region)
-			for _, id := range level {
-				from(id)
+			for end := len(region); start < end && !large(); start++ {
+				from(region[start])
 			}
 		}
 	}
@@ -43,61 +59,117 @@ func (l *Labels) grade(g *Graph, changed []NodeID) {
 			include(from)
 		}
 	})
-	affected := len(region)
+	affected = len(region)
 	spread(func(id NodeID) {
 		for _, edge := range g.Out(id) {
 			include(edge.To)
 		}
 	})
-
-	for i, risk := range l.iterate(g, region)[:affected] {
-		l.edit(region[i]).graded = uint32(math.Round(risk / gradedUnit))
+	if large() {
+		for id := range NodeID(g.Len()) {
+			include(id)
+		}
+		affected = len(region)
 	}
-	l.release(region)
+	return region, affected
 }
 
-// iterate runs the rounds on a region, taking the risk outside it as 0.
-func (l *Labels) iterate(g *Graph, region []NodeID) []float64 {
-	type link struct {
-		to    int32
-		share float64
+// sortByDegree puts the nodes with the most outgoing edges first.
+func sortByDegree(g *Graph, ids []NodeID) {
+	most := 0
+	for _, id := range ids {
+		most = max(most, len(g.Out(id)))
 	}
-	edges := 0
-	for _, id := range region {
-		edges += len(g.Out(id))
+	starts := make([]int32, most+2)
+	for _, id := range ids {
+		starts[most-len(g.Out(id))+1]++
 	}
-	links := make([]link, 0, edges)
-	ends := make([]int32, len(region)) // of each node's links
-	risk, squared, next := make([]float64, len(region)), make([]float64, len(region)), make([]float64, len(region))
-	for i, id := range region {
-		if node := g.Node(id); node.FatalEnds > 0 {
-			risk[i] = 0.5 + float64(node.FatalEnds)/float64(2*node.Visits)
-			squared[i] = risk[i] * risk[i]
+	for i := range most {
+		starts[i+1] += starts[i]
+	}
+	for _, id := range slices.Clone(ids) {
+		start := &starts[most-len(g.Out(id))]
+		ids[*start] = id
+		*start++
+	}
+}
+
+// abreast is how many nodes are summed side by side. Their sums do not wait for
+// each other, and with like degrees the loop's length can be predicted.
+const abreast = 4
+
+// A link is an edge within a region. The zero value adds nothing.
+type link struct {
+	to    uint32
+	count float32
+}
+
+// links holds a region's edges, for groups of nodes side by side.
+type links struct {
+	rows    [][abreast]link
+	ends    []int32   // of each group's rows
+	perStep []float64 // 1 over the steps that leave each node, for those that have an edge
+}
+
+// linksOf takes a region that is sorted by degree. slots[id] is 1 + a node's place in it.
+func (l *Labels) linksOf(g *Graph, region []NodeID) (all links) {
+	rows := int32(0)
+	for first := 0; first < len(region) && len(g.Out(region[first])) > 0; first += abreast {
+		rows += int32(len(g.Out(region[first])))
+		all.ends = append(all.ends, rows)
+	}
+	all.rows, all.perStep = make([][abreast]link, rows), make([]float64, 0, len(region))
+	var group [][abreast]link
+	for place, id := range region {
+		out, steps := g.Out(id), int64(0)
+		if len(out) == 0 {
+			break
 		}
-		total := int64(0)
-		for _, edge := range g.Out(id) {
-			total += edge.Count
+		if place%abreast == 0 {
+			group = all.rows[int(all.ends[place/abreast])-len(out):]
 		}
-		for _, edge := range g.Out(id) {
-			if slot := l.slots[edge.To]; slot != 0 {
-				links = append(links, link{slot - 1, float64(edge.Count) / float64(total)})
+		for i, edge := range out {
+			if steps += edge.Count; l.slots[edge.To] != 0 {
+				group[i][place%abreast] = link{uint32(l.slots[edge.To] - 1), float32(edge.Count)}
 			}
 		}
-		ends[i] = int32(len(links))
+		all.perStep = append(all.perStep, 1/float64(steps))
+	}
+	return all
+}
+
+// iterate runs the rounds on a region, taking the risk outside it as 0. A node with no edge keeps its risk.
+func iterate(g *Graph, region []NodeID, all links) []float64 {
+	risk, squared, ahead := make([]float64, len(region)), make([]float64, len(region)), make([]float64, abreast*len(all.ends))
+	for place, id := range region {
+		if node := g.Node(id); node.FatalEnds > 0 {
+			risk[place] = 0.5 + float64(node.FatalEnds)/float64(2*node.Visits)
+			squared[place] = risk[place] * risk[place]
+		}
 	}
 	for range gradedRounds {
-		start := int32(0)
-		for i, end := range ends {
-			if end > start || len(g.Out(region[i])) > 0 {
-				ahead := 0.0
-				for _, link := range links[start:end] {
-					ahead += link.share * squared[link.to]
-				}
-				risk[i] += gradedRate * (math.Sqrt(ahead) - risk[i])
-			}
-			next[i], start = risk[i]*risk[i], end
+		all.sum(squared, ahead)
+		for place, perStep := range all.perStep {
+			r := risk[place] + gradedRate*(math.Sqrt(ahead[place]*perStep)-risk[place])
+			risk[place], squared[place] = r, r*r
 		}
-		squared, next = next, squared
 	}
 	return risk
+}
+
+// sum writes for each node the sum of a value over the steps that leave it.
+func (all links) sum(values, sums []float64) {
+	start := int32(0)
+	for group, end := range all.ends {
+		var a, b, c, d float64
+		for rows := all.rows[start:end]; len(rows) > 0; rows = rows[1:] {
+			row := &rows[0]
+			a += float64(row[0].count) * values[row[0].to]
+			b += float64(row[1].count) * values[row[1].to]
+			c += float64(row[2].count) * values[row[2].to]
+			d += float64(row[3].count) * values[row[3].to]
+		}
+		out := sums[group*abreast:][:abreast]
+		out[0], out[1], out[2], out[3], start = a, b, c, d, end
+	}
 }

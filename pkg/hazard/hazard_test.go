@@ -100,6 +100,12 @@ func TestIncrementalLabelsEqualAFullRecomputation(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 3))
 		size, jump := 5+random.IntN(60), 1+random.IntN(4)
 		g, labels, follower := stategraph.New(1, 0, 1), &hazard.Labels{}, &hazard.Labels{}
+		if seed%10 == 0 { // a ring so long that a change is felt in only a small part of it
+			size = 600
+			for at := float32(0); at < 600; at += 3 {
+				add(g, []episode.End{episode.Fatal, 0, 0}[random.IntN(3)], at, at+1, at+2, at+3)
+			}
+		}
 		for range 25 {
 			for range 1 + random.IntN(3) {
 				// Mostly forwards round a ring, which makes long chains and cycles.
