@@ -44,16 +44,20 @@ def analyze(log: Path, epsilon: float) -> Run:
     return run(BRINK, "analyze", log, "--scale", "minmax", "--epsilon", epsilon, "--json")
 
 
+def peer_command(log: Path, epsilon: float) -> tuple[object, ...]:
+    return (sys.executable, "-m", "bench.peer", log, "--epsilon", epsilon, "--engine")
+
+
 def fastest_peer(log: Path, epsilon: float, engines: tuple[str, str]) -> tuple[str, Run]:
     """Run one engine, and then the other for no longer than that took."""
-    command = (sys.executable, "-m", "bench.peer", log, "--epsilon", epsilon, "--engine")
+    command = peer_command(log, epsilon)
     runs = {engines[0]: run(*command, engines[0])}
     with suppress(subprocess.TimeoutExpired):
         runs[engines[1]] = run(*command, engines[1], timeout=runs[engines[0]].seconds)
     return min(runs.items(), key=lambda item: build_seconds(item[1]))
 
 
-def race(measured: str, ours: Run, engine: str, peer: Run, targets: tuple[float, float]) -> Row:
+def race(measured: str, ours: Run, engine: str, peer: Run, targets: tuple[float, float] | None = None) -> Row:
     for count in COUNTS:  # faiss decides in float32, and the peers break ties in no set way
         if not math.isclose(ours.printed[count], peer.printed[count], rel_tol=0.01):
             sys.exit(f"{measured}: Brink has {ours.printed[count]} {count}, and the peer {peer.printed[count]}")
@@ -90,6 +94,10 @@ class Bench:
         log, epsilon = synthetic.patients().write(self.scratch / "patients.npz"), 0.196
         ours = median_run(lambda: analyze(log, epsilon), build_seconds)
         yield race("Build of 47 independent features", ours, *fastest_peer(log, epsilon, ("faiss", "kdtree")), (10, 25))
+        for memory, epsilon in ((0.9, 0.35), (0, 0.67)):
+            log = synthetic.patients(memory).write(self.scratch / "patients.npz")
+            measured = f"The same where a step keeps {memory:.0%} of each value"
+            yield race(measured, analyze(log, epsilon), "faiss", run(*peer_command(log, epsilon), "faiss"))
 
     def load(self) -> Iterator[Row]:
         def once(*settings: object) -> Run:

@@ -70,7 +70,9 @@ func (f *frame) orient(points table, sample []int32) {
 
 	f.axes = make([]float32, roundUp(f.rotated, tile)*f.rotated)
 	wanted := leadingShare * floats.Sum(variances)
+	var falls []float64 // the components' variances
 	for component, axis := range falling(along) {
+		falls = append(falls, max(along[axis], 0)/float64(len(sample)))
 		for i := range f.rotated {
 			f.axes[(component/tile*f.rotated+i)*tile+component%tile] = float32(axes.At(i, axis) * f.scale)
 		}
@@ -79,6 +81,7 @@ func (f *frame) orient(points table, sample []int32) {
 		}
 		wanted -= along[axis]
 	}
+	f.grain = fitGrain(falls)
 }
 
 // principalAxes returns orthonormal columns for the chosen rows of centred

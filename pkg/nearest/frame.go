@@ -29,6 +29,7 @@ type frame struct {
 	slack float64
 	// leading is how many components hold most of the variance: a multiple of 4.
 	leading int
+	grain   grain
 }
 
 // components is the width, padded with zeros to what the kernels take in a turn.

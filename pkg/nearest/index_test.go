@@ -106,7 +106,10 @@ func TestCoverEqualsScan(t *testing.T) {
 // Calls of one point take no part in a round, and the test above holds them to the scan.
 func TestRoundsEqualSinglePlacementsInADeepTree(t *testing.T) {
 	for seed, shape := range shapes {
-		for _, width := range []int{3, 30} {
+		for _, width := range []int{3, 30, 70} {
+			if width == 70 && shape.name != noise.name { // too wide for a coarse copy to hold whole
+				continue
+			}
 			random := rand.New(rand.NewPCG(uint64(seed), uint64(width)))
 			points := shape.points(random, 12_000, width)
 			// Points that were added may lie far closer than epsilon, so that a query finds many.

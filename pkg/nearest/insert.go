@@ -7,6 +7,9 @@ func (t *tree) insert(id int32, point []float32) bool {
 	if !t.admit(point) {
 		return false
 	}
+	if t.coarse != nil {
+		t.coarse.add(id, t.placed)
+	}
 	if halves := t.insertBelow(t.root, t.height, id); halves != nil {
 		t.root = t.fillBranch(t.branches.add(), halves).block
 		t.height++

@@ -25,6 +25,8 @@ type join struct {
 	head                    head
 
 	lists, misses [][]int32 // by height
+	coarse        []uint32  // the queries of a scan
+
 	// The points that may be nearest, each beside the query that found it.
 	finds     candidates
 	seekers   []int32
@@ -49,7 +51,11 @@ func (r *round) joinTree(x *Index, list []int32) bool {
 	t := x.root.tree
 	j := r.startJoin(target{&t.leaves, x.points, 0}, list, t.height)
 	defer j.finish()
-	j.branch(&t.branches, t.root, t.height, copy(j.lists[t.height], list))
+	if r.scans {
+		j.scan(t.coarse, list)
+	} else {
+		j.branch(&t.branches, t.root, t.height, copy(j.lists[t.height], list))
+	}
 	return true
 }
 

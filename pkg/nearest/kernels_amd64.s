@@ -2967,3 +2967,186 @@ done:
 	MOVQ R9, ret+88(FP)
 	VZEROUPPER
 	RET
+
+// func meetSlabAVX2(rows *[64]int8, pairs int, queries *uint32, record int, own int, limit int32, list *int32, length int, hits *int32, misses *int32)
+// Requires: AVX, AVX2
+TEXT ·meetSlabAVX2(SB), NOSPLIT, $0-80
+	MOVQ         pairs+8(FP), AX
+	MOVQ         own+32(FP), CX
+	VPBROADCASTD wordSigns<>+0(SB), Y0
+	VMOVDQA      Y0, Y1
+	VBROADCASTSS limit+40(FP), Y2
+	VPBROADCASTW X2, Y2
+	VPXOR        Y0, Y2, Y2
+	VPBROADCASTD byteSigns<>+0(SB), Y3
+	MOVQ         rows+0(FP), DX
+	XORL         BX, BX
+
+part:
+	VMOVDQU    (DX), Y4
+	VMOVDQU    32(DX), Y5
+	LEAQ       (BX), SI
+	VPXOR      Y3, Y4, Y6
+	VPMADDUBSW Y4, Y6, Y6
+	VPSRAW     $0x01, Y6, Y6
+	VPADDW     Y6, Y0, Y0
+	VPXOR      Y3, Y5, Y4
+	VPMADDUBSW Y5, Y4, Y4
+	VPSRAW     $0x01, Y4, Y4
+	VPADDW     Y4, Y1, Y1
+	VMOVDQU    64(DX), Y4
+	VMOVDQU    96(DX), Y5
+	LEAQ       1(BX), SI
+	VPXOR      Y3, Y4, Y6
+	VPMADDUBSW Y4, Y6, Y6
+	VPSRAW     $0x01, Y6, Y6
+	VPADDW     Y6, Y0, Y0
+	VPXOR      Y3, Y5, Y4
+	VPMADDUBSW Y5, Y4, Y4
+	VPSRAW     $0x01, Y4, Y4
+	VPADDW     Y4, Y1, Y1
+	ADDQ       $0x00000080, DX
+	ADDQ       $0x02, BX
+	CMPQ       BX, AX
+	JLT        part
+	XORL       DX, DX
+
+queries:
+	MOVQ         record+24(FP), BX
+	MOVQ         list+48(FP), SI
+	MOVLQSX      (SI)(DX*4), DI
+	IMULQ        BX, DI
+	SHLQ         $0x02, DI
+	ADDQ         queries+16(FP), DI
+	MOVLQSX      4(SI)(DX*4), R8
+	IMULQ        BX, R8
+	SHLQ         $0x02, R8
+	ADDQ         queries+16(FP), R8
+	MOVLQSX      8(SI)(DX*4), R9
+	IMULQ        BX, R9
+	SHLQ         $0x02, R9
+	ADDQ         queries+16(FP), R9
+	MOVLQSX      12(SI)(DX*4), SI
+	IMULQ        BX, SI
+	SHLQ         $0x02, SI
+	ADDQ         queries+16(FP), SI
+	VPBROADCASTD (DI)(CX*4), Y4
+	VPADDW       Y0, Y4, Y3
+	VPADDW       Y1, Y4, Y4
+	VPBROADCASTD (R8)(CX*4), Y6
+	VPADDW       Y0, Y6, Y5
+	VPADDW       Y1, Y6, Y6
+	VPBROADCASTD (R9)(CX*4), Y8
+	VPADDW       Y0, Y8, Y7
+	VPADDW       Y1, Y8, Y8
+	VPBROADCASTD (SI)(CX*4), Y10
+	VPADDW       Y0, Y10, Y9
+	VPADDW       Y1, Y10, Y10
+	MOVQ         rows+0(FP), BX
+	XORL         R10, R10
+
+pair:
+	VMOVDQU      (BX), Y11
+	VMOVDQU      32(BX), Y12
+	LEAQ         (R10), R11
+	VPBROADCASTD (DI)(R11*4), Y13
+	VPMADDUBSW   Y11, Y13, Y14
+	VPSUBW       Y14, Y3, Y3
+	VPMADDUBSW   Y12, Y13, Y13
+	VPSUBW       Y13, Y4, Y4
+	VPBROADCASTD (R8)(R11*4), Y13
+	VPMADDUBSW   Y11, Y13, Y14
+	VPSUBW       Y14, Y5, Y5
+	VPMADDUBSW   Y12, Y13, Y13
+	VPSUBW       Y13, Y6, Y6
+	VPBROADCASTD (R9)(R11*4), Y13
+	VPMADDUBSW   Y11, Y13, Y14
+	VPSUBW       Y14, Y7, Y7
+	VPMADDUBSW   Y12, Y13, Y13
+	VPSUBW       Y13, Y8, Y8
+	VPBROADCASTD (SI)(R11*4), Y13
+	VPMADDUBSW   Y11, Y13, Y11
+	VPSUBW       Y11, Y9, Y9
+	VPMADDUBSW   Y12, Y13, Y11
+	VPSUBW       Y11, Y10, Y10
+	VMOVDQU      64(BX), Y11
+	VMOVDQU      96(BX), Y12
+	LEAQ         1(R10), R11
+	VPBROADCASTD (DI)(R11*4), Y13
+	VPMADDUBSW   Y11, Y13, Y14
+	VPSUBW       Y14, Y3, Y3
+	VPMADDUBSW   Y12, Y13, Y13
+	VPSUBW       Y13, Y4, Y4
+	VPBROADCASTD (R8)(R11*4), Y13
+	VPMADDUBSW   Y11, Y13, Y14
+	VPSUBW       Y14, Y5, Y5
+	VPMADDUBSW   Y12, Y13, Y13
+	VPSUBW       Y13, Y6, Y6
+	VPBROADCASTD (R9)(R11*4), Y13
+	VPMADDUBSW   Y11, Y13, Y14
+	VPSUBW       Y14, Y7, Y7
+	VPMADDUBSW   Y12, Y13, Y13
+	VPSUBW       Y13, Y8, Y8
+	VPBROADCASTD (SI)(R11*4), Y13
+	VPMADDUBSW   Y11, Y13, Y11
+	VPSUBW       Y11, Y9, Y9
+	VPMADDUBSW   Y12, Y13, Y11
+	VPSUBW       Y11, Y10, Y10
+	ADDQ         $0x00000080, BX
+	ADDQ         $0x02, R10
+	CMPQ         R10, AX
+	JLT          pair
+	MOVQ         hits+64(FP), BX
+	MOVQ         misses+72(FP), SI
+	VPCMPGTW     Y2, Y3, Y3
+	VPCMPGTW     Y2, Y4, Y4
+	VPACKSSWB    Y4, Y3, Y3
+	VPMOVMSKB    Y3, DI
+	NOTL         DI
+	MOVL         DI, (BX)(DX*4)
+	CMPL         DI, $0x01
+	SBBL         DI, DI
+	MOVL         DI, (SI)(DX*4)
+	VPCMPGTW     Y2, Y5, Y5
+	VPCMPGTW     Y2, Y6, Y6
+	VPACKSSWB    Y6, Y5, Y5
+	VPMOVMSKB    Y5, DI
+	NOTL         DI
+	MOVL         DI, 4(BX)(DX*4)
+	CMPL         DI, $0x01
+	SBBL         DI, DI
+	MOVL         DI, 4(SI)(DX*4)
+	VPCMPGTW     Y2, Y7, Y7
+	VPCMPGTW     Y2, Y8, Y8
+	VPACKSSWB    Y8, Y7, Y7
+	VPMOVMSKB    Y7, DI
+	NOTL         DI
+	MOVL         DI, 8(BX)(DX*4)
+	CMPL         DI, $0x01
+	SBBL         DI, DI
+	MOVL         DI, 8(SI)(DX*4)
+	VPCMPGTW     Y2, Y9, Y9
+	VPCMPGTW     Y2, Y10, Y10
+	VPACKSSWB    Y10, Y9, Y9
+	VPMOVMSKB    Y9, DI
+	NOTL         DI
+	MOVL         DI, 12(BX)(DX*4)
+	CMPL         DI, $0x01
+	SBBL         DI, DI
+	MOVL         DI, 12(SI)(DX*4)
+	ADDQ         $0x04, DX
+	CMPQ         DX, length+56(FP)
+	JLT          queries
+	MOVQ         misses+72(FP), AX
+	VPXOR        Y0, Y0, Y0
+	MOVQ         length+56(FP), CX
+	VPCMPEQD     Y0, Y0, Y0
+	VMOVDQU      Y0, (AX)(CX*4)
+	VZEROUPPER
+	RET
+
+DATA wordSigns<>+0(SB)/4, $0x80008000
+GLOBL wordSigns<>(SB), RODATA|NOPTR, $4
+
+DATA byteSigns<>+0(SB)/4, $0x80808080
+GLOBL byteSigns<>(SB), RODATA|NOPTR, $4

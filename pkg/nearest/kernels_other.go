@@ -18,6 +18,8 @@ func (c *candidates) countWithin(limit int32) int { return countWithinPortable(c
 
 func (c *candidates) keepWithin(limit int32) { c.keepWithinPortable(0, 0, limit) }
 
+func (cover) prepareScan(table) bool { return false }
+
 func (*round) joinTree(*Index, []int32) bool { return false }
 
 func (*round) joinFounders([]int32) bool { return false }

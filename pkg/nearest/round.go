@@ -19,6 +19,7 @@ const (
 type round struct {
 	run    table
 	frame  *frame
+	scans  bool // the root's coarse copy, in place of its tree
 	best   []Neighbour
 	placed []int16 // frame.room() components for each point
 
@@ -49,6 +50,7 @@ func (c cover) placeRound(run table, ids []int32) int {
 	r.added = blocks{stride: r.frame.components() / 2, rows: r.added.rows[:0], members: r.added.members[:0]}
 	r.founders, r.values = r.founders[:0], table{run.width, r.values.values[:0]}
 
+	r.scans = c.prepareScan(run)
 	cores := max(min(runtime.GOMAXPROCS(0), len(ids)/share), 1)
 	c.spread(cores, cores, func(own cover, core int) { own.lookUp(r, core, cores) })
 	placed := c.found(r)

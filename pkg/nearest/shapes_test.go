@@ -38,9 +38,13 @@ var patients = shape{"patients", func(r *rand.Rand, i, _ int, previous float64) 
 	return 0.97*previous + 0.243*r.NormFloat64()
 }}
 
+// noise is drawn anew for every point, so that in many features only a scan serves.
+var noise = shape{"noise", func(r *rand.Rand, _, _ int, _ float64) float64 { return r.NormFloat64() }}
+
 var shapes = []shape{
 	trajectories,
 	patients,
+	noise,
 	{"grid", func(r *rand.Rand, _, feature int, _ float64) float64 {
 		return float64(r.IntN(max(1, 40>>(2*feature))))
 	}},

@@ -11,6 +11,8 @@ type tree struct {
 	root     int32
 	height   int // levels of branches, at least 1
 
+	coarse *coarse // nil until a round has needed it
+
 	// crowds counts the points in each small cell of the frame, by a hash.
 	crowds []uint8
 

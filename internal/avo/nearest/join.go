@@ -114,7 +114,7 @@ func (j join) each(label string, m meeting, sum func(query reg.Register, sums [2
 }
 
 // pad follows the misses with a vector that has every bit set, for pick to read.
-func (j join) pad(misses reg.Register) {
+func pad(misses reg.Register) {
 	ones, length := Zeroed(), Argument("length")
 	VPCMPEQD(ones, ones, ones)
 	VMOVDQU(ones, Mem{Base: misses, Index: length, Scale: 4})
@@ -142,7 +142,7 @@ func meetBoxes() {
 		MOVL(masks[0], Mem{Base: misses, Index: i, Scale: 4})
 		ANDL(masks[0], all.As32())
 	}}, 2, 4, 6)
-	j.pad(misses)
+	pad(misses)
 	Finish(all)
 }
 
@@ -197,7 +197,7 @@ func meetHead() {
 			MOVL(beyond, Mem{Base: misses, Index: i, Scale: 4})
 		},
 	}, 2, 4, 6, 8)
-	j.pad(misses)
+	pad(misses)
 	VZEROUPPER()
 	RET()
 }

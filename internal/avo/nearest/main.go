@@ -26,5 +26,6 @@ func main() {
 	pick(table)
 	meetHead()
 	meetPoints(table)
+	meetSlab()
 	Generate()
 }
