@@ -9,6 +9,7 @@ import (
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/experience"
 	"github.com/brink-rl/brink/pkg/ledger"
+	"github.com/brink-rl/brink/pkg/model"
 	"github.com/brink-rl/brink/pkg/prototype"
 	"github.com/brink-rl/brink/pkg/repair"
 )
@@ -20,72 +21,73 @@ const (
 	courseSteps, courseBytes = 100, 500_000
 )
 
-func init() { sections = append(sections, addActions) }
-
-// addActions adds the views of what the agent did. Where the log does not allow one, it adds the reason.
-func addActions(ctx context.Context, d *Draft) error {
-	log, unloaded := experience.Load(ctx, d.Model.Schema(), d.Log, experience.Options{Latest: studiedStates})
-	for _, view := range []struct {
-		path  string
-		study func(context.Context, *Draft, *experience.Log) (any, error)
-	}{{"actions", studyActions}, {"rules", studyRules}, {"repair", studyRepair}} {
-		var answer any
-		err := unloaded
-		if err == nil {
-			answer, err = view.study(ctx, d, log)
-		}
-		if reason, unsuited := errors.AsType[experience.Unsuited](err); unsuited {
-			answer = map[string]any{"unsuited": reason}
-		} else if err != nil {
-			return err
-		}
-		if err := d.Add(view.path, answer); err != nil {
-			return err
-		}
-	}
-	return nil
+// actionStudies are the views of what the agent did. Each is an answer, or the reason why the log allows none.
+type actionStudies struct {
+	risks, rules, repair any
+	table                *actionrisk.Table // nil where there are no risks
 }
 
-func studyActions(ctx context.Context, d *Draft, log *experience.Log) (any, error) {
-	table, err := actionrisk.New(ctx, log, d.Model.Settings().Horizon)
-	if err != nil {
-		return nil, err
+func studyActions(ctx context.Context, m *model.Model, source episode.Source) (s actionStudies, err error) {
+	log, unloaded := experience.Load(ctx, m.Schema(), source, experience.Options{Latest: studiedStates})
+	study := func(view *any, answer func() (any, error)) {
+		if err != nil {
+			return
+		}
+		if err = unloaded; err == nil {
+			*view, err = answer()
+		}
+		if reason, unsuited := errors.AsType[experience.Unsuited](err); unsuited {
+			*view, err = map[string]any{"unsuited": reason}, nil
+		}
 	}
-	summary := table.Summary(log)
-	shown, err := experience.Load(ctx, d.Model.Schema(), d.Log, experience.Options{
-		Keep: func(_ *episode.Batch, run ledger.Run) bool { return d.Shown[run.Ordinal] },
+	study(&s.risks, func() (any, error) {
+		table, err := actionrisk.New(ctx, log, m.Settings().Horizon)
+		if err != nil {
+			return nil, err
+		}
+		s.table = table
+		return table.Summary(log), nil
+	})
+	study(&s.rules, func() (any, error) {
+		set, err := prototype.Find(ctx, log, prototype.Options{})
+		if err != nil {
+			return nil, err
+		}
+		return set, set.Explain(m)
+	})
+	study(&s.repair, func() (any, error) {
+		report, err := repair.Run(ctx, log, repair.Options{})
+		if err == nil {
+			report.Overlay = nil // it can be larger than the rest of these views together
+		}
+		return report, err
+	})
+	return s, err
+}
+
+// addActions adds the studies, and the course of each failed episode that the report shows.
+func (r *reporter) addActions(ctx context.Context, s actionStudies) error {
+	if err := errors.Join(r.Add("actions", s.risks), r.Add("rules", s.rules), r.Add("repair", s.repair)); err != nil || s.table == nil {
+		return err
+	}
+	shown, err := experience.Load(ctx, r.Model.Schema(), r.log, experience.Options{
+		Keep: func(_ *episode.Batch, run ledger.Run) bool { return r.shown[run.Ordinal] },
 	})
 	if _, unsuited := errors.AsType[experience.Unsuited](err); unsuited {
-		return summary, nil
+		return nil
 	} else if err != nil {
-		return nil, err
+		return err
 	}
 	// The explained episodes come last in the log, and matter most.
-	added, full := map[int64]bool{}, d.Size()+courseBytes
-	for i := len(shown.Episodes) - 1; i >= 0 && d.Size() < full; i-- {
+	added, full := map[int64]bool{}, r.Size()+courseBytes
+	for i := len(shown.Episodes) - 1; i >= 0 && r.Size() < full; i-- {
 		e := shown.Episodes[i]
-		if course := table.Course(shown, e, courseSteps); course.Loss != nil && !added[e.Ordinal] {
+		if course := s.table.Course(shown, e, courseSteps); course.Loss != nil && !added[e.Ordinal] {
 			added[e.Ordinal] = true
-			if err := d.Add(fmt.Sprint("actions/episodes/", e.Ordinal), course); err != nil {
-				return nil, err
+			if err := r.Add(fmt.Sprint("actions/episodes/", e.Ordinal), course); err != nil {
+				return err
 			}
 		}
 	}
-	return summary, nil
-}
-
-func studyRules(ctx context.Context, d *Draft, log *experience.Log) (any, error) {
-	set, err := prototype.Find(ctx, log, prototype.Options{})
-	if err != nil {
-		return nil, err
-	}
-	return set, set.Explain(d.Model)
-}
-
-func studyRepair(ctx context.Context, _ *Draft, log *experience.Log) (any, error) {
-	report, err := repair.Run(ctx, log, repair.Options{})
-	if err == nil {
-		report.Overlay = nil // it can be larger than the rest of these views together
-	}
-	return report, err
+	return nil
 }

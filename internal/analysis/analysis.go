@@ -4,6 +4,7 @@ package analysis
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/brink-rl/brink/internal/console"
+	"github.com/brink-rl/brink/internal/view"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile"
 	"github.com/brink-rl/brink/pkg/model"
@@ -61,9 +63,14 @@ func (j Job) Run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	result := &Result{Summary: m.Summary(), BuildSeconds: took.Seconds(), Settings: m.Settings()}
+	j.Query.Objective, j.Query.Direction = cmp.Or(j.Query.Objective, model.ObjectiveRisk), cmp.Or(j.Query.Direction, m.Settings().Direction)
+	var memo *view.Memo
+	if j.Out != "" {
+		memo = view.NewMemo(j.Query)
+	}
 	if j.Episodes != nil {
 		err := j.write(result, "steps.jsonl", func(w io.Writer) (err error) {
-			result.Explained, err = j.explainSteps(ctx, m, w)
+			result.Explained, err = j.explainSteps(ctx, m, w, memo)
 			return err
 		})
 		if err != nil {
@@ -74,7 +81,7 @@ func (j Job) Run(ctx context.Context) (*Result, error) {
 	if err != nil || j.Out == "" {
 		return result, err
 	}
-	return result, j.writeViews(ctx, m, result)
+	return result, j.writeViews(ctx, m, memo, result)
 }
 
 // write writes a file in Out. Where there is no Out, it discards the content.

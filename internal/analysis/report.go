@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/brink-rl/brink/internal/console"
 	"github.com/brink-rl/brink/internal/dashboard"
 	"github.com/brink-rl/brink/internal/view"
@@ -20,7 +22,7 @@ import (
 )
 
 const (
-	// episodeBytes is the size of a report past which no episode is added. The app and the sections follow.
+	// episodeBytes is the size of a report past which no episode is added. The app and the views of actions follow.
 	episodeBytes = 12_500_000
 	mapValues    = 400_000
 	// Of the learned episodes a report shows about so many steps. One that is only
@@ -30,45 +32,63 @@ const (
 	tracedValues = 2_000_000
 )
 
-// A reporter fills a draft with the app's own views.
+// A reporter fills a report with the data of the app's views.
 type reporter struct {
-	Draft
+	dashboard.Report
+	Job   Job
+	Model *model.Model
+	// log is the learned log, followed by the explained episodes as monitored ones.
+	log     episode.Source
 	subject view.Subject
 	modes   view.Modes
 	agents  view.Agents
-	cited   map[int64]int // how many steps resemble each failed episode
+	shown   map[int64]bool // the ordinals of the episodes that the report has step by step
+	cited   map[int64]int  // how many steps resemble each failed episode
 }
 
 // writeViews writes report.html and the pictures.
-func (j Job) writeViews(ctx context.Context, m *model.Model, result *Result) (err error) {
+func (j Job) writeViews(ctx context.Context, m *model.Model, memo *view.Memo, result *Result) (err error) {
 	bar := console.Progress("drawing", -1)
 	defer func() { _ = bar.Finish() }()
-	r := reporter{Draft: Draft{&dashboard.Report{}, j, m, j.Log.Source(), map[int64]bool{}}, cited: map[int64]int{}}
+	r := reporter{Job: j, Model: m, log: j.Log.Source(), shown: map[int64]bool{}, cited: map[int64]int{}}
 	if j.Episodes != nil {
-		r.Log = view.Joined(r.Log, j.Episodes.Source())
+		r.log = view.Joined(r.log, j.Episodes.Source())
 	}
-	if r.subject, err = view.OfLog(m, r.Log); err != nil {
+	if r.subject, err = view.OfLog(m, r.log); err != nil {
 		return err
 	}
+	r.subject.Memo = memo
 	name := j.Log.Files()[0].Agent
 	if err := r.Add("", api.Status{Name: name, Summary: result.Summary, Settings: api.Settings{Settings: result.Settings}}); err != nil {
 		return err
 	}
-	if err := r.addViews(ctx); err != nil {
+	if err := r.fill(ctx); err != nil {
 		return err
-	}
-	if err := r.addEpisodes(ctx); err != nil {
-		return err
-	}
-	for _, section := range sections {
-		if err := section(ctx, &r.Draft); err != nil {
-			return err
-		}
 	}
 	if err := j.write(result, "report.html", func(w io.Writer) error { return r.Write(w, name+" · Brink") }); err != nil {
 		return err
 	}
 	return r.writePictures(ctx, result)
+}
+
+// fill adds every view. The actions are studied beside the rest, because much of that work takes one core.
+func (r *reporter) fill(ctx context.Context) error {
+	var actions actionStudies
+	group, beside := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		actions, err = studyActions(beside, r.Model, r.log)
+		return err
+	})
+	group.Go(func() error {
+		if err := r.addViews(beside); err != nil {
+			return err
+		}
+		return r.addEpisodes(beside)
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return r.addActions(ctx, actions)
 }
 
 func (r *reporter) addViews(ctx context.Context) (err error) {
@@ -144,7 +164,7 @@ func (r *reporter) byPriority() (explained, learned []int64) {
 
 // windows returns the last steps of each episode that is not shown yet. The learned ones are paid for from the allowance.
 func (r *reporter) windows(ordinals []int64, last int64, allowance *int64) (windows []view.Window) {
-	listed := maps.Clone(r.Shown)
+	listed := maps.Clone(r.shown)
 	for _, ordinal := range ordinals {
 		e, found := r.subject.Episode(ordinal)
 		if !found || listed[ordinal] || e.Mode.Learns() && *allowance <= 0 {
@@ -181,7 +201,7 @@ func (r *reporter) addTraces(ctx context.Context, windows []view.Window) error {
 // queryFor spares the episodes that nobody asked to have explained the cost of a reachable direction.
 func (r *reporter) queryFor(e ledger.Episode) model.Query {
 	query := r.Job.Query
-	if query.Direction = r.Model.Settings().Direction; e.Mode.Learns() {
+	if e.Mode.Learns() {
 		query.Direction = model.ByForecast
 	}
 	return query
@@ -197,6 +217,6 @@ func (r *reporter) addTrace(t *view.Trace) error {
 		}
 	}
 	t.Portable(r.Model)
-	r.Shown[t.Episode.Ordinal] = true
+	r.shown[t.Episode.Ordinal] = true
 	return r.Add("views/episodes/"+strconv.FormatInt(t.Episode.Ordinal, 10), t)
 }

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/brink-rl/brink/internal/console"
 	"github.com/brink-rl/brink/internal/parallel"
+	"github.com/brink-rl/brink/internal/view"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/ledger"
 	"github.com/brink-rl/brink/pkg/model"
@@ -37,9 +39,13 @@ type Episode struct {
 }
 
 // explainSteps writes a line for every state of the job's episodes, and sums each episode up.
-func (j Job) explainSteps(ctx context.Context, m *model.Model, w io.Writer) ([]Episode, error) {
+func (j Job) explainSteps(ctx context.Context, m *model.Model, w io.Writer, memo *view.Memo) ([]Episode, error) {
 	bar := console.Progress("explaining", j.Episodes.Steps())
 	defer func() { _ = bar.Finish() }()
+	changes := math.MaxInt
+	if j.Out == "" { // the sums use none
+		changes = 0
+	}
 	var episodes []Episode
 	err := ledger.Runs(j.Episodes.Source(), func(batch *episode.Batch, run ledger.Run) error {
 		if int(run.Ordinal) == len(episodes) {
@@ -51,10 +57,11 @@ func (j Job) explainSteps(ctx context.Context, m *model.Model, w io.Writer) ([]E
 		if states.Len() == 0 {
 			return nil
 		}
-		explanations, err := m.Explain(states, j.Query)
+		explanations, err := m.ExplainBriefly(states, j.Query, changes)
 		if err != nil {
 			return fmt.Errorf("%s, episode %q: %w", batch.Agent, run.Episode, err)
 		}
+		memo.Keep(states, explanations)
 		steps := make([]step, len(explanations))
 		for i := range steps {
 			steps[i] = step{batch.Agent, run.Episode, run.FirstStep + int64(run.Fresh()+i), &explanations[i]}

@@ -80,10 +80,11 @@ func (s Subject) Agents(ctx context.Context) (Agents, error) {
 		return Agents{}, err
 	}
 	for _, name := range names {
-		agent := tally(byName[name])
-		if err := s.profile(ctx, &agent, samples[name], result); err != nil {
+		if err := s.explainRisk(ctx, samples[name]); err != nil {
 			return Agents{}, err
 		}
+		agent := tally(byName[name])
+		s.profile(&agent, samples[name], result)
 		result.Agents = append(result.Agents, agent)
 	}
 	return result, nil
@@ -110,18 +111,14 @@ func tally(episodes []ledger.Episode) Agent {
 }
 
 // profile fills in what the model says of an agent's sample.
-func (s Subject) profile(ctx context.Context, agent *Agent, sample []*excerpt, axes Agents) error {
+func (s Subject) profile(agent *Agent, sample []*excerpt, axes Agents) {
 	along, ending := make(byPoint, len(axes.Progress)), make(byPoint, len(axes.StepsLeft))
 	var risk, unfamiliar average
 	for _, e := range sample {
-		explanations, err := s.explain(ctx, e.rows(), ofRisk)
-		if err != nil {
-			return err
-		}
 		alongSteps, endingSteps := axes.points(e.Episode)
-		along.add(alongSteps, e.steps, explanations)
-		ending.add(endingSteps, e.steps, explanations)
-		for i, explanation := range explanations {
+		along.add(alongSteps, e)
+		ending.add(endingSteps, e)
+		for i, explanation := range e.explanations {
 			// A sampled step stands for those halfway to its neighbours.
 			weight := float64(e.steps[min(i+1, len(e.steps)-1)]-e.steps[max(i-1, 0)]) / 2
 			risk.add(riskOf(explanation), weight)
@@ -136,16 +133,15 @@ func (s Subject) profile(ctx context.Context, agent *Agent, sample []*excerpt, a
 	addDirections(direction, slices.Concat(along...))
 	agent.Sampled, agent.Features, agent.Along, agent.Ending = len(sample), s.topWeights(direction), along.curves(), ending.curves()
 	agent.MeanRisk, agent.Unfamiliar = risk.orNil(), unfamiliar.orNil()
-	return nil
 }
 
 // byPoint holds the explanations of several episodes at each point of an axis.
 type byPoint [][]model.Explanation
 
-func (b byPoint) add(points, steps []int64, explanations []model.Explanation) {
+func (b byPoint) add(points []int64, e *excerpt) {
 	for point, step := range points {
-		if i, found := slices.BinarySearch(steps, step); found {
-			b[point] = append(b[point], explanations[i])
+		if i, found := slices.BinarySearch(e.steps, step); found {
+			b[point] = append(b[point], e.explanations[i])
 		}
 	}
 }

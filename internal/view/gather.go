@@ -6,6 +6,7 @@ import (
 
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/ledger"
+	"github.com/brink-rl/brink/pkg/model"
 )
 
 // An excerpt is some steps of an episode, as they were logged.
@@ -16,6 +17,8 @@ type excerpt struct {
 	// What gather finds, for each step. An action and a reward belong to the step that leaves a state.
 	states, actions [][]float32
 	rewards         Series
+
+	explanations []model.Explanation // set by explainRisk
 }
 
 // stepsBetween returns up to n evenly spaced steps from one through another.

@@ -91,17 +91,14 @@ func (s Subject) endings(ctx context.Context, episodes []ledger.Episode) ([]endi
 	if err := s.gather(ctx, excerpts); err != nil {
 		return nil, err
 	}
+	if err := s.explainRisk(ctx, excerpts); err != nil {
+		return nil, err
+	}
 	var endings []ending
 	for _, e := range excerpts {
-		states := e.rows()
-		explanations, err := s.explain(ctx, states, ofRisk)
-		if err != nil {
-			return nil, err
-		}
 		sum := make([]float64, len(s.Schema.Features()))
-		addDirections(sum, explanations)
-		if unit(sum) {
-			endings = append(endings, ending{e.Episode, sum, s.Schema.Extend(states).Row(states.Len() - 1)})
+		if addDirections(sum, e.explanations); unit(sum) {
+			endings = append(endings, ending{e.Episode, sum, s.Schema.Extend(e.rows()).Row(len(e.states) - 1)})
 		}
 	}
 	return endings, nil

@@ -6,10 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
-	"github.com/brink-rl/brink/internal/parallel"
-	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/ledger"
 	"github.com/brink-rl/brink/pkg/model"
 )
@@ -69,7 +65,7 @@ type Trace struct {
 	// of each scaled feature. Only Portable sets it.
 	Steepness Series `json:"steepness,omitempty"`
 
-	logged episode.Rows
+	steepness Series
 }
 
 // Traces explains windows, and calls each with them in order. It skips one of which the log holds no step.
@@ -86,7 +82,7 @@ func (s Subject) Traces(ctx context.Context, windows []Window, query model.Query
 			continue
 		}
 		trace := s.newTrace(e, query)
-		explanations, err := s.explain(ctx, trace.logged, query)
+		explanations, err := s.explain(ctx, e.rows(), query, 1)
 		if err != nil {
 			return err
 		}
@@ -105,9 +101,9 @@ func (s Subject) newTrace(e *excerpt, query model.Query) *Trace {
 	t := &Trace{
 		Episode: e.Episode, Objective: cmp.Or(query.Objective, model.ObjectiveRisk), By: cmp.Or(query.Direction, settings.Direction),
 		Features: s.Schema.Features(), FirstStep: e.steps[0], Steps: e.steps, Rewards: e.rewards, Actions: []Series{},
-		HalveWith: blank(n), HalveBy: blank(n), Names: map[int64]string{}, logged: e.rows(),
+		HalveWith: blank(n), HalveBy: blank(n), Names: map[int64]string{}, steepness: blank(n),
 	}
-	states := s.Schema.Extend(t.logged)
+	states := s.Schema.Extend(e.rows())
 	var others []int
 	for f, name := range t.Features {
 		values := make(Series, n)
@@ -140,8 +136,11 @@ func (t *Trace) add(i int, e model.Explanation) {
 	for f, weight := range e.Direction {
 		t.Direction[f][i] = round(weight, 2)
 	}
-	if at := slices.IndexFunc(e.TopFeatures, func(f model.Feature) bool { return f.ToHalve != nil }); at >= 0 {
-		t.HalveWith[i], t.HalveBy[i] = float32(slices.Index(t.Features, e.TopFeatures[at].Name)), significant(*e.TopFeatures[at].ToHalve)
+	if e.Reason == "" {
+		t.steepness[i] = significant(e.Steepness)
+	}
+	for _, f := range firstChange(e.TopFeatures) {
+		t.HalveWith[i], t.HalveBy[i] = float32(slices.Index(t.Features, f.Name)), significant(*f.ToHalve)
 	}
 	similar := make([][3]int64, len(e.SimilarFailures))
 	for k, failure := range e.SimilarFailures {
@@ -154,13 +153,7 @@ func (t *Trace) add(i int, e model.Explanation) {
 // steepness where the direction is the forecast's own slope, and rounds the values.
 func (t *Trace) Portable(m *model.Model) {
 	if t.Objective == model.ObjectiveRisk && t.By == model.ByForecast && !m.Graph().Discrete() {
-		states := m.Schema().Extend(t.logged)
-		t.Steepness = blank(len(t.Steps))
-		parallel.For(len(t.Steps), 16, func(i int) {
-			if t.Reasons[i] == "" {
-				t.Steepness[i] = significant(floats.Norm(m.Forecaster().At(m.Scale().Append(nil, states.Row(i))).Slope, math.Inf(1)))
-			}
-		})
+		t.Steepness = t.steepness
 	}
 	for f, values := range t.Values {
 		places := placesFor(m.Scale().Span[f])

@@ -5,7 +5,6 @@ package view
 
 import (
 	"cmp"
-	"context"
 	"math"
 	"slices"
 	"strconv"
@@ -26,6 +25,8 @@ type Subject struct {
 	// Read lends out the model. A live one takes no update meanwhile, so each
 	// use is short, and may see a later version than the one before.
 	Read func(use func(*model.Model) error) error
+	// Memo, if set, has explanations that Read would give.
+	Memo *Memo
 }
 
 // Episode returns the episode with the given ordinal, and false if it is not recorded.
@@ -36,29 +37,6 @@ func (s Subject) Episode(ordinal int64) (ledger.Episode, bool) {
 	}
 	return s.Episodes[i], true
 }
-
-// explain explains states as they are logged.
-func (s Subject) explain(ctx context.Context, states episode.Rows, query model.Query) ([]model.Explanation, error) {
-	const atOnce = 256
-	all := make([]model.Explanation, 0, states.Len())
-	for len(all) < states.Len() {
-		err := s.Read(func(m *model.Model) error {
-			some, err := m.Explain(states.Slice(len(all), min(len(all)+atOnce, states.Len())), query)
-			all = append(all, some...)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-	}
-	return all, nil
-}
-
-// ofRisk asks for the forecast's direction of risk, which is local and quick, whatever a model's settings say.
-var ofRisk = model.Query{Objective: model.ObjectiveRisk, Direction: model.ByForecast}
 
 // A Ref names an episode.
 type Ref struct {

@@ -2,6 +2,7 @@ package view
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -91,6 +92,40 @@ func TestATraceIsTheEpisodeExplainedStateByState(t *testing.T) {
 	}))
 	if traced != len(segments) {
 		t.Errorf("%d of %d episodes were traced", traced, len(segments))
+	}
+}
+
+func TestAMemoChangesNoTrace(t *testing.T) {
+	segments := walks(1, 60)
+	subject, m := subjectOf(t, interleaved("a", episode.Learn, segments))
+	trace := func(s Subject, ordinal int, query model.Query) (text []byte, err error) {
+		err = s.Traces(t.Context(), []Window{s.WindowAt(s.Episodes[ordinal], 0)}, query, func(t *Trace) (err error) {
+			t.Portable(m)
+			text, err = json.Marshal(t)
+			return err
+		})
+		return text, err
+	}
+	// This subject has only the memo, which is filled with explanations in full.
+	noModel, remembering := errors.New("no model"), subject
+	remembering.Memo, remembering.Read = NewMemo(ofRisk), func(func(*model.Model) error) error { return noModel }
+	changes := 0
+	for ordinal, s := range segments {
+		if _, err := trace(remembering, ordinal, ofRisk); !errors.Is(err, noModel) {
+			t.Fatalf("episode %d was traced before it was kept: %v", ordinal, err)
+		}
+		explanations, err := m.Explain(s.States, ofRisk)
+		check(t, err)
+		remembering.Memo.Keep(s.States, explanations)
+		changes += len(firstChange(explanations[len(explanations)/2].TopFeatures))
+		want, err := trace(subject, ordinal, ofRisk)
+		check(t, err)
+		if got, err := trace(remembering, ordinal, ofRisk); !slices.Equal(got, want) {
+			t.Fatalf("episode %d: %v\n got %s\nwant %s", ordinal, err, got, want)
+		}
+	}
+	if _, err := trace(remembering, 0, model.Query{Objective: "reward"}); !errors.Is(err, noModel) || changes == 0 {
+		t.Errorf("another query gave %v; %d changes were compared", err, changes)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/brink-rl/brink/internal/parallel"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/forecast"
@@ -23,6 +25,12 @@ const (
 // Explain explains each state, given as it is logged, using all cores. The
 // labels must be up to date. An error other than ErrEmpty is the query's fault.
 func (m *Model) Explain(states episode.Rows, query Query) ([]Explanation, error) {
+	return m.ExplainBriefly(states, query, math.MaxInt)
+}
+
+// ExplainBriefly is Explain, but stops seeking ToHalve once so many of a state's
+// top features have one. Near a failure that search is most of the work.
+func (m *Model) ExplainBriefly(states episode.Rows, query Query, changes int) ([]Explanation, error) {
 	query = m.schema.withDefaults(query)
 	if err := cmp.Or(m.schema.CheckStates(states), m.schema.CheckQuery(query)); err != nil {
 		return nil, err
@@ -32,7 +40,7 @@ func (m *Model) Explain(states episode.Rows, query Query) ([]Explanation, error)
 	}
 	states = m.schema.Extend(states)
 	explanations := make([]Explanation, states.Len())
-	parallel.For(len(explanations), 8, func(i int) { explanations[i] = m.explain(states.Row(i), query) })
+	parallel.For(len(explanations), 8, func(i int) { explanations[i] = m.explain(states.Row(i), query, changes) })
 	return explanations, nil
 }
 
@@ -54,7 +62,7 @@ func (s *Schema) CheckQuery(q Query) error {
 }
 
 // explain explains one state that has its derived features.
-func (m *Model) explain(state []float32, query Query) Explanation {
+func (m *Model) explain(state []float32, query Query, changes int) Explanation {
 	z := m.Scale().Append(nil, state)
 	estimate := m.forecaster.At(z)
 	node := estimate.Nearest.ID
@@ -66,6 +74,7 @@ func (m *Model) explain(state []float32, query Query) Explanation {
 		SimilarFailures: m.similarFailures(z, estimate.Similar),
 		Risky:           m.labels.Risky(node),
 		GradedRisk:      m.labels.Graded(node),
+		Steepness:       floats.Norm(estimate.Slope, math.Inf(1)),
 		Version:         m.counts.version,
 	}
 	if hops, ok := m.labels.Hops(node); ok {
@@ -76,10 +85,14 @@ func (m *Model) explain(state []float32, query Query) Explanation {
 	e.Direction, e.Reason, e.Reachable = found.normalised(), found.reason, found.reachable
 	e.TopFeatures = m.topFeatures(state, e.Direction, func(feature int) (float64, bool) {
 		// The forecast's changes say nothing of a risk that the user's rule has set.
-		if query.Objective != ObjectiveRisk || e.Risk == nil || *e.Risk != estimate.Risk {
+		if changes == 0 || query.Objective != ObjectiveRisk || e.Risk == nil || *e.Risk != estimate.Risk {
 			return 0, false
 		}
-		return m.forecaster.ToHalve(z, estimate, feature)
+		change, found := m.forecaster.ToHalve(z, estimate, feature)
+		if found {
+			changes--
+		}
+		return change, found
 	})
 	return e
 }

@@ -42,6 +42,8 @@ type Explanation struct {
 	// positive where more of it raises the objective. Where it is nil, Reason says why.
 	Direction []float64 `json:"direction"`
 	Reason    string    `json:"reason,omitempty"`
+	// Steepness is the forecast's largest slope: of the logit of risk, for a unit of a scaled feature.
+	Steepness float64 `json:"-"`
 	// TopFeatures lists the weightiest actionable features, then the weightiest others.
 	TopFeatures []Feature `json:"top_features"`
 

@@ -2,6 +2,7 @@ package model
 
 import (
 	"hash/crc32"
+	"math"
 	"slices"
 
 	"github.com/brink-rl/brink/internal/parallel"
@@ -158,7 +159,7 @@ func (m *Model) explainAlerts(alerts []Alert) {
 	query := m.schema.withDefaults(Query{})
 	parallel.For(len(alerts), 4, func(i int) {
 		state := episode.Rows{Width: len(alerts[i].State), Values: alerts[i].State}
-		alerts[i].Explanation = m.explain(m.schema.Extend(state).Values, query)
+		alerts[i].Explanation = m.explain(m.schema.Extend(state).Values, query, math.MaxInt)
 	})
 }
 
