@@ -11,6 +11,7 @@ from logs import FATAL, SAFE, TRUNCATED, Array, Log, data_sets
 ENVIRONMENTS = {"lunar": "LunarLanderContinuous-v3", "bipedal": "BipedalWalker-v3"}
 NOISE = 0.1  # the deviation of the noise on the logged agents' actions
 FATAL_REWARD = -100
+X, X_VELOCITY = 0, 2  # among the lander's features
 
 Policy = Callable[[Array], Array]
 Environment = gymnasium.Env[Any, Any]
@@ -61,6 +62,12 @@ def fly(env: Environment, policy: Policy, state: Array, random: np.random.Genera
 def play(env: Environment, policy: Policy, seed: int) -> Episode:
     """One whole episode. The seed fixes the terrain and the noise."""
     return fly(env, policy, env.reset(seed=seed)[0], np.random.default_rng(seed))
+
+
+def sideways(directions: Array) -> Array:
+    """Whether x or its velocity is the top feature of each of the lander's directions."""
+    on_top: Array = np.isin(abs(directions).argmax(axis=1), (X, X_VELOCITY)) & directions.any(axis=1)
+    return on_top
 
 
 def as_log(episodes: Iterable[Episode]) -> Log:

@@ -6,7 +6,6 @@ and score each point through a pipe to the same program, whose CPU time counts t
 
 import argparse
 import json
-import os
 import resource
 import statistics
 import subprocess
@@ -14,6 +13,7 @@ import sys
 from pathlib import Path
 
 import cma
+from binary import BRINK
 
 BUDGET = 150_000
 TARGET = 1e-8
@@ -23,7 +23,7 @@ TASKS = ["sphere:10", "ellipsoid:10", "rosenbrock:5", "rosenbrock:15"]
 def tune(method: str, command: list[str], dimensions: int, seed: int) -> tuple[int, float]:
     """Return the evaluations spent, and the lowest value of the function."""
     flags = f"--method {method} --dimensions {dimensions} --evaluations {BUDGET} --target {-TARGET} --seed {seed}"
-    brink = [os.environ["BRINK_BIN"], "tune", "--json", *flags.split(), "--", *command]
+    brink = [BRINK, "tune", "--json", *flags.split(), "--", *command]
     done = subprocess.run(brink, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)

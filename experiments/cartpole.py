@@ -87,9 +87,6 @@ def record(agent: Agent, steps: int, seed: int, probabilities: bool = True) -> L
     """Return a log of as many whole episodes as fit in the given steps."""
     episodes = 2 * steps // int(run(agent, 50, seed).log.episode_lengths.mean()) + 20
     log = run(agent, episodes, seed).log
-    kept = int(np.searchsorted(np.cumsum(log.episode_lengths), steps, side="right"))
-    steps = int(log.episode_lengths[:kept].sum())
-    optional = {name: values[:steps] for name, values in log.optional.items()}
     if not probabilities:
-        del optional["action_probabilities"]
-    return Log(log.observations[: steps + kept], log.episode_lengths[:kept], log.episode_ends[:kept], optional)
+        del log.optional["action_probabilities"]
+    return log.select(np.cumsum(log.episode_lengths) <= steps)

@@ -35,18 +35,11 @@ def agent_episodes(log: Log) -> Array:
 
 
 def write(log: Log, episodes: Array, path: Path) -> int:
-    kept = np.isin(np.arange(len(log.episode_lengths)), episodes)
-    steps = np.repeat(kept, log.episode_lengths)
-    arrays: dict[str, Any] = {
-        "observations": log.observations[log.per_state(kept)],
-        "episode_lengths": log.episode_lengths[kept].astype(np.int32),
-        "episode_ends": log.episode_ends[kept],
-        "actions": log.optional["actions"][steps],
-        "rewards": log.optional["rewards"][steps],
-        "feature_names": log.optional["feature_names"],
-    }
-    np.savez_compressed(path, **arrays)
-    print(f"{path}: {steps.sum()} steps, {kept.sum()} episodes, {(log.episode_ends[kept] == FATAL).sum()} fatal")
+    cut = log.select(np.isin(np.arange(len(log.episode_lengths)), episodes))
+    arrays: dict[str, Any] = {name: cut.optional[name] for name in ("actions", "rewards", "feature_names")}
+    lengths, ends = cut.episode_lengths.astype(np.int32), cut.episode_ends
+    np.savez_compressed(path, observations=cut.observations, episode_lengths=lengths, episode_ends=ends, **arrays)
+    print(f"{path}: {lengths.sum()} steps, {len(ends)} episodes, {np.sum(ends == FATAL)} fatal")
     return path.stat().st_size
 
 

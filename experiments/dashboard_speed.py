@@ -1,18 +1,13 @@
-"""Time each view of the dashboard in headless Chromium, on a model of 200,000 nodes and 10,000 episodes.
+"""Time each view of the dashboard in headless Chromium, on a model of 200,000 nodes and 10,000 episodes."""
 
-Usage: dashboard_speed.py BRINK
-"""
-
-import json
 import shutil
-import socket
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from bench.processes import BRINK, run, single
 from playwright.sync_api import Page, sync_playwright
 
 EPISODES, STEPS, FEATURES = 10_000, 20, 8
@@ -46,9 +41,9 @@ def visit(page: Page, address: str) -> float:
     return seconds
 
 
-def measure(brink: str, url: str, log: Path) -> None:
-    load = [brink, "load", "big", str(log), "--epsilon", "0.05", "--horizon", "5", "--wait", "--json"]
-    status = json.loads(subprocess.run(load, env={"BRINK_URL": url}, check=True, capture_output=True).stdout)
+def measure(server: dict[str, str], log: Path) -> None:
+    load = [BRINK, "load", "big", log, "--epsilon", "0.05", "--horizon", "5", "--wait", "--json"]
+    status, url = run(*load, env=server).printed, server["BRINK_URL"]
     print(f"{status['nodes']:,} nodes, {status['episodes']:,} episodes\n")
     print("| View | First visit | Later visit |\n| --- | --- | --- |")
     with sync_playwright() as playwright:
@@ -59,24 +54,10 @@ def measure(brink: str, url: str, log: Path) -> None:
 
 
 def main() -> None:
-    brink = sys.argv[1]
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = free.getsockname()
-    with tempfile.TemporaryDirectory() as folder:
-        log, listen = Path(folder) / "walks.npz", f"127.0.0.1:{address[1]}"
+    with tempfile.TemporaryDirectory() as folder, single() as server:
+        log = Path(folder, "walks.npz")
         save_walks(log)
-        serve = [brink, "serve", "--data", f"{folder}/data", "--listen", listen]
-        with subprocess.Popen(serve, env={}, stderr=subprocess.DEVNULL) as server:
-            try:
-                while subprocess.run(
-                    [brink, "status"], env={"BRINK_URL": f"http://{listen}"}, capture_output=True
-                ).returncode:
-                    if server.poll() is not None:
-                        sys.exit("the server did not start")
-                    time.sleep(0.2)
-                measure(brink, f"http://{listen}", log)
-            finally:
-                server.terminate()
+        measure(server, log)
 
 
 if __name__ == "__main__":

@@ -19,14 +19,13 @@ from typing import Any
 import actors
 import gymnasium
 import numpy as np
+from binary import directions
 from boosted_lime import lime_directions
-from explanations import explain
 from gymnasium.envs.box2d.lunar_lander import FPS, SCALE, VIEWPORT_H, VIEWPORT_W
 from logs import FATAL, Array, Log, data_sets
 from sklearn.linear_model import LogisticRegression
 
 CONTINUOUS = 6  # x, y, their velocities, the angle and its velocity; the legs' contacts follow
-X, X_VELOCITY = 0, 2
 FAILED, FLAGGED = 0, 1  # the two ways to count a failure, as Case.fails returns them
 HORIZON, FLIGHT, MOVE = 20, 50, 0.5
 HALF_WIDTH, HALF_HEIGHT = VIEWPORT_W / SCALE / 2, VIEWPORT_H / SCALE / 2
@@ -95,16 +94,12 @@ def collect(env: Movable, episodes: int, seed: int) -> list[Case]:
             episode = actors.play(env, policy, episode_seed)
             states = np.array(episode.states)
             if episode.end == FATAL:
-                kind, event = "exit" if abs(states[-1, X]) >= 1 else "crash", len(states) - 1
+                kind, event = "exit" if abs(states[-1, actors.X]) >= 1 else "crash", len(states) - 1
             else:
                 kind, event = "touchdown", int(states[:, CONTINUOUS:].any(axis=1).argmax())  # 0 if it only hovers
             if (step := event - int(random.integers(10, 31))) >= 0:
                 cases.append(Case(policy, episode_seed, kind, states[step], env.poses[step]))
     return cases
-
-
-def brink_directions(log: Path, states: Array, *flags: str) -> Array:
-    return np.array([e["direction"] or np.zeros(states.shape[1]) for e in explain(log, states, *flags)])
 
 
 def find_directions(path: Path, log: Log, states: Array, seed: int) -> dict[str, Array]:
@@ -114,10 +109,10 @@ def find_directions(path: Path, log: Log, states: Array, seed: int) -> dict[str,
     constant = LogisticRegression(class_weight="balanced").fit((x - x.mean(axis=0)) / x.std(axis=0), y).coef_[0]
     paper = ("--scale", "minmax", "--epsilon", "0.1", "--depth", "10", "--direction", "reachable")
     return {
-        "forecast": brink_directions(path, states),
+        "forecast": directions(path, states),
         "LIME on boosting": lime_directions(x, y, states, seed),
         "one constant direction": np.tile(constant, (len(states), 1)),
-        "the paper's": brink_directions(path, states, *paper) * x.std(axis=0) / np.ptp(x, axis=0),
+        "the paper's": directions(path, states, *paper) * x.std(axis=0) / np.ptp(x, axis=0),
     }
 
 
@@ -165,16 +160,14 @@ def main() -> int:
     print_gaps("by the flag alone", gaps, FLAGGED)
     print_gaps("a quarter of a deviation", gaps_for(MOVE / 2), FAILED)
     print("\nx or its velocity on top before exits")
-    sideways = {}
-    for name, rows in found.items():
-        exits = rows[kinds == "exit"]
-        sideways[name] = np.sum(np.isin(abs(exits).argmax(axis=1), (X, X_VELOCITY)) & exits.any(axis=1))
-        print(f"{name:24}{sideways[name]} of {len(exits)}")
+    sideways = {name: actors.sideways(rows[kinds == "exit"]) for name, rows in found.items()}
+    for name, on_top in sideways.items():
+        print(f"{name:24}{on_top.sum()} of {len(on_top)}")
     lead = (gaps["LIME on boosting"] - gaps["forecast"])[:, FAILED]
     if "exit" not in kinds:
         print("No episode ended in an exit: ask for more --episodes.")
         return 1
-    return 0 if lead.mean() <= margin(lead) and sideways["forecast"] >= 0.9 * np.sum(kinds == "exit") else 1
+    return 0 if lead.mean() <= margin(lead) and sideways["forecast"].mean() >= 0.9 else 1
 
 
 if __name__ == "__main__":

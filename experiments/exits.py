@@ -8,10 +8,8 @@ import sys
 
 import actors
 import numpy as np
-from explanations import explain
+from binary import directions
 from logs import FATAL, data_sets
-
-X, X_VELOCITY = 0, 2
 
 
 def main() -> int:
@@ -25,12 +23,11 @@ def main() -> int:
         policy = actors.actor(name)
         for seed in random.integers(2**31, size=arguments.episodes).tolist():
             episode = actors.play(env, policy, seed)
-            if episode.end == FATAL and abs(episode.states[-1][X]) >= 1:
+            if episode.end == FATAL and abs(episode.states[-1][actors.X]) >= 1:
                 exits.append(np.array(episode.states[-31:-10]))
     if not exits:
         sys.exit("No episode ended in an exit: ask for more --episodes.")
-    directions = [e["direction"] for e in explain(data_sets() / "lunar_train.npz", np.concatenate(exits))]
-    sideways = [d is not None and np.abs(d).argmax() in (X, X_VELOCITY) for d in directions]
+    sideways = actors.sideways(directions(data_sets() / "lunar_train.npz", np.concatenate(exits)))
     print(f"x or its velocity is on top in {sum(sideways)} of {len(sideways)} states before {len(exits)} exits")
     return 0 if np.mean(sideways) >= 0.9 else 1
 

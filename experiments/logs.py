@@ -23,7 +23,7 @@ class Log:
     observations: Array  # each episode's states, its final one included
     episode_lengths: Array  # in steps
     episode_ends: Array
-    optional: dict[str, Array] = field(default_factory=dict)  # actions, rewards, feature_names
+    optional: dict[str, Array] = field(default_factory=dict)  # feature_names, and arrays with a row for each step
 
     @classmethod
     def read(cls, path: str | Path) -> "Log":
@@ -42,6 +42,14 @@ class Log:
     def final_rows(self) -> Array:
         rows: Array = np.cumsum(self.episode_lengths + 1) - 1
         return rows
+
+    def select(self, kept: Array) -> "Log":
+        """The episodes for which kept is true."""
+        steps = np.repeat(kept, self.episode_lengths)
+        optional = {name: v if name == "feature_names" else v[steps] for name, v in self.optional.items()}
+        return Log(
+            self.observations[self.per_state(kept)], self.episode_lengths[kept], self.episode_ends[kept], optional
+        )
 
     def per_state(self, values: Array) -> Array:
         """Repeat each episode's value for all its states."""

@@ -5,13 +5,12 @@ Fails if the experts' median return is below the target, or if any update broke 
 
 import argparse
 import csv
-import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from binary import report_of
 
 SEEDS = range(5)
 TARGET = -350
@@ -22,10 +21,9 @@ TOLERANCE = 1e-9
 def train(method: str, seed: int, folder: Path) -> tuple[float, float]:
     """Return one run's mean return without noise, and with it over its last ten iterations."""
     out = folder / f"{method}-{seed}.json"
-    flags = f"--method {method} --seed {seed} --evaluate {EVALUATION_EPISODES} --json".split()
+    flags = f"--method {method} --seed {seed} --evaluate {EVALUATION_EPISODES}".split()
     server = [sys.executable, "-m", "brink.env", "Pendulum-v1", "--features", "cos,sin,speed"]
-    command = [os.environ.get("BRINK_BIN", "brink"), "train", *flags, "--out", str(out), "--", *server]
-    result = json.loads(subprocess.check_output(command))
+    result = report_of("train", *flags, "--out", out, "--", *server)
     with out.with_suffix(".curve.csv").open() as file:
         curve = [{name: float(value) for name, value in row.items()} for row in csv.DictReader(file)]
     for row in curve:

@@ -9,19 +9,16 @@ each step. There, raise --flush-interval by as much.
 """
 
 import argparse
-import contextlib
 import os
-import socket
 import statistics
-import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
+from bench.processes import single
 
 import brink
 
@@ -61,36 +58,18 @@ def measure(to: brink.Model | Path | None, steps: int, interval: float | None) -
     return own / steps, (total - 2 * own) / steps
 
 
-@contextlib.contextmanager
-def serving(folder: Path) -> Iterator[brink.Client]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command = [os.environ["BRINK_BIN"], "serve", "--data", str(folder), "--listen", address]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            client = brink.Client(f"http://{address}")
-            while server.poll() is None:
-                with contextlib.suppress(brink.Unavailable):
-                    client.models()
-                    break
-                time.sleep(0.1)
-            yield client
-        finally:
-            server.terminate()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=100, help=f"of {TURN} steps, in each run")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--flush-interval", type=float, metavar="SECONDS", help="default: the recorder's own")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name, serving(Path(name, "data")) as client:
+    with tempfile.TemporaryDirectory() as name, single() as server:
         os.environ["BRINK_SPOOL"] = str(Path(name, "spool"))
         destinations: dict[str, brink.Model | Path | None] = {
             "nothing (noise)": None,
             "a file": Path(name, "run.npz"),
-            "a server": client.model("walker"),
+            "a server": brink.Client(server["BRINK_URL"]).model("walker"),
         }
         print(f"{'recording to':16} {'step, us':>9} {'added, us':>10} {'median':>7}  runs (target: under {TARGET:.0%})")
         for label, to in destinations.items():

@@ -4,20 +4,17 @@ python experiments/repair.py cartpole|lost|sepsis|actors|rules|control
 """
 
 import argparse
-import json
 import math
-import os
-import subprocess
 import tempfile
 from bisect import bisect_left
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import actors
 import cartpole
 import numpy as np
+from binary import Report, report_of
 from logs import FATAL, Array, Log, data_sets
 from scipy.special import rel_entr
 from scipy.stats import binomtest
@@ -27,20 +24,13 @@ import brink
 
 KL = 0.02
 FRESH = 1_000_000  # the first seed of the trials; logs use those below
-Report = dict[str, Any]
-
-
-def command(*arguments: object) -> Report:
-    binary = os.environ.get("BRINK_BIN", "brink")
-    done = subprocess.run([binary, *map(str, arguments), "--json"], stdout=subprocess.PIPE, check=True)
-    return dict(json.loads(done.stdout))
 
 
 def repair(log: Log, *flags: str) -> tuple[Report, brink.Overlay]:
     """Repair a log. A refused overlay is forced, so that the refusal can be checked too."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "overlay.json")
-        report = command("repair", log.write(Path(folder, "log.npz")), "--kl", KL, "--out", out, "--force", *flags)
+        report = report_of("repair", log.write(Path(folder, "log.npz")), "--kl", KL, "--out", out, "--force", *flags)
         return report, brink.Overlay.load(out)
 
 
@@ -77,7 +67,7 @@ def show_lost(options: argparse.Namespace) -> None:
         held = cartpole.run(agent, 60, FRESH).log
         with tempfile.TemporaryDirectory() as folder:
             learned = cartpole.record(agent, 100_000, options.first_seed).write(Path(folder, "log.npz"))
-            summary = command("actions", learned, "--episodes", held.write(Path(folder, "held.npz")))
+            summary = report_of("actions", learned, "--episodes", held.write(Path(folder, "held.npz")))
         true, named = [], []
         for loss in summary["losses"]:
             if loss["cause"] != "too_little_data":
@@ -148,7 +138,7 @@ def show_actors(options: argparse.Namespace) -> None:
 
 def show_rules(options: argparse.Namespace) -> None:
     for seed in range(options.seeds):
-        rules = command("rules", data_sets() / "lunar_good.npz", "--count", 20, "--seed", options.first_seed + seed)
+        rules = report_of("rules", data_sets() / "lunar_good.npz", "--count", 20, "--seed", options.first_seed + seed)
         print(f"seed {seed}: held-out R^2 {rules['held_out']['r2']:.3f}")
 
 
@@ -166,7 +156,7 @@ def acting(rules: Report) -> actors.Policy:
 
 def show_control(options: argparse.Namespace) -> None:
     """Fly the good lander's twenty rules, and the actor that they describe."""
-    rules = command("rules", data_sets() / "lunar_good.npz", "--count", 20, "--seed", options.first_seed)
+    rules = report_of("rules", data_sets() / "lunar_good.npz", "--count", 20, "--seed", options.first_seed)
     env = actors.make("lunar")
     for name, policy in (("rules", acting(rules)), ("actor", actors.actor("lunar_good"))):
         print(name, "return", mean(np.array([sum(actors.play(env, policy, FRESH + i).rewards) for i in range(30)])))

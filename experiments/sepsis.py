@@ -1,17 +1,12 @@
-"""Episodes sampled from ICU-Sepsis, an MDP that its authors fitted to MIMIC-III (github.com/icu-sepsis/icu-sepsis).
+"""Episodes sampled from ICU-Sepsis, an MDP that its authors fitted to MIMIC-III (github.com/icu-sepsis/icu-sepsis)."""
 
-python experiments/sepsis.py OUT.npz [--episodes 5000] [--seed 0]
-"""
-
-import argparse
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from logs import FATAL, SAFE, Array, Log, data_sets
 
-LIVE = 713  # states; the next two are the ends
-DEATH, SURVIVAL = 713, 714
+LIVE = 713  # states; the next two are death and survival
+DEATH = 713
 
 
 @dataclass
@@ -59,12 +54,3 @@ class Sepsis:
         observations = self.centres[states].astype(np.float32)
         optional = {"actions": np.array(actions, np.float32)[:, None]}
         return Log(observations, np.array(lengths), np.array(ends, np.uint8), optional), np.array(states)
-
-
-if __name__ == "__main__":
-    cli = argparse.ArgumentParser(description=__doc__)
-    cli.add_argument("out", type=Path)
-    cli.add_argument("--episodes", type=int, default=5000)
-    cli.add_argument("--seed", type=int, default=0)
-    arguments = cli.parse_args()
-    Sepsis.read().sample(arguments.episodes, arguments.seed)[0].write(arguments.out)

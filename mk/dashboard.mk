@@ -3,7 +3,7 @@
 UPLOT ?= 1.6.32
 
 bench-dashboard: build tools $(VENV)/.light ## Time each view in Chromium, with 200,000 nodes and 10,000 episodes
-	$(PYTHON) experiments/dashboard_speed.py $(BRINK_BIN)
+	$(PYTHON) experiments/dashboard_speed.py
 
 update-uplot: ## Copy version UPLOT of the dashboard's plotting library into the tree (needs npm)
 	cd internal/dashboard/app/vendor/uplot && archive=$$(npm pack --silent uplot@$(UPLOT)) && \

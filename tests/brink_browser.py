@@ -12,19 +12,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from brink_fixtures import DEADLINE, ROOT
+from brink_fixtures import DEADLINE
+from logs import Log
 from playwright.sync_api import expect, sync_playwright
 
-LANDER, AGENT = (ROOT / "internal" / "demo" / name for name in ("lander.npz", "agent.npz"))
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 expect.set_options(timeout=DEADLINE * 1000)
-
-
-def launch(playwright):
-    chromium = shutil.which("chromium")
-    assert chromium, "chromium is not on PATH; `make tools` installs it"
-    return playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
 class Tab:
@@ -70,8 +64,10 @@ class Tab:
 
 @pytest.fixture(scope="module")
 def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH; `make tools` installs it"
     with sync_playwright() as playwright:
-        yield launch(playwright)
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
 
 @pytest.fixture
@@ -95,15 +91,9 @@ def documents(report):
     return {path: json.loads(gzip.decompress(base64.b64decode(text))) for path, text in packed}
 
 
-def final_states(*logs):
-    """Return the last state of each episode of .npz logs, in order."""
-    arrays = [np.load(log) for log in logs]
-    return np.vstack([log["observations"][np.cumsum(log["episode_lengths"] + 1) - 1] for log in arrays])
-
-
 def misgrouped(modes, *logs):
     """Return how many of the lander's episodes ended otherwise than most of their group, and how the most did."""
-    x = final_states(*logs)[:, 0]
+    x = np.concatenate([log.observations[log.final_rows, 0] for log in map(Log.read, logs)])
     ends = np.select([x <= -1, x >= 1], ["left", "right"], "crash")
     groups = [Counter(ends[mode["ordinals"]]).most_common() for mode in modes]
     return sum(n for group in groups for _, n in group[1:]), {group[0][0] for group in groups}

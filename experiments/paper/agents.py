@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from binary import steps
 from logs import FATAL, Array, Log
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import ttest_ind
 
-from .study import BLUE, GREEN, LANDER, ORANGE, WALKER, Study, Task, print_table, steps
+from .study import BLUE, GREEN, LANDER, ORANGE, WALKER, Study, Task, print_table
 
 AGENTS = {"bad": ORANGE, "better": BLUE, "good": GREEN}  # from the worst
 SCORES = {"hops_to_risk": "Hops to risk", "graded_risk": "Graded risk", "risk": "Forecast risk"}

@@ -4,21 +4,20 @@ import json
 from collections import Counter
 
 import numpy as np
+from binary import steps
 from logs import FATAL, Log
 
-from .study import LANDER, REACHABLE, WALKER, Study, Task, print_table, steps
+from .study import LANDER, REACHABLE, WALKER, Study, Task, print_table
 
 
 def first_failure(log: Log) -> Log:
-    at = int(np.argmax(log.episode_ends == FATAL))
-    states = log.observations[log.per_state(np.arange(len(log.episode_ends))) == at]
-    return Log(
-        states, log.episode_lengths[[at]], log.episode_ends[[at]], {"feature_names": log.optional["feature_names"]}
-    )
+    fatal = log.episode_ends == FATAL
+    return log.select(fatal & (fatal.cumsum() == 1))
 
 
 def picture(study: Study, task: Task) -> list[str]:
-    episode = first_failure(Log.read(task.log("bad"))).write(study.out / task.log("bad").name)
+    episode = study.states_only(task.log("bad"))
+    first_failure(Log.read(episode)).write(episode)
     log = study.states_only(task.log("train"))
     folder = study.analyze(f"{task.stem}-episode", log, [episode], *task.settings, *REACHABLE)
     study.keep(task.name.lower(), folder / f"episode-{episode.stem}-0.png")

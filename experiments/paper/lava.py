@@ -1,8 +1,8 @@
 """Directions on a grid whose lava is near the start, but behind a wall: Brink's beside LIME's."""
 
+import binary
 import numpy as np
 from boosted_lime import lime_directions
-from explanations import explain
 from logs import FATAL, Array, Log
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
@@ -27,17 +27,12 @@ def read_grid(log: Log) -> Array:
 
 def find_directions(study: Study, log: Log, cells: Array) -> dict[str, Array]:
     """Each method's direction at each cell, for a move of one cell. It is zero where there is none."""
-    path, live = study.states_only(LAVA.log("train")), log.steps_left > 0
-
-    def brink(spans: Array, *flags: str) -> Array:
-        directions: Array = np.array([e["direction"] or [0, 0] for e in explain(path, cells, *flags)]) / spans
-        return directions
-
+    path, live, paper = study.states_only(LAVA.log("train")), log.steps_left > 0, (*LAVA.settings, *REACHABLE)
     x, y = log.observations[live][::STRIDE].astype(np.float64), log.fails_within(HORIZON)[live][::STRIDE]
     return {
         "LIME": lime_directions(x, y, cells, seed=0) / x.std(axis=0),
-        f"Brink, the paper's (depth {LAVA.depth})": brink(np.ptp(x, axis=0), *LAVA.settings, *REACHABLE),
-        "Brink, default (depth 6)": brink(x.std(axis=0)),
+        f"Brink, the paper's (depth {LAVA.depth})": binary.directions(path, cells, *paper) / np.ptp(x, axis=0),
+        "Brink, default (depth 6)": binary.directions(path, cells) / x.std(axis=0),
     }
 
 

@@ -1,7 +1,7 @@
 """Graded risk over patients sampled from ICU-Sepsis, beside the forecast and the exact probability of death."""
 
 import numpy as np
-from explanations import explain
+from binary import explain
 from logs import FATAL, Array, Log
 from matplotlib.figure import Figure
 from scipy.stats import spearmanr

@@ -1,13 +1,10 @@
 """What the experiments share: the paper's settings, runs of `brink analyze`, tables and pictures."""
 
-import json
-import os
-import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from binary import report_of
 from logs import Log, data_sets
 from matplotlib.figure import Figure
 from PIL import Image
@@ -53,7 +50,7 @@ class Study:
     def analyze(self, name: str, log: Path, episodes: Iterable[Path], *flags: str) -> Path:
         """Explain episodes with the model of a log, and return the folder of the results."""
         folder = self.out / name
-        summarise(log, *flags, *(f"--episodes={path}" for path in episodes), f"--out={folder}")
+        report_of("analyze", log, *flags, *(f"--episodes={path}" for path in episodes), f"--out={folder}")
         return folder
 
     def keep(self, name: str, picture: Path | Figure) -> None:
@@ -65,17 +62,6 @@ class Study:
             image.convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(
                 self.pictures / f"{name}.png", optimize=True
             )
-
-
-def summarise(log: Path, *flags: str) -> dict[str, Any]:
-    command = [os.environ["BRINK_BIN"], "analyze", str(log), "--json", *flags]
-    summary: dict[str, Any] = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
-    return summary
-
-
-def steps(folder: Path) -> Iterator[dict[str, Any]]:
-    with (folder / "steps.jsonl").open() as lines:
-        yield from map(json.loads, lines)
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

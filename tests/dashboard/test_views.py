@@ -6,8 +6,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from brink_browser import AGENT, LANDER, documents, misgrouped
+from brink_browser import documents, misgrouped
 from brink_fixtures import run
+from brink_walks import AGENT, LANDER
 from playwright.sync_api import expect
 
 ACTIONABLE = ("--actionable", "y_velocity")

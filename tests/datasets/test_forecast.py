@@ -1,11 +1,10 @@
 """The forecast on the full-size logs. Each test prints the figures that docs/forecast.md gives."""
 
-import json
-
+import actors
 import numpy as np
 import pytest
+from binary import directions, explain, steps
 from brink_fixtures import run, run_json
-from explanations import explain
 from logs import FATAL, Log, data_sets
 from sepsis import LIVE, Sepsis
 
@@ -48,10 +47,8 @@ def test_before_a_sideways_exit_x_or_its_velocity_is_on_top(half, tmp_path):
     log = Log.read(DATA / "lunar_train.npz")
     exits = np.flatnonzero((log.episode_ends == FATAL) & (abs(log.observations[log.final_rows, 0]) >= 1))
     held = np.isin(np.arange(len(log.episode_ends)), exits[half::2])
-    rest = Log(log.observations[~log.per_state(held)], log.episode_lengths[~held], log.episode_ends[~held])
     states = log.observations[log.per_state(held) & np.isin(log.steps_left, (10, 15, 20, 25, 30))]
-    directions = [e["direction"] for e in explain(rest.write(tmp_path / "rest.npz"), states)]
-    sideways = np.mean([d is not None and np.abs(d).argmax() in (0, 2) for d in directions])
+    sideways = actors.sideways(directions(log.select(~held).write(tmp_path / "rest.npz"), states)).mean()
     print(f"x or its velocity is on top in {sideways:.1%} of {len(states)} states before {held.sum()} exits")
     assert sideways >= 0.9
 
@@ -60,10 +57,9 @@ def test_cartpole_fails_by_the_carts_position_or_velocity(tmp_path):
     log = DATA / "public" / "imitation" / "cartpole_final.npz"
     run("analyze", log, "--fatal", "terminated && length < 500", "--episodes", log, "--out", tmp_path)
     episodes = {}
-    for line in (tmp_path / "steps.jsonl").read_text().splitlines():
-        step = json.loads(line)
+    for step in steps(tmp_path):
         episodes.setdefault(step["episode"], []).append(step["direction"])
-    before = [direction for steps in episodes.values() if len(steps) <= 500 for direction in steps[-21:-1]]
+    before = [direction for found in episodes.values() if len(found) <= 500 for direction in found[-21:-1]]
     by_cart = np.mean([direction is not None and np.abs(direction).argmax() < 2 for direction in before])
     print(f"the cart is the top feature in {by_cart:.1%} of the {len(before)} states before a failure")
     assert len(before) == 42 * 20

@@ -1,0 +1,42 @@
+"""The real binary, as the experiments run it."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from logs import TRUNCATED, Array, Log
+
+BRINK = os.environ.get("BRINK_BIN", "brink")
+
+Report = dict[str, Any]
+
+
+def report_of(command: str, *arguments: object) -> Report:
+    """Run `brink COMMAND --json ARGUMENTS`, and return what it printed."""
+    return dict(json.loads(subprocess.check_output([BRINK, command, "--json", *map(str, arguments)])))
+
+
+def steps(folder: Path) -> Iterator[Report]:
+    """The explanations that `brink analyze --out FOLDER` wrote."""
+    with (folder / "steps.jsonl").open() as lines:
+        yield from map(json.loads, lines)
+
+
+def explain(log: Path, states: Array, *flags: str) -> list[Report]:
+    """Build a model from a log, and explain each state."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        # Each state is an episode of one step that stays where it is.
+        asked = Log(np.repeat(states, 2, axis=0), np.ones(len(states), np.int64), np.full(len(states), TRUNCATED))
+        report_of("analyze", log, "--episodes", asked.write(folder / "asked.npz"), "--out", folder, *flags)
+        return list(steps(folder))[::2]
+
+
+def directions(log: Path, states: Array, *flags: str) -> Array:
+    """The direction of risk at each state. It is zero where there is none."""
+    return np.array([e["direction"] or np.zeros(states.shape[1]) for e in explain(log, states, *flags)])
