@@ -147,6 +147,7 @@ func TestRealRequestsAndAnswersFitTheDocument(t *testing.T) {
 		{"POST", "/v1/models/{model}/explain", "m", `{"states": [[0.9, 0], [-1, 0], [50, 50]]}`, "2XX"},
 		{"GET", "/v1/models/{model}/alerts", "m", "", "2XX"},
 		{"GET", "/v1/models/{model}/held", "m", "", "2XX"},
+		{"GET", "/v1/models/{model}/logs", "m", "", "2XX"},
 		{"POST", "/v1/models/{model}/rebuild", "m", `{"epsilon": "auto", "horizon": null}`, "2XX"},
 		{"wait", "", "safe", "", ""},
 		// A model that has seen no failure answers with nulls.

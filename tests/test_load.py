@@ -2,7 +2,9 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import pairwise, zip_longest
 
 import numpy as np
 import pytest
@@ -102,6 +104,58 @@ def test_a_log_is_known_by_its_content_and_how_it_is_read(server, model_name, tm
     relabelled = printed(server, "load", model_name, tmp_path / "a.npz", "--fatal", "x < 0", "--wait")
     assert relabelled["transitions"] == 2 * first["transitions"]
     assert relabelled["fatal_episodes"] == first["episodes"]
+
+
+def interleaved_rows(episodes, environments):
+    """Return the lines of a CSV file that several environments write to in turn."""
+    lanes = [[] for _ in range(environments)]
+    for name, walk in enumerate(episodes):
+        ends = [""] * (len(walk) - 1) + ["fatal" if walk[-1, 0] >= 1 else "safe"]
+        rows = enumerate(zip(walk, ends, strict=True))
+        min(lanes, key=len).extend(f"{name},{step},{x},{y},{end}\n" for step, ((x, y), end) in rows)
+    return ["episode,step,x,y,end\n", *(row for rows in zip_longest(*lanes) for row in rows if row)]
+
+
+@pytest.mark.parametrize("environments", [1, 5])
+@pytest.mark.parametrize("in_parts", [False, True], ids=["file", "folder"])
+def test_a_log_that_grows_counts_once(server, model_name, tmp_path, environments, in_parts):
+    header, *rows = interleaved_rows(walks(3, 12_000), environments)
+    logs, loaded = tmp_path / "logs", {"transitions": 0}
+    logs.mkdir()
+    # Each state is a node, so the order in which they come changes nothing.
+    flags = ("--epsilon", 0)
+    for first, last in pairwise([0, 3000, 3040, 9000, len(rows)]):
+        name, lines = (f"part-{first}.csv", rows[first:last]) if in_parts else ("run.csv", rows[:last])
+        (logs / name).write_text("".join([header, *lines]))
+        before, loaded = loaded, printed(server, "load", model_name, logs, *flags, "--wait")
+        assert loaded["load"]["held_transitions"] == before["transitions"]
+    assert graph(loaded) == graph(run_json("analyze", logs, *flags))
+    assert (loaded["fragments"], loaded["gaps"], loaded["duplicates"]) == (0, 0, 0)
+
+    (tmp_path / "older.csv").write_text("".join([header, *rows[:3040]]))
+    assert "Sent nothing" in server.run("load", model_name, tmp_path / "older.csv").stdout
+
+
+def test_loads_of_a_growing_log_may_overlap(server, model_name, tmp_path):
+    lines = interleaved_rows(walks(4, 30_000), 3)
+    for name, rows in {"a": 2000, "b": len(lines), "c": len(lines)}.items():
+        (tmp_path / f"{name}.csv").write_text("".join(lines[:rows]))
+    server.run("load", model_name, tmp_path / "a.csv")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: server.run("load", model_name, tmp_path / name), ["b.csv", "c.csv"]))
+    whole = run_json("analyze", tmp_path / "c.csv")
+    for count in ("transitions", "episodes", "fatal_episodes"):
+        assert settled(server, model_name)[count] == whole[count]
+
+
+def test_an_npz_that_grows_equals_the_last_one_alone(server, model_name, tmp_path):
+    episodes = walks(5, 9000)
+    cut = dict(np.load(save(tmp_path / "log.npz", [*episodes[:20], episodes[20][:-5]])))
+    cut["episode_ends"][-1] = 0
+    np.savez(tmp_path / "log.npz", **cut)
+    server.run("load", model_name, tmp_path / "log.npz")
+    loaded = printed(server, "load", model_name, save(tmp_path / "log.npz", episodes), "--wait")
+    assert graph(loaded) == graph(run_json("analyze", tmp_path / "log.npz"))
 
 
 def test_features_are_matched_by_name(server, model_name, tmp_path):

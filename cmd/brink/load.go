@@ -43,7 +43,8 @@ func newLoadCommand() *cobra.Command {
 		Long: `Send logs to a model on the server. If there is no such model, create it with the settings given.
 
 Every log is read and checked before any of it is sent. A log is known by its content and
-how it is read, so loading it again finishes an interrupted load and counts nothing twice.` + serverHelp,
+how it is read, so loading it again counts nothing twice: it finishes an interrupted load,
+and adds what has been appended to the log since.` + serverHelp,
 		Example: `  brink load lander train.npz --wait
   brink load cartpole runs/ --fatal 'terminated && length < 500'
   brink load lander deployed.npz --mode monitor --agent v2`,

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/ledger"
 	"github.com/brink-rl/brink/pkg/model"
 )
 
@@ -48,6 +49,11 @@ type Ack struct {
 // Held says that a model has all of a producer's batches from 1 through Sequence. It may have more.
 type Held struct {
 	Sequence uint64 `json:"sequence"`
+}
+
+// Logs lists what a model holds of the log files that have been loaded.
+type Logs struct {
+	Logs []ledger.Log `json:"logs"`
 }
 
 // Status describes a model, as of the version that answers queries.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/ledger"
 )
 
 // Ingest sends a batch that the caller has numbered, and returns its position
@@ -24,6 +25,13 @@ func (m *Model) Held(ctx context.Context, producer string) (uint64, error) {
 	var held api.Held
 	err := m.client.call(ctx, m.request(http.MethodGet, "held", "producer="+url.QueryEscape(producer)), &held)
 	return held.Sequence, err
+}
+
+// Logs says how much the model holds of each log file, as of the version that answers queries.
+func (m *Model) Logs(ctx context.Context) ([]ledger.Log, error) {
+	var held api.Logs
+	err := m.client.call(ctx, m.request(http.MethodGet, "logs", ""), &held)
+	return held.Logs, err
 }
 
 func (m *Model) encode(batch *episode.Batch) request {

@@ -14,6 +14,10 @@ const ContentType = "application/vnd.brink.batch"
 const (
 	magic         = "BRNK"
 	binaryVersion = 1
+
+	bookmarkBit   = 0x80 // of the mode: a bookmark follows the agent
+	bookmarkBytes = 33
+	cutBit        = 0x80 // of an end
 )
 
 // AppendBinary appends the binary encoding of a batch that has passed Check.
@@ -21,12 +25,15 @@ const (
 func (b *Batch) AppendBinary(to []byte) ([]byte, error) {
 	w := wire.Writer(append(slices.Grow(to, b.Size()), magic...))
 	w.U8(binaryVersion)
-	w.U8(uint8(b.Mode))
+	w.U8(withBit(uint8(b.Mode), bookmarkBit, b.Bookmark != nil))
 	w.U8(b.Part)
 	w.Bool(b.More)
 	w.U64(b.Sequence)
 	w.Text(b.Producer)
 	w.Text(b.Agent)
+	if b.Bookmark != nil {
+		b.Bookmark.Write(&w)
+	}
 	w.U32(uint32(len(b.Segments)))
 	for i := range b.Segments {
 		b.Segments[i].write(&w)
@@ -34,10 +41,30 @@ func (b *Batch) AppendBinary(to []byte) ([]byte, error) {
 	return w, nil
 }
 
+func withBit(code, bit uint8, set bool) uint8 {
+	if set {
+		return code | bit
+	}
+	return code
+}
+
+// Write writes a bookmark for ReadBookmark.
+func (m *Bookmark) Write(w *wire.Writer) {
+	for _, v := range [...]uint64{m.Start, m.From, m.To, m.Episodes} {
+		w.U64(v)
+	}
+	w.Bool(m.Whole)
+}
+
+// ReadBookmark reads what Bookmark.Write wrote.
+func ReadBookmark(r *wire.Reader) *Bookmark {
+	return &Bookmark{r.U64(), r.U64(), r.U64(), r.U64(), r.Bool()}
+}
+
 func (s *Segment) write(w *wire.Writer) {
 	w.Text(s.Episode)
 	w.U64(uint64(s.FirstStep))
-	w.U8(uint8(s.End))
+	w.U8(withBit(uint8(s.End), cutBit, s.Cut))
 	w.U32(uint32(s.Steps()))
 	for _, rows := range s.matrices() {
 		if len(rows.Values) == 0 {
@@ -66,7 +93,13 @@ func (b *Batch) Size() int {
 	return size
 }
 
-func (b *Batch) headerSize() int { return 24 + len(b.Producer) + len(b.Agent) }
+func (b *Batch) headerSize() int {
+	size := 24 + len(b.Producer) + len(b.Agent)
+	if b.Bookmark != nil {
+		size += bookmarkBytes
+	}
+	return size
+}
 
 func (s *Segment) size() int {
 	size := 25 + len(s.Episode)
@@ -89,6 +122,9 @@ func (b *Batch) UnmarshalBinary(data []byte) error {
 		return fmt.Errorf("the batch has format version %d, and this Brink reads version %d", version, binaryVersion)
 	}
 	*b = Batch{Mode: Mode(r.U8()), Part: r.U8(), More: r.Bool(), Sequence: r.U64(), Producer: r.Text(), Agent: r.Text()}
+	if b.Mode&bookmarkBit != 0 {
+		b.Mode, b.Bookmark = b.Mode&^bookmarkBit, ReadBookmark(r)
+	}
 	count := r.U32()
 	if count > MaxSegments {
 		return errTooManySegments
@@ -104,6 +140,7 @@ func (b *Batch) UnmarshalBinary(data []byte) error {
 
 func readSegment(r *wire.Reader) Segment {
 	s := Segment{Episode: r.Text(), FirstStep: int64(r.U64()), End: End(r.U8())}
+	s.End, s.Cut = s.End&^cutBit, s.End&cutBit != 0
 	steps := int(r.U32())
 	s.States = readRows(r, steps+1)
 	s.Actions = readRows(r, steps)

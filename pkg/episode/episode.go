@@ -22,6 +22,19 @@ type Batch struct {
 	// all but the last. Producers leave both zero.
 	Part uint8
 	More bool
+
+	// Bookmark is set where the producer is a log file, which may grow.
+	Bookmark *Bookmark
+}
+
+// A Bookmark says how much of a log file has been sent, so that a later load
+// can go on from there. The batch is ignored unless the model's last bookmark
+// for the producer ends at From.
+type Bookmark struct {
+	Start    uint64 // a digest of the file's first state
+	From, To uint64 // digests of all that has been sent, before the batch and with it
+	Episodes uint64 // that have begun
+	Whole    bool   // the file had no more
 }
 
 // LoadPrefix starts the id of a producer that is a log file. Such an id is
@@ -42,6 +55,9 @@ type Segment struct {
 	Columns       []Column
 
 	End End
+	// Cut says that a log file stops here with no sign of an end. End stands,
+	// but the episode may still be continued.
+	Cut bool
 }
 
 // A Column is a further logged value of each step, such as a cost.
@@ -96,6 +112,9 @@ func (r Rows) Slice(i, j int) Rows {
 // Steps returns the number of transitions.
 func (s *Segment) Steps() int { return s.States.Len() - 1 }
 
+// IsLast reports whether no segment can continue this one.
+func (s *Segment) IsLast() bool { return s.End != Open && !s.Cut }
+
 // Steps returns the number of transitions.
 func (b *Batch) Steps() int {
 	steps := 0
@@ -136,7 +155,7 @@ func (s *Segment) Slice(i, j int) Segment {
 		part.Columns = append(part.Columns, Column{column.Name, Rows{1, column.Values}.Slice(i, j).Values})
 	}
 	if j == s.Steps() {
-		part.End = s.End
+		part.End, part.Cut = s.End, s.Cut
 	}
 	return part
 }

@@ -102,7 +102,7 @@ func (s *Segment) UnmarshalJSON(data []byte) error { return DecodeJSON(data, s) 
 func (s *Segment) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	var sent segmentJSON
 	err := json.UnmarshalDecode(d, &sent)
-	*s = Segment{sent.Episode, sent.FirstStep, sent.States, sent.Actions, sent.Probabilities, sent.Rewards, sent.Columns, sent.End}
+	*s = Segment{sent.Episode, sent.FirstStep, sent.States, sent.Actions, sent.Probabilities, sent.Rewards, sent.Columns, sent.End, false}
 	return err
 }
 

@@ -24,6 +24,9 @@ func (b *Batch) Split() ([]*Batch, error) {
 	if b.Size() <= PartBytes {
 		return []*Batch{b}, nil
 	}
+	if b.Bookmark != nil {
+		return nil, fmt.Errorf("a batch with a bookmark takes at most %d bytes", PartBytes)
+	}
 	var parts []*Batch
 	room := 0
 	startPart := func() {

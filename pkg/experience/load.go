@@ -127,7 +127,7 @@ func (w *window) add(batch *episode.Batch, run ledger.Run) {
 		w.states++
 	}
 	p.extend(run.Segment, failed)
-	if w.states += run.Steps(); p.end != episode.Open {
+	if w.states += run.Steps(); run.IsLast() {
 		delete(w.open, run.Ordinal)
 	}
 	w.widest = max(w.widest, valuesOfAction(run.Segment))

@@ -21,6 +21,13 @@ func (l *Ledger) Write(w *wire.Writer, all bool) {
 			w.Uint(s.from)
 			w.Uint(s.to)
 		}
+		if w.Bool(p.bookmark != nil); p.bookmark != nil {
+			p.bookmark.Write(w)
+		}
+		w.Len(len(p.versions))
+		for _, version := range p.versions {
+			w.U64(version)
+		}
 	})
 	l.episodes.write(w, all, w.Int, func(e *Episode) { e.write(w) })
 }
@@ -72,6 +79,12 @@ func (l *Ledger) readProducer(r *wire.Reader, id string) {
 	for range r.Len() {
 		p.seen = append(p.seen, span{r.Uint(), r.Uint()})
 	}
+	if r.Bool() {
+		p.bookmark = episode.ReadBookmark(r)
+	}
+	for range r.Len() {
+		p.versions = append(p.versions, r.U64())
+	}
 	l.producers.values[id] = p
 	if isFleeting(id) {
 		l.fleeting++
@@ -102,7 +115,7 @@ func (e *Episode) write(w *wire.Writer) {
 // readEpisode relies on ordinals coming in order: an episode is closed before
 // a later one of the same name is opened.
 func (l *Ledger) readEpisode(r *wire.Reader, ordinal int64) {
-	if old := l.episodes.values[ordinal]; old != nil && old.End == episode.Open {
+	if old := l.episodes.values[ordinal]; old != nil && old.mayGoOn() {
 		delete(l.open, key{old.Producer, old.Name})
 	}
 	if !r.Bool() {
@@ -121,7 +134,7 @@ func (l *Ledger) readEpisode(r *wire.Reader, ordinal int64) {
 	}
 	e.state = r.F32s(r.Len())
 	l.episodes.values[ordinal] = e
-	if e.End == episode.Open {
+	if e.mayGoOn() {
 		l.open[key{e.Producer, e.Name}] = e
 	}
 }

@@ -28,7 +28,7 @@ type Episode struct {
 	Positions    []uint64 `json:"-"`
 	LastPosition uint64   `json:"-"`
 
-	state []float32 // its last, while it is open
+	state []float32 // its last, while it may go on
 	used  int64     // the ledger's clock at its last segment
 }
 
@@ -47,9 +47,14 @@ func (l *Ledger) Episodes() []Episode {
 	for _, e := range l.episodes.values {
 		episodes = append(episodes, e.public())
 	}
-	slices.SortFunc(episodes, func(a, b Episode) int { return cmp.Compare(a.Ordinal, b.Ordinal) })
+	slices.SortFunc(episodes, byOrdinal)
 	return episodes
 }
+
+func byOrdinal(a, b Episode) int { return cmp.Compare(a.Ordinal, b.Ordinal) }
+
+// mayGoOn reports whether the episode is open or cut.
+func (e *Episode) mayGoOn() bool { return len(e.state) > 0 }
 
 // public returns a copy that later batches leave alone, since positions are only appended.
 func (e *Episode) public() Episode {
@@ -71,7 +76,7 @@ func (l *Ledger) admit(position uint64, batch *episode.Batch, s *episode.Segment
 		l.open[id] = e
 	}
 	// A model that has not learned the last state cannot go on from its node.
-	run := Run{s, e.Ordinal, follows && e.Mode.Learns() == batch.Mode.Learns()}
+	run := Run{s, e.Ordinal, follows && e.Mode.Learns() == batch.Mode.Learns(), e.End}
 
 	e.Mode, e.LastStep, e.used = batch.Mode, s.FirstStep+int64(s.Steps()), l.clock
 	e.Steps += int64(s.Steps())
@@ -83,30 +88,31 @@ func (l *Ledger) admit(position uint64, batch *episode.Batch, s *episode.Segment
 	}
 	e.LastPosition = position
 	e.state = append(e.state[:0], s.States.Row(s.Steps())...)
-	l.end(e, s.End)
+	l.episodes.set(e.Ordinal, e)
+	if e.End = s.End; s.IsLast() {
+		l.close(e)
+	}
 	l.clock++
 	return run
 }
 
-// end records how an episode stands, which may be that it goes on.
-func (l *Ledger) end(e *Episode, end episode.End) {
-	if e.End = end; end != episode.Open {
-		e.state = nil
-		delete(l.open, key{e.Producer, e.Name})
-	}
+// close records that an episode cannot go on. One that was open is truncated.
+func (l *Ledger) close(e *Episode) {
+	e.End, e.state = cmp.Or(e.End, episode.Truncated), nil
+	delete(l.open, key{e.Producer, e.Name})
 	l.episodes.set(e.Ordinal, e)
 }
 
-// forgetEpisodes keeps to the limits, and returns the open episodes that it has truncated.
+// forgetEpisodes keeps to the limits, and returns the episodes that it has closed.
 func (l *Ledger) forgetEpisodes() (abandoned []int64) {
 	if len(l.open) > MaxOpenEpisodes {
-		abandoned = l.episodes.quietest(func(_ int64, e *Episode) (int64, bool) { return e.used, e.End == episode.Open })
+		abandoned = l.episodes.quietest(func(_ int64, e *Episode) (int64, bool) { return e.used, e.mayGoOn() })
 		for _, ordinal := range abandoned {
-			l.end(l.episodes.values[ordinal], episode.Truncated)
+			l.close(l.episodes.values[ordinal])
 		}
 	}
 	if len(l.episodes.values)-len(l.open) > MaxEpisodes {
-		for _, ordinal := range l.episodes.quietest(func(_ int64, e *Episode) (int64, bool) { return e.used, e.End != episode.Open }) {
+		for _, ordinal := range l.episodes.quietest(func(_ int64, e *Episode) (int64, bool) { return e.used, !e.mayGoOn() }) {
 			l.episodes.remove(ordinal)
 		}
 	}

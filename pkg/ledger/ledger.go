@@ -16,7 +16,7 @@ import (
 // When the ledger holds more than one of these, it forgets the quarter that has been silent for longest.
 const (
 	MaxProducers    = 100_000 // not counting log files, which are kept for good
-	MaxOpenEpisodes = 100_000 // one that is forgotten counts as truncated
+	MaxOpenEpisodes = 100_000 // cut ones included; an open one that is forgotten counts as truncated
 	MaxEpisodes     = 50_000  // that have ended
 )
 
@@ -27,7 +27,7 @@ type Ledger struct {
 	producers table[string, *producer]
 	fleeting  int // producers that are no log file
 	episodes  table[int64, *Episode]
-	open      map[key]*Episode
+	open      map[key]*Episode // those that may go on
 }
 
 type key struct{ producer, name string }
@@ -50,6 +50,8 @@ type Run struct {
 	// Continues says that the first state repeats the last of the episode's
 	// previous run. Otherwise no transition leads to it.
 	Continues bool
+	// Retracts is the end that the episode was given where its log was cut, or Open.
+	Retracts episode.End
 }
 
 // Fresh returns the index of the first state that no earlier run has held.

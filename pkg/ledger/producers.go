@@ -16,6 +16,10 @@ const maxSpans = 1024
 type producer struct {
 	seen []span // ascending, and none touches the next
 	used int64  // the ledger's clock at its last batch
+
+	// A log file has these.
+	bookmark *episode.Bookmark
+	versions []uint64
 }
 
 // A span is a half-open range of slots. Each sequence has episode.MaxParts
@@ -24,6 +28,9 @@ type span struct{ from, to uint64 }
 
 // firstSight records a batch, and reports whether it is new.
 func (l *Ledger) firstSight(batch *episode.Batch) bool {
+	if batch.Bookmark != nil && !l.follows(batch) {
+		return false
+	}
 	slots := span{batch.Sequence*episode.MaxParts + uint64(batch.Part), (batch.Sequence + 1) * episode.MaxParts}
 	if batch.More {
 		slots.to = slots.from + 1
@@ -37,7 +44,9 @@ func (l *Ledger) firstSight(batch *episode.Batch) bool {
 		return false
 	}
 	l.counts.Gaps = addGaps(l.counts.Gaps, p.missing()-missing)
-	p.used = l.clock
+	if p.used = l.clock; batch.Bookmark != nil {
+		p.mark(batch.Bookmark)
+	}
 	l.producers.set(batch.Producer, p)
 	if !known && isFleeting(batch.Producer) {
 		l.fleeting++

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile/internal/assemble"
 	"github.com/brink-rl/brink/pkg/logfile/internal/layout"
 	"github.com/brink-rl/brink/pkg/logfile/internal/table"
@@ -33,12 +34,13 @@ type File struct {
 	// Arrival lists what a row holds for the step that led to its state.
 	Arrival []string `json:"arrival,omitempty"`
 
-	source   source
-	columns  []table.Column
-	tally    *assemble.Tally
-	warnings []string
-	batches  []extent
-	episode  string // if set, the name of its only episode
+	packed
+	source     source
+	columns    []table.Column
+	tally      *assemble.Tally
+	warnings   []string
+	laterParts []*File // as they were read alone
+	episode    string  // if set, the name of its only episode
 }
 
 // A Role tells what became of a column.
@@ -97,7 +99,7 @@ func (l *Log) assemble(ctx context.Context, file *File, t table.Table, o Options
 	if o.Progress != nil {
 		options.Progress = func(rows int64) { o.Progress(l.rows + rows) }
 	}
-	packer := newPacker(l.spool)
+	packer := &packer{spool: l.spool}
 	tally, err := assemble.Run(ctx, t, found, options, packer.add)
 	if err != nil {
 		return err
@@ -106,8 +108,8 @@ func (l *Log) assemble(ctx context.Context, file *File, t table.Table, o Options
 		l.features = found.Features
 	}
 	file.describe(found, tally)
-	file.Producer, err = packer.finish()
-	file.batches = packer.extents
+	err = packer.finish()
+	file.packed, file.Producer = packer.packed, fmt.Sprintf("%s%016x", episode.LoadPrefix, packer.digest)
 	return err
 }
 

@@ -2,19 +2,16 @@ package logfile
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"hash"
-	"slices"
 
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/ledger"
 	"github.com/brink-rl/brink/pkg/logfile/internal/spool"
 )
 
 const (
 	batchStates = 4096
-	// batchBytes leaves room for any producer and agent, so that a file's name
+	// batchBytes leaves room for any producer, agent and bookmark, so that a file's name
 	// does not move the boundaries of its batches.
 	batchBytes = episode.PartBytes - 4*episode.MaxNameBytes
 )
@@ -25,26 +22,33 @@ type extent struct {
 	size   int
 }
 
+// packed is a file's content, as a packer has left it.
+type packed struct {
+	batches       []extent
+	start, digest uint64 // of its first state, and of all of it
+	cuts          int    // episodes that are cut
+}
+
 // A packer cuts one file's segments into batches, and spools them.
-//
-// Its hash covers the batches and their boundaries rather than the file's bytes.
-// So it follows exactly those reading options that change the meaning, and two
-// loads that share a producer id agree on what each sequence number holds. The
-// further columns are left out: asking for one more does not make the steps new.
 type packer struct {
-	spool   *spool.File
-	extents []extent
-	hash    hash.Hash
+	packed
+	spool    *spool.File
+	digester digester
 
 	batch         episode.Batch
 	states, bytes int // of batch
 	encoded       []byte
 }
 
-func newPacker(to *spool.File) *packer { return &packer{spool: to, hash: sha256.New()} }
-
 // add takes a segment, which the caller must not change afterwards.
 func (p *packer) add(agent string, s episode.Segment) error {
+	if p.digester.begun == 0 {
+		p.start = ledger.HashState(s.States.Row(0))
+	}
+	p.digester.next(agent, &s)
+	if p.digest += p.digester.from(&s, 0); s.Cut {
+		p.cuts++
+	}
 	if agent != p.batch.Agent {
 		if err := p.flush(); err != nil {
 			return err
@@ -83,28 +87,14 @@ func (p *packer) flush() error {
 		return nil
 	}
 	p.encoded, _ = p.batch.AppendBinary(p.encoded[:0])
-	p.extents = append(p.extents, extent{p.spool.Size(), len(p.encoded)})
-	if _, err := p.spool.Write(p.encoded); err != nil {
-		return err
-	}
-	if slices.ContainsFunc(p.batch.Segments, func(s episode.Segment) bool { return len(s.Columns) > 0 }) {
-		for i := range p.batch.Segments {
-			p.batch.Segments[i].Columns = nil
-		}
-		p.encoded, _ = p.batch.AppendBinary(p.encoded[:0])
-	}
-	p.hash.Write(p.encoded)
+	p.batches = append(p.batches, extent{p.spool.Size(), len(p.encoded)})
 	p.batch.Segments, p.states, p.bytes = p.batch.Segments[:0], 0, 0
-	return nil
+	_, err := p.spool.Write(p.encoded)
+	return err
 }
 
-// finish writes the last batch and returns the file's producer id.
-func (p *packer) finish() (string, error) {
-	if err := p.flush(); err != nil {
-		return "", err
-	}
-	return episode.LoadPrefix + hex.EncodeToString(p.hash.Sum(nil)[:16]), p.spool.Flush()
-}
+// finish writes the last batch.
+func (p *packer) finish() error { return cmp.Or(p.flush(), p.spool.Flush()) }
 
 // Source returns the log's batches, file by file. It may be read any number of
 // times, and concurrently, until Close.
@@ -113,21 +103,17 @@ func (l *Log) Source() episode.Source { return l.sourceOf(l.files) }
 func (l *Log) sourceOf(files []*File) episode.Source {
 	return func(each func(uint64, *episode.Batch) error) error {
 		var position uint64
-		var encoded []byte
 		for _, file := range files {
-			for i, at := range file.batches {
-				batch := &episode.Batch{}
-				encoded = slices.Grow(encoded[:0], at.size)[:at.size]
-				_, err := l.spool.ReadAt(encoded, at.offset)
-				if err == nil {
-					err = batch.UnmarshalBinary(encoded)
-				}
+			for i := range file.batches {
+				batch, err := l.batch(file, i)
 				if err != nil {
-					return fmt.Errorf("reading the temporary copy of %s: %w", file.Path, err)
+					return err
 				}
-				batch.Producer, batch.Sequence, batch.Agent = file.Producer, uint64(i+1), cmp.Or(batch.Agent, file.Agent)
+				batch.Producer, batch.Sequence, batch.Agent = file.Producer, uint64(i+1), file.agentOf(batch)
 				for j := range batch.Segments {
-					batch.Segments[j].Episode = cmp.Or(file.episode, batch.Segments[j].Episode)
+					// Only a server's model lives to see the file grow.
+					s := &batch.Segments[j]
+					s.Episode, s.Cut = file.nameOf(s.Episode), false
 				}
 				position++
 				if err := each(position, batch); err != nil {
@@ -138,3 +124,20 @@ func (l *Log) sourceOf(files []*File) episode.Source {
 		return nil
 	}
 }
+
+// batch returns one of a file's batches as it was packed, with nothing that depends on the file's name.
+func (l *Log) batch(file *File, i int) (*episode.Batch, error) {
+	batch, encoded := &episode.Batch{}, make([]byte, file.batches[i].size)
+	_, err := l.spool.ReadAt(encoded, file.batches[i].offset)
+	if err == nil {
+		err = batch.UnmarshalBinary(encoded)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the temporary copy of %s: %w", file.Path, err)
+	}
+	return batch, nil
+}
+
+func (f *File) agentOf(batch *episode.Batch) string { return cmp.Or(batch.Agent, f.Agent) }
+
+func (f *File) nameOf(episode string) string { return cmp.Or(f.episode, episode) }

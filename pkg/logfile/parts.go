@@ -68,7 +68,7 @@ func groupParts(files []*File) (groups [][]*File) {
 }
 
 func (l *Log) readParts(ctx context.Context, group []*File, o Options) (*File, error) {
-	file := &File{Path: group[0].Path, Format: group[0].Format, source: group[0].source}
+	file := &File{Path: group[0].Path, Format: group[0].Format, source: group[0].source, laterParts: group[1:]}
 	var parts []table.Part
 	for _, part := range group {
 		file.Parts = append(file.Parts, part.Path)
@@ -79,6 +79,7 @@ func (l *Log) readParts(ctx context.Context, group []*File, o Options) (*File, e
 			}
 			return opened, nil
 		}})
+		part.tally = nil
 	}
 	t := table.Join(parts)
 	defer t.Close()

@@ -141,6 +141,9 @@ func (m *Model) walk(p piece, nodes []stategraph.NodeID) {
 		p.counted = true
 		m.counts.episodes++
 	}
+	if p.Retracts == episode.Fatal && m.counts.fatalEpisodes > 0 {
+		m.counts.fatalEpisodes--
+	}
 	steps := max(len(nodes)+p.Fresh()-1, 0)
 	m.counts.transitions += int64(steps)
 	m.counts.unmerged += int64(p.Steps() - steps)

@@ -50,7 +50,7 @@ func (m *Model) merge(position uint64, batch *episode.Batch, alerting bool) ([]A
 		m.learn(pieces)
 	}
 	for _, p := range pieces {
-		if p.End != episode.Open {
+		if p.IsLast() {
 			delete(m.open, p.Ordinal)
 		}
 	}

@@ -101,6 +101,9 @@ func (m *Model) Position() uint64 { return m.counts.position }
 // Held returns how many of a producer's batches, from 1 on without a gap, the model has taken.
 func (m *Model) Held(producer string) uint64 { return m.ledger.Held(producer) }
 
+// Logs says how much the model holds of each log file that has been loaded.
+func (m *Model) Logs() []ledger.Log { return m.ledger.Logs() }
+
 // Episodes returns the episodes that the model remembers, by ordinal.
 func (m *Model) Episodes() []ledger.Episode { return m.ledger.Episodes() }
 

@@ -88,6 +88,8 @@ func (m *Model) monitor(batch *episode.Batch, pieces []piece, alerting bool) []A
 		case !p.failed:
 			m.calibration.AddTraining(p.watch.Peak)
 		}
+		// An episode that was cut and goes on calibrates once.
+		p.scored = p.scored && p.End == episode.Open
 	}
 	if len(alerts) > 0 {
 		m.explainAlerts(alerts)

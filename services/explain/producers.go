@@ -14,7 +14,27 @@ func (s *Service) producerRoutes() []httpapi.Route {
 		Pattern: "GET /v1/models/{model}/held", Handle: s.held,
 		ID: "heldBatches", Summary: "How many of a producer's first batches need not be sent again.", Response: api.Held{},
 		Parameters: []httpapi.Parameter{{Name: "producer", Type: "string", Description: "The producer's id."}},
+	}, {
+		Pattern: "GET /v1/models/{model}/logs", Handle: s.logs,
+		ID: "heldLogs", Summary: "How much the model holds of each log file that has been loaded.", Response: api.Logs{},
 	}}
+}
+
+// logs would rather fail than say too little, since a file that has grown would then count twice.
+func (s *Service) logs(w http.ResponseWriter, r *http.Request) error {
+	var held api.Logs
+	var from View
+	err := s.read(r.Context(), r.PathValue("model"), true, func(v View) error {
+		held.Logs, from = v.Model.Logs(), v
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if len(held.Logs) > 0 && !s.lasts(r, from) {
+		return api.Errorf(api.Unavailable, "the model cannot tell which logs it holds until it has been rebuilt: try again then")
+	}
+	return httpapi.JSON(w, http.StatusOK, held)
 }
 
 // held may say too little, which costs a repeat, but never too much: a version

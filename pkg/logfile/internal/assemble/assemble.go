@@ -46,7 +46,7 @@ func Run(ctx context.Context, t table.Table, l *layout.Layout, options Options, 
 	}
 	a := &assembler{decoder: d, judge: j, options: options, emit: emit, tally: j.tally}
 	if grouped, knowsEpisodes := t.(table.Grouped); knowsEpisodes {
-		a.options.LastRow = LastRowState
+		a.options.LastRow, a.isGrouped = LastRowState, true
 		return a.tally, eachRow(d.inOrder(grouped), d, a.take)
 	}
 	sorted, err := sortRows(d, options)
@@ -68,13 +68,14 @@ func Run(ctx context.Context, t table.Table, l *layout.Layout, options Options, 
 
 type assembler struct {
 	*decoder
-	judge   *judge
-	options Options
-	emit    Emit
-	tally   *Tally
-	names   []string // by key; nil where episodes are numbered
-	stride  stride
-	part    int // of the episodes under the current key, from 1
+	judge     *judge
+	options   Options
+	emit      Emit
+	tally     *Tally
+	names     []string // by key; nil where episodes are numbered
+	stride    stride
+	isGrouped bool // the table lists its episodes
+	part      int  // of the episodes under the current key, from 1
 
 	// The current episode.
 	name, agent string
@@ -146,7 +147,7 @@ func (a *assembler) skip(r *row, missed int64) error {
 	if a.tally.Gaps++; a.tally.Gaps == 1 {
 		a.tally.FirstGap = a.table.Where(r.place, -1)
 	}
-	err := a.flush(episode.Open)
+	err := a.flush(episode.Open, false)
 	a.position, a.length = a.position+max(missed, 1), a.length+missed
 	if a.position > episode.MaxCount {
 		return a.errorAt(r, a.layout.Step, "the step number is too large. If the column is a clock, pass --step-column none")
@@ -168,7 +169,7 @@ func (a *assembler) step(from, to *row, state []float32) error {
 		a.fields[i].pending = values
 	}
 	if cut {
-		if err := a.flush(episode.Open); err != nil {
+		if err := a.flush(episode.Open, false); err != nil {
 			return err
 		}
 		a.restart(a.states[len(a.states)-len(state):])
@@ -226,11 +227,13 @@ func (a *assembler) finish(w *window) error {
 	if w.before != nil && w.before.marks.ends() {
 		e.marks |= w.before.marks
 	}
+	cut := !e.marks.ends()
 	switch {
 	case a.layout.Next != nil:
 		e.before, e.final = nil, a.next(w.row)
 	case a.isStep(w):
-		e.before = nil
+		// Where earlier episodes have a row for the final state, this one's is yet to be written.
+		e.before, cut = nil, cut || a.tally.Repeated < a.tally.Episodes
 		a.tally.Repeated++
 		if err := a.step(w.row, w.row, e.final); err != nil {
 			return err
@@ -244,7 +247,8 @@ func (a *assembler) finish(w *window) error {
 	if err != nil {
 		return err
 	}
-	return a.flush(end)
+	// A list of episodes must give an end to one that is still under way.
+	return a.flush(end, cut || a.isGrouped && w.endsTable && end == episode.Truncated)
 }
 
 // isStep reports whether the last of an episode's state rows is a step, which
@@ -254,7 +258,9 @@ func (a *assembler) isStep(w *window) bool {
 		return a.options.LastRow == LastRowStep
 	}
 	endedBefore := w.before != nil && w.before.marks.ends() && !w.row.marks.ends()
-	return a.layout.End < 0 && !endedBefore && !a.lead().arrives && !a.lead().isBlank(w.row)
+	// The reward of a step at which the log was cut would have come in the next row.
+	lacksReward := hasEnds(a.layout) && !w.row.marks.ends() && a.fields[rewardField].arrives
+	return a.layout.End < 0 && !endedBefore && !lacksReward && !a.lead().arrives && !a.lead().isBlank(w.row)
 }
 
 func (a *assembler) restart(state []float32) {
@@ -267,7 +273,7 @@ func (a *assembler) restart(state []float32) {
 	}
 }
 
-func (a *assembler) flush(end episode.End) error {
+func (a *assembler) flush(end episode.End, cut bool) error {
 	rows := func(i int) episode.Rows {
 		if len(a.logged[i]) == 0 {
 			return episode.Rows{}
@@ -282,6 +288,7 @@ func (a *assembler) flush(end episode.End) error {
 		Probabilities: rows(probabilitiesField),
 		Rewards:       rows(rewardField).Values,
 		End:           end,
+		Cut:           cut,
 	}
 	for i := firstExtraField; i < len(a.fields); i++ {
 		if values := rows(i).Values; values != nil {

@@ -69,14 +69,14 @@ func (c *byPlace) add(w *window, holds bool) {
 	}
 }
 
-func (h *habit) observe(f *field, w *window) {
+func (h *habit) observe(f *field, w *window, cut bool) {
 	values := f.of(w.row)
 	if h.blank.add(w, f.isBlank(w.row)); len(values) == 0 {
 		return
 	}
 	v := values[0]
-	h.filler.add(w, (v == 0 || v == -1 && h.isAction) && !slices.ContainsFunc(values, func(other float32) bool { return other != v }))
-	h.repeat.add(w, w.before != nil && slices.Equal(values, f.of(w.before)))
+	h.filler.add(w, cut || (v == 0 || v == -1 && h.isAction) && !slices.ContainsFunc(values, func(other float32) bool { return other != v }))
+	h.repeat.add(w, cut || w.before != nil && slices.Equal(values, f.of(w.before)))
 	h.continuous = h.continuous || len(values) > 1 || v == v && float64(v) != math.Trunc(float64(v))
 }
 
@@ -101,8 +101,10 @@ func learnHabits(rows *sortedRows, options Options) (stride, error) {
 }
 
 func (h *habits) observe(w *window) error {
+	// The row at which a log was cut is no exception to what its finished episodes show.
+	cut := w.endsTable && w.before != nil && h.longer > 1 && hasEnds(h.layout) && !w.row.marks.ends() && !w.before.marks.ends()
 	for i := range h.fields {
-		h.habit[i].observe(&h.fields[i], w)
+		h.habit[i].observe(&h.fields[i], w, cut)
 	}
 	if w.before != nil && !w.isLast {
 		h.inner++

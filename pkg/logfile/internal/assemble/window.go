@@ -10,6 +10,7 @@ import (
 type window struct {
 	before, row *row // before is nil at an episode's first row
 	isLast      bool
+	endsTable   bool
 	reusesKey   bool // the episode follows another under the same id
 }
 
@@ -35,7 +36,7 @@ func eachRow(read func(*row) error, d *decoder, visit func(*window) error) error
 		if w.isLast {
 			w.before, w.reusesKey = nil, w.before.key == w.row.key
 		}
-		w.isLast = d.endsEpisode(w.row, next, after)
+		w.isLast, w.endsTable = d.endsEpisode(w.row, next, after), next == nil
 		if err := visit(&w); err != nil {
 			return err
 		}

@@ -1,0 +1,76 @@
+package ledger
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/brink-rl/brink/internal/wire"
+	"github.com/brink-rl/brink/pkg/episode"
+)
+
+// A Log says how much of a log file a model holds: its first episodes, each
+// to its end unless it is listed as unfinished.
+type Log struct {
+	Producer string `json:"producer"`
+	Sequence uint64 `json:"sequence"` // of its last batch
+	// Start, Digest and Episodes are those of the last batch's bookmark.
+	Start    uint64 `json:"start"`
+	Digest   uint64 `json:"digest"`
+	Episodes uint64 `json:"episodes"`
+	// Versions lists the digests that the whole file has had.
+	Versions   []uint64     `json:"versions"`
+	Unfinished []Unfinished `json:"unfinished"`
+}
+
+// Unfinished says where an episode stands that may go on.
+type Unfinished struct {
+	Name  string      `json:"episode"`
+	Step  int64       `json:"step"`  // of its last state
+	State uint64      `json:"state"` // its HashState
+	End   episode.End `json:"end"`   // unless it is open, what the cut was taken for
+}
+
+// HashState returns a digest of a state, which is the same in every release.
+func HashState(state []float32) uint64 {
+	var w wire.Writer
+	w.F32s(state)
+	return xxhash.Sum64(w)
+}
+
+// Logs returns the log files that have been loaded, wholly or in part, by producer.
+func (l *Ledger) Logs() []Log {
+	unfinished := map[string][]Unfinished{}
+	for _, e := range slices.SortedFunc(maps.Values(l.open), func(a, b *Episode) int { return byOrdinal(*a, *b) }) {
+		if !isFleeting(e.Producer) {
+			unfinished[e.Producer] = append(unfinished[e.Producer], Unfinished{e.Name, e.LastStep, HashState(e.state), e.End})
+		}
+	}
+	logs := []Log{}
+	for _, id := range slices.Sorted(maps.Keys(l.producers.values)) {
+		if p := l.producers.values[id]; p.bookmark != nil {
+			logs = append(logs, Log{
+				id, l.Held(id), p.bookmark.Start, p.bookmark.To, p.bookmark.Episodes,
+				append([]uint64{}, p.versions...), append([]Unfinished{}, unfinished[id]...),
+			})
+		}
+	}
+	return logs
+}
+
+// follows reports whether a batch takes a log file up where the ledger has it.
+// Of two loads that race to extend one file, only one does.
+func (l *Ledger) follows(batch *episode.Batch) bool {
+	var digest uint64
+	if p := l.producers.values[batch.Producer]; p != nil && p.bookmark != nil {
+		digest = p.bookmark.To
+	}
+	return batch.Bookmark.From == digest && batch.Sequence == l.Held(batch.Producer)+1
+}
+
+func (p *producer) mark(bookmark *episode.Bookmark) {
+	if p.bookmark = bookmark; bookmark.Whole {
+		p.versions = append(p.versions, bookmark.To)
+	}
+}

@@ -1,0 +1,219 @@
+package logfile
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/ledger"
+)
+
+// maxCut is how many of a file's cut episodes, the last ones, a model is asked
+// to keep ready to go on. In a file with no flags every episode looks cut.
+const maxCut = 20_000
+
+// A Rest is what a model lacks of a log.
+type Rest struct {
+	// Grown lists the held logs that files go on from.
+	Grown []ledger.Log
+
+	log   *Log
+	bases map[*File]ledger.Log // what is held of each file that is not held whole
+}
+
+// Beyond compares the log with those that a model holds. A file goes on from a
+// held log only if it begins with all of it, so files that merely begin alike
+// stay apart. No two files take the same one. The suffix ends new producers' ids.
+func (l *Log) Beyond(held []ledger.Log, suffix string) (*Rest, error) {
+	latest, ever, byStart := map[uint64][]*ledger.Log{}, map[uint64][]*ledger.Log{}, map[uint64][]*ledger.Log{}
+	taken, ids := map[*ledger.Log]bool{}, map[string]bool{}
+	for i := range held {
+		h := &held[i]
+		latest[h.Digest], byStart[h.Start], ids[h.Producer] = append(latest[h.Digest], h), append(byStart[h.Start], h), true
+		for _, version := range h.Versions {
+			ever[version] = append(ever[version], h)
+		}
+	}
+	free := func(logs []*ledger.Log) []*ledger.Log {
+		return slices.DeleteFunc(slices.Clone(logs), func(h *ledger.Log) bool { return taken[h] })
+	}
+	files := slices.Clone(l.files)
+	for _, byDigest := range []map[uint64][]*ledger.Log{latest, ever} {
+		files = slices.DeleteFunc(files, func(file *File) bool {
+			i := slices.IndexFunc(byDigest[file.digest], func(h *ledger.Log) bool { return !taken[h] })
+			if i >= 0 {
+				taken[byDigest[file.digest][i]] = true
+			}
+			return i >= 0
+		})
+	}
+
+	rest := &Rest{log: l, bases: map[*File]ledger.Log{}}
+	for _, file := range files {
+		base, err := l.longestBeginning(file, free(byStart[file.start]))
+		if err != nil {
+			return nil, err
+		}
+		if base != nil {
+			taken[base], rest.bases[file], rest.Grown = true, *base, append(rest.Grown, *base)
+		} else {
+			id := file.Producer + suffix
+			for n := 2; ids[id]; n++ {
+				id = fmt.Sprint(file.Producer, "+", n, suffix)
+			}
+			ids[id], rest.bases[file] = true, ledger.Log{Producer: id}
+		}
+		for _, part := range file.laterParts {
+			apart, err := l.longestBeginning(part, free(byStart[part.start]))
+			if err != nil {
+				return nil, err
+			}
+			if apart != nil {
+				return nil, fmt.Errorf("%s was loaded apart from %s, but episodes now run across them, so its steps would count twice. "+
+					"Load the files into a new model, or name only those that are new", part.Path, file.Path)
+			}
+		}
+	}
+	return rest, nil
+}
+
+// unfinishedOf returns a function that finds the current episode among a held
+// log's unfinished ones.
+func unfinishedOf(held *ledger.Log) func(*digester, *episode.Segment) (ledger.Unfinished, bool) {
+	byName := map[string]ledger.Unfinished{}
+	for _, at := range held.Unfinished {
+		byName[at.Name] = at
+	}
+	return func(d *digester, s *episode.Segment) (ledger.Unfinished, bool) {
+		// A file's only episode may have been named after the file.
+		if held.Episodes == 1 && d.begun == 1 && len(held.Unfinished) == 1 {
+			return held.Unfinished[0], true
+		}
+		at, listed := byName[s.Episode]
+		return at, listed && d.begun <= held.Episodes
+	}
+}
+
+// A comparison finds out whether a file begins with a held log.
+type comparison struct {
+	*ledger.Log
+	unfinished func(*digester, *episode.Segment) (ledger.Unfinished, bool)
+	surplus    uint64 // the digest of what the file has beyond the log, in the log's episodes
+	met        bool   // the current episode has passed through the held one's last state
+	differs    bool
+}
+
+// longestBeginning returns the candidate with the most episodes that a file begins with, or nil.
+func (l *Log) longestBeginning(file *File, candidates []*ledger.Log) (longest *ledger.Log, err error) {
+	var open []*comparison
+	for _, held := range candidates {
+		open = append(open, &comparison{Log: held, unfinished: unfinishedOf(held)})
+	}
+	var d digester
+	var sum uint64
+	for i := 0; i < len(file.batches) && len(open) > 0; i++ {
+		batch, err := l.batch(file, i)
+		if err != nil {
+			return nil, err
+		}
+		for j := range batch.Segments {
+			s := &batch.Segments[j]
+			d.next(batch.Agent, s)
+			sum += d.from(s, 0)
+			open = slices.DeleteFunc(open, func(c *comparison) bool {
+				c.see(&d, s)
+				isOver := d.begun == c.Episodes && !d.inside
+				if isOver && !c.differs && sum-c.surplus == c.Digest {
+					longest = c.Log
+				}
+				return isOver || c.differs
+			})
+		}
+	}
+	return longest, nil
+}
+
+func (c *comparison) see(d *digester, s *episode.Segment) {
+	at, listed := c.unfinished(d, s)
+	if !listed {
+		return
+	}
+	passes := func(step int64) bool {
+		i := step - s.FirstStep
+		return i >= 0 && i <= int64(s.Steps()) && ledger.HashState(s.States.Row(int(i))) == at.State
+	}
+	// Where final states are not logged, the one before stood for it.
+	c.met = c.met || passes(at.Step) || at.End != episode.Open && passes(at.Step-1)
+	if c.surplus += d.from(s, at.Step); s.End == episode.Open {
+		return
+	}
+	now := standing(s)
+	relabelled := now.Step == at.Step && s.Cut && at.End != episode.Open && at.End != now.End
+	c.differs = !c.met || now.Step < at.Step || relabelled
+	c.surplus, c.met = c.surplus-d.end(at), false
+}
+
+// IsEmpty reports whether the model holds all of the log.
+func (r *Rest) IsEmpty() bool { return len(r.bases) == 0 }
+
+// Each calls each with the batches that the model lacks, in order. They have bookmarks.
+func (r *Rest) Each(each func(*episode.Batch) error) error {
+	for _, file := range r.log.files {
+		if base, lacked := r.bases[file]; lacked {
+			if err := r.log.eachBeyond(file, base, each); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (l *Log) eachBeyond(file *File, base ledger.Log, each func(*episode.Batch) error) error {
+	var d digester
+	var resumed uint64 // the number of the last episode that was taken up again
+	unfinished, cuts := unfinishedOf(&base), file.cuts
+	for i := range file.batches {
+		batch, err := l.batch(file, i)
+		if err != nil {
+			return err
+		}
+		mark, lacked := episode.Bookmark{Start: file.start, From: base.Digest, To: base.Digest}, batch.Segments[:0]
+		for _, s := range batch.Segments {
+			if d.next(batch.Agent, &s); s.Cut {
+				s.Cut, cuts = cuts <= maxCut, cuts-1
+			}
+			at, listed := unfinished(&d, &s)
+			switch {
+			case d.begun > base.Episodes:
+				s.Episode = file.nameOf(s.Episode)
+			case !listed || !goesBeyond(&s, at):
+				continue
+			default:
+				if resumed != d.begun {
+					resumed, mark.To = d.begun, mark.To-d.end(at)
+				}
+				s = s.Slice(int(max(at.Step-s.FirstStep, 0)), s.Steps())
+				s.Episode = at.Name
+			}
+			lacked, mark.To = append(lacked, s), mark.To+d.from(&s, 0)
+		}
+		if len(lacked) == 0 {
+			continue
+		}
+		mark.Episodes, mark.Whole = max(d.begun, base.Episodes), mark.To == file.digest
+		base.Digest, base.Sequence = mark.To, base.Sequence+1
+		batch.Producer, batch.Sequence, batch.Agent = base.Producer, base.Sequence, file.agentOf(batch)
+		batch.Segments, batch.Bookmark = lacked, &mark
+		if err := each(batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// goesBeyond reports whether a segment adds a step or another end to an unfinished episode.
+func goesBeyond(s *episode.Segment, at ledger.Unfinished) bool {
+	now := standing(s)
+	now.Name = at.Name
+	return now.Step > at.Step || s.End != episode.Open && now != at
+}
