@@ -8,6 +8,8 @@ from brink_fixtures import run, run_json
 from logs import FATAL, Log, data_sets
 from sepsis import LIVE, Sepsis
 
+import brink
+
 DATA = data_sets()
 AGENTS = ("bad", "better", "good")
 
@@ -27,12 +29,14 @@ def test_it_warns_on_held_out_agents_and_ranks_them(task, least):
     assert alerts["warned"]["rate"] >= 0.9
 
 
-def test_icu_sepsis_is_near_the_exact_probabilities(tmp_path):
+def test_icu_sepsis_is_near_the_exact_probabilities(tmp_path, server):
     mdp, errors = Sepsis.read(), []
     exact = mdp.death_probabilities()
     for seed in range(5):
         log, states = mdp.sample(5000, seed)
-        risks = [e["risk"] for e in explain(log.write(tmp_path / "sepsis.npz"), mdp.centres, "--horizon", "200")]
+        # A server gives the risks of `brink analyze` without the report, which would take most of the time.
+        server.run("load", f"sepsis-{seed}", log.write(tmp_path / "sepsis.npz"), "--horizon", 200, "--wait")
+        risks = [e.risk for e in brink.Client(server.url).model(f"sepsis-{seed}").explain(mdp.centres)]
         visits = np.bincount(states[log.steps_left > 0], minlength=LIVE)
         errors.append(np.sqrt(np.average((risks - exact) ** 2, weights=visits)))
     print("visit-weighted RMSE", np.round(errors, 4), "mean", np.mean(errors))
