@@ -93,8 +93,11 @@ def test_a_failed_run_resumes_exactly(tmp_path, method, fault, message):
     whole = result(f"{flags} --curve whole.csv", python(FAULTY), cwd=tmp_path)
 
     flags += " --curve parts.csv --checkpoint state.json"
-    timeout = "5s" if "buffers" in message else "0"
-    env = {"AFTER": 123, "FAULT": fault, "PYTHONUNBUFFERED": ""}
+    after, timeout = 123, "0"
+    if "buffers" in message:  # Only the answer that never comes has a deadline.
+        result(f"{flags} --evaluations 123", python(FAULTY), cwd=tmp_path)
+        after, timeout = 0, "500ms"
+    env = {"AFTER": after, "FAULT": fault, "PYTHONUNBUFFERED": ""}
     failed = tune(f"{flags} --timeout {timeout}", python(FAULTY), cwd=tmp_path, env=env, check=False)
     assert failed.returncode == 1 and not failed.stdout
     assert "evaluation 124" in failed.stderr and message in failed.stderr

@@ -158,18 +158,26 @@ def undisturbed(tmp_path_factory):
     ("fault", "message"),
     [
         ("die", "ended before it answered (exit status 3)"),
-        ("hang", "gave no answer within 10s"),
         ("raise", 'the environment failed at "step": ZeroDivisionError'),
         ("nan", "a reward that is NaN or infinite"),
     ],
 )
 def test_a_failing_environment_keeps_the_checkpoint(tmp_path, undisturbed, fault, message):
     out = tmp_path / "policy.json"
-    patience = ["--timeout", "10s"] if fault == "hang" else []
-    done = train(out, "papi", 4, *patience, check=False, env={"MISBEHAVE": f"{fault} 1000"})
+    done = train(out, "papi", 4, check=False, env={"MISBEHAVE": f"{fault} 1000"})
     assert done.returncode == 1 and not done.stdout
     assert message in done.stderr and "iteration 3: " in done.stderr and "holds 2 iterations" in done.stderr
     train(out, "papi", 4)
+    assert files(out) == undisturbed
+
+
+def test_a_hanging_environment_keeps_the_checkpoint(tmp_path, undisturbed):
+    """On a busy machine the start itself may take too long, which must end the same way."""
+    out = tmp_path / "policy.json"
+    train(out, "papi", 2)
+    done = train(out, "papi", 4, "--timeout", "2s", check=False, env={"MISBEHAVE": "hang 100"})
+    assert done.returncode == 1 and "gave no answer within 2s" in done.stderr
+    assert "after iteration 2" in train(out, "papi", 4).stderr
     assert files(out) == undisturbed
 
 
