@@ -1,7 +1,6 @@
 package experience
 
 import (
-	"math/rand/v2"
 	"slices"
 
 	"github.com/brink-rl/brink/internal/parallel"
@@ -91,23 +90,6 @@ func findNodes(points episode.Rows, nodes, rounds int) *nearest.Index {
 	return index
 }
 
-// Sample returns up to size distinct numbers below n, in an order that depends on the seed alone.
-func Sample(n, size int, seed uint64) []int {
-	random, moved := rand.New(rand.NewPCG(seed, uint64(n))), map[int]int{}
-	at := func(i int) int {
-		if value, ok := moved[i]; ok {
-			return value
-		}
-		return i
-	}
-	drawn := make([]int, min(n, size))
-	for i := range drawn {
-		j := i + random.IntN(n-i)
-		drawn[i], moved[j] = at(j), at(i)
-	}
-	return drawn
-}
-
 func place(index *nearest.Index, points episode.Rows) *Cover {
 	c := &Cover{Index: index, Node: make([]int32, points.Len()), squared: make([]float64, points.Len())}
 	parallel.For(points.Len(), 2048, func(i int) {
@@ -150,19 +132,4 @@ func (c *Cover) measure() {
 			c.reach[node] = own[int(share*float64(len(own)))]
 		}
 	}
-}
-
-// Raw returns a scaled state in the features' own units.
-func (l *Log) Raw(scaled []float32) []float32 { return Unscale(l.Scale, scaled) }
-
-// Unscale undoes a scale.
-func Unscale(scale stategraph.Scale, scaled []float32) []float32 {
-	raw := make([]float32, len(scaled))
-	for i, z := range scaled {
-		// Rounding would turn a logged 0 into 1e-8.
-		if value := scale.Raw(i, float64(z)); max(value, -value) > 1e-6*scale.Span[i] {
-			raw[i] = float32(value)
-		}
-	}
-	return raw
 }

@@ -103,12 +103,3 @@ func (l *Log) StepRows() []int {
 	}
 	return rows
 }
-
-// Gather returns the values of the given rows.
-func Gather(all episode.Rows, rows []int) []float32 {
-	values := make([]float32, 0, len(rows)*all.Width)
-	for _, row := range rows {
-		values = append(values, all.Row(row)...)
-	}
-	return values
-}

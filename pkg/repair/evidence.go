@@ -1,7 +1,9 @@
 package repair
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -49,9 +51,9 @@ func (e *evidence) add(factor float64, other *evidence) {
 	floats.AddScaled(e.visits, factor, other.visits)
 }
 
-// gather returns the evidence of each fold.
-func (p *problem) gather(cover *experience.Cover, trials []trial, surprises episode.Rows, advantages []float64) map[int]*evidence {
-	byFold := map[int]*evidence{}
+// gather returns the evidence of each fold that has trials.
+func (p *problem) gather(cover *experience.Cover, trials []trial, surprises episode.Rows, advantages []float64) []*evidence {
+	byFold := make([]*evidence, folds)
 	for _, t := range trials {
 		e := byFold[t.fold]
 		if e == nil {
@@ -74,7 +76,7 @@ func (p *problem) gather(cover *experience.Cover, trials []trial, surprises epis
 			}
 		}
 	}
-	return byFold
+	return slices.DeleteFunc(byFold, func(e *evidence) bool { return e == nil })
 }
 
 // estimate returns the advantage of each action, or of each unit of a continuous
@@ -125,18 +127,13 @@ func (p *problem) choose(trials []trial, surprises episode.Rows, advantages []fl
 	parallel.For(len(choices), 1, func(c int) {
 		byFold := p.gather(p.covers[c], trials, surprises, advantages)
 		all := newEvidence(p.covers[c].Len(), p.Space.Size)
-		each := func(do func(*evidence)) {
-			for fold := range folds {
-				if e := byFold[fold]; e != nil {
-					do(e)
-				}
-			}
+		for _, e := range byFold {
+			all.add(1, e)
 		}
-		each(func(e *evidence) { all.add(1, e) })
 		best := choice{p.covers[c], all, nil, math.Inf(-1)}
 		for _, prior := range []float64{10, 30, 100, 300, 1000} {
 			score := 0.0
-			each(func(held *evidence) {
+			for _, held := range byFold {
 				all.add(-1, held)
 				if advantage, variance := p.estimate(all, prior); variance > 0 {
 					for i, a := range advantage {
@@ -144,7 +141,7 @@ func (p *problem) choose(trials []trial, surprises episode.Rows, advantages []fl
 					}
 				}
 				all.add(1, held)
-			})
+			}
 			if score > best.score {
 				best.score = score
 				best.advantage, _ = p.estimate(all, prior)
@@ -152,11 +149,5 @@ func (p *problem) choose(trials []trial, surprises episode.Rows, advantages []fl
 		}
 		choices[c] = best
 	})
-	best := choices[0]
-	for _, c := range choices {
-		if c.score > best.score {
-			best = c
-		}
-	}
-	return best
+	return slices.MaxFunc(choices, func(a, b choice) int { return cmp.Compare(a.score, b.score) })
 }
