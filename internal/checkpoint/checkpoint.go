@@ -53,15 +53,11 @@ func (f Format) Load(path string, state any) error {
 	return nil
 }
 
-func replace(path string, data []byte) error {
-	return renameio.WriteFile(path, data, 0o644, renameio.WithTempDir(filepath.Dir(path)))
-}
-
 // WriteJSON replaces the file at path, atomically, by a line of JSON.
 func WriteJSON(path string, value any) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return replace(path, append(data, '\n'))
+	return renameio.WriteFile(path, append(data, '\n'), 0o644, renameio.WithTempDir(filepath.Dir(path)))
 }

@@ -20,9 +20,6 @@ import (
 	"github.com/brink-rl/brink/internal/console"
 )
 
-// ErrTimeout is wrapped by the error for a program that did not answer in time.
-var ErrTimeout = errors.New("gave no answer")
-
 // grace is how long a program gets to end by itself, and again after SIGTERM.
 const grace = 2 * time.Second
 
@@ -132,10 +129,10 @@ func (p *Process) Name() string { return p.name }
 
 // Exchange sends request, which holds no newline, as one line, and returns the
 // answer without its line ending. The caller owns the answer.
-func (p *Process) Exchange(ctx context.Context, request []byte) ([]byte, error) {
+func (p *Process) Exchange(ctx context.Context, request []byte) (answer []byte, err error) {
+	defer func() { p.failed = err != nil }()
 	select {
 	case line, open := <-p.lines:
-		p.failed = true
 		if !open {
 			return nil, p.ended()
 		}
@@ -146,12 +143,7 @@ func (p *Process) Exchange(ctx context.Context, request []byte) ([]byte, error) 
 	// A write fails only if the program closed its input, which the read reports better.
 	line := append(request[:len(request):len(request)], '\n')
 	go func() { _, _ = p.stdin.Write(line) }()
-	return p.Receive(ctx)
-}
 
-// Receive returns the next line without sending one, as for a greeting.
-func (p *Process) Receive(ctx context.Context) (line []byte, err error) {
-	defer func() { p.failed = err != nil }()
 	var late <-chan time.Time
 	if p.options.Timeout > 0 {
 		late = time.After(p.options.Timeout)
@@ -163,7 +155,7 @@ func (p *Process) Receive(ctx context.Context) (line []byte, err error) {
 		}
 		return line, nil
 	case <-late:
-		return nil, fmt.Errorf("%s %w within %v. If it is only slow, raise --timeout. If it buffers its output, flush after each line (in Python: print(..., flush=True))", p.name, ErrTimeout, p.options.Timeout)
+		return nil, fmt.Errorf("%s gave no answer within %v. If it is only slow, raise --timeout. If it buffers its output, flush after each line (in Python: print(..., flush=True))", p.name, p.options.Timeout)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

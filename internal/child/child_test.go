@@ -73,7 +73,7 @@ func TestAHangEndsByTimeoutOrCancellation(t *testing.T) {
 	// The request is too large for the pipe of a program that reads nothing.
 	request := make([]byte, 1<<20)
 	_, err := start(t, "sleep 600", child.Options{Timeout: 50 * time.Millisecond}).Exchange(t.Context(), request)
-	if !errors.Is(err, child.ErrTimeout) || !strings.Contains(err.Error(), "flush") {
+	if err == nil || !strings.Contains(err.Error(), "gave no answer within 50ms") {
 		t.Errorf("got %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
@@ -91,9 +91,9 @@ func TestCloseEndsTheWholeGroup(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer read.Close()
-	p := start(t, "trap '' TERM; sleep 600 & echo ready; wait", child.Options{Stderr: write})
+	p := start(t, "trap '' TERM; sleep 600 & read x; echo ready; wait", child.Options{Stderr: write})
 	write.Close()
-	if _, err := p.Receive(t.Context()); err != nil {
+	if _, err := p.Exchange(t.Context(), nil); err != nil {
 		t.Fatal(err)
 	}
 	p.Close()

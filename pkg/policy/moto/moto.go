@@ -57,14 +57,13 @@ func Update(old Policy, rollouts []rollout.Episode, options Options) (Policy, Re
 	if err := validate(old, rollouts, options); err != nil {
 		return Policy{}, Report{}, err
 	}
-	var source interface {
-		batch(t int, next *qFunction) batch
-	} = &byStep{rollouts: rollouts}
+	batchAt := func(t int, next *qFunction) batch { return ownBatch(rollouts, t, next) }
 	if options.Pool {
-		var err error
-		if source, err = newPool(old, rollouts, options.Reward); err != nil {
+		pool, err := newPool(old, rollouts, options.Reward)
+		if err != nil {
 			return Policy{}, Report{}, err
 		}
+		batchAt = pool.batch
 	}
 
 	horizon := len(old.Steps)
@@ -72,7 +71,7 @@ func Update(old Policy, rollouts []rollout.Episode, options Options) (Policy, Re
 	report := Report{KL: make([]float64, horizon), Entropy: make([]float64, horizon)}
 	var next *qFunction // of step t+1; nil if that step has none
 	for t := horizon - 1; t >= 0; t-- {
-		batch, visited := source.batch(t, next), statesAt(rollouts, t)
+		batch, visited := batchAt(t, next), statesAt(rollouts, t)
 		policy.Steps[t], next = old.Steps[t], nil
 		if len(visited) > 0 && len(batch.targets) >= LeastRollouts(old.Dims()) {
 			var err error
@@ -130,13 +129,9 @@ func (b *batch) add(state, action []float64, target float64) {
 	b.states, b.actions, b.targets = append(b.states, state), append(b.actions, action), append(b.targets, target)
 }
 
-// byStep gives each step its own transitions.
-type byStep struct {
-	rollouts []rollout.Episode
-}
-
-func (s *byStep) batch(t int, next *qFunction) (b batch) {
-	for _, r := range s.rollouts {
+// ownBatch gives step t its own transitions.
+func ownBatch(rollouts []rollout.Episode, t int, next *qFunction) (b batch) {
+	for _, r := range rollouts {
 		if t >= len(r.Rewards) {
 			continue
 		}
