@@ -143,6 +143,14 @@ def test_a_checkpoint_of_another_search_is_left_alone(tmp_path):
     assert result(f"{flags} --new-command", scoring("0"), cwd=tmp_path) == first
 
 
+def test_a_refused_resume_names_flags_that_resume(tmp_path):
+    flags, own = "--evaluations 20 --checkpoint state.json", "--dimensions=2 --mean=1,2.5 --spread=3 --population=5"
+    first = result(f"{flags} {own}", python(FAULTY), cwd=tmp_path)
+    refused = tune(f"{flags} --dimensions 1", python(FAULTY), cwd=tmp_path, check=False)
+    assert f"holds a search with {own}. " in refused.stderr
+    assert result(f"{flags} {own}", python(FAULTY), cwd=tmp_path) == first
+
+
 def test_a_failure_without_a_checkpoint_still_gives_the_best_point():
     failed = tune("--dimensions 2 --evaluations 50", python(FAULTY), env={"AFTER": 1, "FAULT": "1/0"}, check=False)
     assert "ZeroDivisionError" in failed.stderr and "was 0, at [0,0]" in failed.stderr

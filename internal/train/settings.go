@@ -3,9 +3,7 @@ package train
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/brink-rl/brink/internal/environment"
 	"github.com/brink-rl/brink/pkg/policy/experts"
@@ -151,16 +149,4 @@ func (s Settings) checkSize(quota environment.Quota, env trained.Environment) er
 
 func (s Settings) quota() environment.Quota {
 	return environment.Quota{Steps: s.Steps, Episodes: s.Episodes, MaxSteps: s.MaxSteps}
-}
-
-// flagsUnlike returns the flags, with their values, in which s differs from other.
-func (s Settings) flagsUnlike(other Settings) string {
-	var flags []string
-	ours, theirs := reflect.ValueOf(s), reflect.ValueOf(other)
-	for i := range ours.NumField() {
-		if !ours.Field(i).Equal(theirs.Field(i)) {
-			flags = append(flags, fmt.Sprintf("--%s=%v", ours.Type().Field(i).Tag.Get("json"), ours.Field(i)))
-		}
-	}
-	return strings.Join(flags, " ")
 }

@@ -127,7 +127,7 @@ func (r *Run) checkResume(settings Settings) error {
 	if saved := r.state.Policy.Environment; !sameJSON(saved, r.env.Environment) {
 		return fmt.Errorf("%s was trained on %s, whose name, observations or actions differ from this environment's. %s", r.files.Checkpoint, console.Text(saved.Name), advice)
 	}
-	if flags := r.state.Settings.flagsUnlike(settings); flags != "" {
+	if flags := checkpoint.FlagsToResume(r.state.Settings, settings); flags != "" {
 		return fmt.Errorf("%s was trained with %s; pass that to resume it. %s", r.files.Checkpoint, console.Text(flags), advice)
 	}
 	return nil

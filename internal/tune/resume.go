@@ -7,6 +7,7 @@ import (
 	"io/fs"
 
 	"github.com/brink-rl/brink/internal/checkpoint"
+	"github.com/brink-rl/brink/internal/console"
 )
 
 var format = checkpoint.Format{Name: "brink-tune", Version: 1}
@@ -32,8 +33,8 @@ func (s *search) load(path string) (command []string, err error) {
 	if err := json.Unmarshal(file.Search, &head); err != nil {
 		return nil, fmt.Errorf("the checkpoint %s is damaged: %w", path, err)
 	}
-	if flag := s.Settings.differsFrom(head.Settings); flag != "" {
-		return nil, fmt.Errorf("%s holds a search with %s. Give the same settings to resume it, or name another checkpoint", path, flag)
+	if flags := checkpoint.FlagsToResume(head.Settings, s.Settings); flags != "" {
+		return nil, fmt.Errorf("%s holds a search with %s. Pass that to resume it, or name another checkpoint", path, console.Text(flags))
 	}
 	if err := json.Unmarshal(file.Search, s); err != nil {
 		return nil, fmt.Errorf("the checkpoint %s is damaged: %w", path, err)
@@ -47,6 +48,9 @@ func (s *search) load(path string) (command []string, err error) {
 // consistent checks what next and record rely on, and draws the generation's points.
 func (s *search) consistent() bool {
 	d, r := s.Settings.Dimensions, s.Result
+	if len(s.Settings.Mean) != d || len(s.Settings.Spread) != d {
+		return false
+	}
 	if s.Optimizer == nil || s.Optimizer.Distribution().Dim() != d || r.Evaluations > 0 && len(r.Best) != d {
 		return false
 	}

@@ -22,7 +22,7 @@ const (
 )
 
 // Settings decide which points a search tries. Zero for KL, EntropyStep or
-// Population means the method's default.
+// Population means the method's default. Each is named in JSON after its flag.
 type Settings struct {
 	Method      string    `json:"method"` // "more" or "reps"
 	Dimensions  int       `json:"dimensions"`
@@ -93,30 +93,6 @@ func spreadOver(d int, flag string, values []float64) ([]float64, error) {
 
 // unresolved reports whether a deviation is lost in the rounding of its mean.
 func unresolved(mean, deviation float64) bool { return deviation < 1e-15*math.Abs(mean) }
-
-// differsFrom names the first flag in which resolved settings differ, with the
-// value that it has in saved, or returns "".
-func (s Settings) differsFrom(saved Settings) string {
-	for _, flag := range []struct {
-		name        string
-		given, want any
-	}{
-		{"method", s.Method, saved.Method},
-		{"dimensions", s.Dimensions, saved.Dimensions},
-		{"mean", s.Mean, saved.Mean},
-		{"spread", s.Spread, saved.Spread},
-		{"seed", s.Seed, saved.Seed},
-		{"minimize", s.Minimize, saved.Minimize},
-		{"kl", s.KL, saved.KL},
-		{"entropy-step", s.EntropyStep, saved.EntropyStep},
-		{"population", s.Population, saved.Population},
-	} {
-		if want := fmt.Sprint(flag.want); fmt.Sprint(flag.given) != want {
-			return "--" + flag.name + "=" + want
-		}
-	}
-	return ""
-}
 
 // An optimizer is MORE or REPS.
 type optimizer interface {
