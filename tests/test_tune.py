@@ -156,9 +156,10 @@ def test_a_failure_without_a_checkpoint_still_gives_the_best_point():
     assert "ZeroDivisionError" in failed.stderr and "was 0, at [0,0]" in failed.stderr
 
 
-def test_answers_that_come_one_late_are_refused():
-    late = python("import sys\nfor line in sys.stdin: print(1, flush=True)\nprint(2)")
-    assert "one number more" in tune("--dimensions 1 --evaluations 20", late, check=False).stderr
+def test_answers_that_come_one_late_are_refused_and_not_to_be_resumed(tmp_path):
+    late = ["sh", "-c", "while read -r point; do echo 1; done; echo 2"]
+    stderr = tune("--dimensions 1 --evaluations 20 --checkpoint state.json", late, cwd=tmp_path, check=False).stderr
+    assert "one number more" in stderr and "remove state.json" in stderr and "again to resume" not in stderr
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,9 @@ import (
 	"github.com/brink-rl/brink/internal/console"
 )
 
+// ErrUnasked is wrapped by the error for a line that answers no request.
+var ErrUnasked = errors.New("which nothing had asked for")
+
 // grace is how long a program gets to end by itself, and again after SIGTERM.
 const grace = 2 * time.Second
 
@@ -136,7 +139,7 @@ func (p *Process) Exchange(ctx context.Context, request []byte) (answer []byte, 
 		if !open {
 			return nil, p.ended()
 		}
-		return nil, fmt.Errorf("%s printed %s, which nothing had asked for. It must print one line for each line that it reads, and anything else to standard error", p.name, Quote(line))
+		return nil, fmt.Errorf("%s printed %s, %w. It must print one line for each line that it reads, and anything else to standard error", p.name, Quote(line), ErrUnasked)
 	default:
 	}
 	// Writing beside the read keeps two full pipes from waiting for each other.

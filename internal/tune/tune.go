@@ -70,12 +70,23 @@ func Run(ctx context.Context, job Job) (Result, error) {
 	switch {
 	case err == nil && saveErr == nil || result.Evaluations == 0:
 		return result, errors.Join(err, saveErr)
+	case errors.Is(err, child.ErrUnasked):
+		doubt := "If it printed extra numbers, the scores so far may belong to other points"
+		if r.Checkpoint != "" {
+			doubt += fmt.Sprintf(": then remove %s, and do not resume from it", r.Checkpoint)
+		}
+		return result, fmt.Errorf("%w\n%s. %s", errors.Join(err, saveErr), doubt, result.best())
 	case r.Checkpoint != "" && saveErr == nil:
 		return result, fmt.Errorf("%w\n%s holds all %d evaluations so far. Run the same command line again to resume", err, r.Checkpoint, result.Evaluations)
 	default:
-		best, _ := json.Marshal(result.Best) // It was sent as JSON before.
-		return result, fmt.Errorf("%w\nThe best of %d evaluations was %v, at %s. With --checkpoint FILE, a search can resume", errors.Join(err, saveErr), result.Evaluations, result.Value, best)
+		return result, fmt.Errorf("%w\n%s. With --checkpoint FILE, a search can resume", errors.Join(err, saveErr), result.best())
 	}
+}
+
+// best is what a run that failed still has to show.
+func (r Result) best() string {
+	point, _ := json.Marshal(r.Best) // It was sent as JSON before.
+	return fmt.Sprintf("The best of %d evaluations was %v, at %s", r.Evaluations, r.Value, point)
 }
 
 // prepare finds every mistake that it can before the first evaluation.
@@ -156,7 +167,7 @@ func (r *run) evaluate(ctx context.Context) error {
 		}
 	}
 	if extra := bytes.TrimSpace(process.Leftover()); isNumber(extra) {
-		return fmt.Errorf("%s printed one number more than it was asked for, %s, so the scores may belong to other points. It must print anything but its answers to standard error", process.Name(), child.Quote(extra))
+		return fmt.Errorf("%s printed one number more at its end, %s, %w. It must print anything but its answers to standard error", process.Name(), child.Quote(extra), child.ErrUnasked)
 	}
 	return nil
 }
