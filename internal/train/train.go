@@ -109,6 +109,10 @@ func (f Files) check() error {
 		}
 		taken[absolute] = true
 	}
+	// The policy is renamed into place, which would take the place of a device such as /dev/null.
+	if info, err := os.Stat(filepath.Clean(f.Policy)); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("--out %q is not a plain file: name one, such as policy.json", f.Policy)
+	}
 	data, err := os.ReadFile(f.Policy)
 	if err == nil && len(data) > 0 {
 		_, err = trained.Parse(data)

@@ -216,6 +216,10 @@ def test_another_run_does_not_replace_a_checkpoint(tmp_path):
     assert "will not replace" in train(notes, "papi", 1, check=False).stderr
     assert notes.read_text() == '{"mine": true}'
 
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert "not a plain file" in train(pipe, "papi", 1, check=False).stderr
+    assert pipe.is_fifo()
+
 
 @pytest.mark.parametrize(
     ("method", "flags", "env_id", "message"),
