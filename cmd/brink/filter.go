@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 
@@ -69,13 +70,18 @@ func filterLines(cmd *cobra.Command, path string, asJSON bool) error {
 	go func() {
 		lines, answers := bufio.NewScanner(cmd.InOrStdin()), json.NewEncoder(cmd.OutOrStdout())
 		lines.Buffer(nil, api.MaxFilterBytes)
-		for number := 1; lines.Scan(); number++ {
+		number := 1
+		for ; lines.Scan(); number++ {
 			if err := filterLine(f, lines.Bytes(), answers, asJSON); err != nil {
 				ended <- fmt.Errorf("line %d: %w", number, err)
 				return
 			}
 		}
-		ended <- lines.Err()
+		err := lines.Err()
+		if errors.Is(err, bufio.ErrTooLong) {
+			err = fmt.Errorf("line %d is longer than %d bytes: give one action a line", number, api.MaxFilterBytes)
+		}
+		ended <- err
 	}()
 	select {
 	case err := <-ended:

@@ -34,6 +34,7 @@ def test_all_three_give_the_same_feasible_actions(cli, server, tmp_path):
     np.testing.assert_allclose([result["action"] for result in answer["results"]], python, atol=1e-12)
 
     assert "line 2" in cli("filter", path, input="[0, 0]\n[null, 0]\n", check=False).stderr
+    assert "line 2 is longer" in cli("filter", path, input="[0, 0]\n" + "[0, 0] " * 2**18, check=False).stderr
     status, refusal = server.request("POST", "/v1/filter", {"limits": LIMITS, "actions": [[0, 0], [1]]})
     assert status == 400 and "actions[1]" in refusal["message"]
 
