@@ -18,6 +18,9 @@ type excerpt struct {
 	states, actions [][]float32
 	rewards         Series
 
+	// ahead counts the namesakes in its first batch that gather has yet to pass, and is below 0 after its own end.
+	ahead int
+
 	explanations []model.Explanation // set by explainRisk
 }
 
@@ -46,13 +49,26 @@ func (s Subject) gather(ctx context.Context, excerpts []*excerpt) error {
 		e.states, e.actions, e.rewards = make([][]float32, n), make([][]float32, n), blank(n)
 		wanted[id], episodes[i] = append(wanted[id], e), e.Episode
 	}
+	for _, other := range s.Episodes {
+		for _, e := range wanted[key{other.Producer, other.Name}] {
+			if Precedes(other, e.Episode) {
+				e.ahead++
+			}
+		}
+	}
 	err := s.Holding(episodes)(func(position uint64, batch *episode.Batch) error {
 		for i := range batch.Segments {
 			segment := &batch.Segments[i]
 			for _, e := range wanted[key{batch.Producer, segment.Episode}] {
-				// A name may be used again once its episode has ended, and the log holds rejected batches too.
-				if e.Positions[0] <= position && position <= e.LastPosition && s.Schema.CheckStates(segment.States) == nil {
+				// The log holds rejected batches too.
+				if !e.isAt(position) || s.Schema.CheckStates(segment.States) != nil {
+					continue
+				}
+				if e.ahead == 0 {
 					e.take(segment)
+				}
+				if segment.End != episode.Open {
+					e.ahead--
 				}
 			}
 		}
@@ -62,6 +78,18 @@ func (s Subject) gather(ctx context.Context, excerpts []*excerpt) error {
 		e.dropMissing()
 	}
 	return err
+}
+
+// Precedes reports whether one episode ends in the batch in which another of its name begins.
+// A producer may use a name again, so there only their order tells them apart.
+func Precedes(one, other ledger.Episode) bool {
+	return one.Ordinal < other.Ordinal && one.LastPosition == other.Positions[0] && one.Producer == other.Producer && one.Name == other.Name
+}
+
+// isAt reports whether a stream position may hold a segment of the episode.
+func (e *excerpt) isAt(position uint64) bool {
+	after, listed := slices.BinarySearch(e.Positions, position)
+	return listed || after == len(e.Positions) && position <= e.LastPosition
 }
 
 func (e *excerpt) take(segment *episode.Segment) {

@@ -95,6 +95,32 @@ func TestATraceIsTheEpisodeExplainedStateByState(t *testing.T) {
 	}
 }
 
+func TestEpisodesOfOneNameInOneBatchAreToldApart(t *testing.T) {
+	// Each batch has the end of one episode, a whole one, and the start of a third. It is sent twice.
+	segments := walks(1, 21)
+	var parts []episode.Segment
+	for i, s := range segments {
+		if s.Episode = "same"; i%2 == 0 {
+			parts = append(parts, s.Slice(0, 1), s.Slice(1, s.Steps()))
+		} else {
+			parts = append(parts, s)
+		}
+	}
+	batches := []*episode.Batch{{Producer: "a", Sequence: 1, Segments: parts[:1]}}
+	for some := range slices.Chunk(parts[1:], 3) {
+		batch := &episode.Batch{Producer: "a", Sequence: uint64(len(batches)/2 + 2), Segments: some}
+		batches = append(batches, batch, batch)
+	}
+	subject, _ := subjectOf(t, batches)
+	for i, whole := range segments {
+		e := &excerpt{Episode: subject.Episodes[i], steps: stepsBetween(0, int64(whole.Steps()), maxTraceSteps)}
+		check(t, subject.gather(t.Context(), []*excerpt{e}))
+		if !slices.Equal(e.rows().Values, whole.States.Values) {
+			t.Errorf("episode %d has the states of another", i)
+		}
+	}
+}
+
 func TestAMemoChangesNoTrace(t *testing.T) {
 	segments := walks(1, 60)
 	subject, m := subjectOf(t, interleaved("a", episode.Learn, segments))

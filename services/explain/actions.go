@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/internal/view"
 	"github.com/brink-rl/brink/pkg/actionrisk"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
@@ -24,8 +25,6 @@ import (
 	"github.com/brink-rl/brink/pkg/prototype"
 	"github.com/brink-rl/brink/pkg/repair"
 )
-
-func init() { routes = append(routes, (*Service).actionRoutes) }
 
 // actions answers the questions about what an agent did.
 type actions struct {
@@ -161,13 +160,14 @@ func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
 	var schema *model.Schema
 	var source episode.Source
 	var wanted ledger.Episode
-	err = a.service.read(r.Context(), r.PathValue("model"), true, func(v View) error {
+	var others []ledger.Episode
+	err = a.service.read(r.Context(), r.PathValue("model"), func(v View) error {
 		ordinal, unreadable := strconv.ParseInt(r.PathValue("ordinal"), 10, 64)
 		e, found := v.Model.Episode(ordinal)
 		if unreadable != nil || !found {
 			return api.Errorf(api.NotFound, "the model has no record of episode number %.20q", r.PathValue("ordinal"))
 		}
-		wanted, schema, source = e, v.Model.Schema(), holding(r.Context(), v, []ledger.Episode{e})
+		wanted, others, schema, source = e, v.Model.Episodes(), v.Model.Schema(), holding(r.Context(), v, []ledger.Episode{e})
 		return nil
 	})
 	if err != nil {
@@ -176,15 +176,25 @@ func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
 	if !slices.Equal(schema.Settings().Features, table.summary.Features) {
 		return nil, api.Errorf(api.Unavailable, "the model has just been replaced: ask again")
 	}
-	log, err := experience.Load(r.Context(), schema, source, experience.Options{Keep: func(batch *episode.Batch, run ledger.Run) bool {
-		return batch.Producer == wanted.Producer && run.Episode == wanted.Name
-	}})
+	log, err := experience.Load(r.Context(), schema, source, experience.Options{Keep: runsOf(wanted, others)})
 	if err != nil {
 		return nil, err
 	}
 	e := log.Episodes[len(log.Episodes)-1]
 	e.Ordinal = wanted.Ordinal // this log starts in the middle of the stream
 	return api.Course{Course: table.Course(log, e, api.MaxCourseSteps), Studied: version}, nil
+}
+
+// runsOf picks out an episode's runs, in a log that starts at its first batch.
+func runsOf(wanted ledger.Episode, others []ledger.Episode) func(*episode.Batch, ledger.Run) bool {
+	ahead := len(slices.DeleteFunc(others, func(e ledger.Episode) bool { return !view.Precedes(e, wanted) }))
+	var namesakes []int64
+	return func(batch *episode.Batch, run ledger.Run) bool {
+		if batch.Producer == wanted.Producer && run.Episode == wanted.Name && !slices.Contains(namesakes, run.Ordinal) {
+			namesakes = append(namesakes, run.Ordinal)
+		}
+		return ahead < len(namesakes) && run.Ordinal == namesakes[ahead]
+	}
 }
 
 func (a *actions) rules(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -204,7 +214,7 @@ func (a *actions) rules(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	rules := api.Rules{Set: *answer.(*prototype.Set), Studied: version}
 	rules.Rules = slices.Clone(rules.Rules)
-	err = a.service.Read(r.Context(), r.PathValue("model"), func(v View) error { return rules.Explain(v.Model) })
+	err = a.service.read(r.Context(), r.PathValue("model"), func(v View) error { return rules.Explain(v.Model) })
 	if errors.Is(err, model.ErrEmpty) {
 		return nil, api.Errorf(api.EmptyModel, "the model has learned no transitions yet, so it cannot give the rules' risks")
 	}

@@ -20,8 +20,6 @@ const (
 	heartbeat = 3 * time.Second
 )
 
-func init() { routes = append(routes, (*Service).alertRoutes) }
-
 func (s *Service) alertRoutes() []httpapi.Route {
 	after := httpapi.Parameter{Name: "after", Type: "integer", Description: "Start after the alert with this id; 0 is the oldest that is kept."}
 	return []httpapi.Route{{

@@ -21,16 +21,19 @@ const (
 // A turn lets one piece of background work run at a time.
 type turn struct{ mu sync.Mutex }
 
-// take waits for the turn, and does the work. It returns a panic as an error,
-// since no HTTP server stands above the work to keep one from ending the service.
+// take waits for the turn, and does the work.
 func (t *turn) take(work func() error) (started time.Time, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
+	defer catch(&err)
 	started = time.Now()
 	return started, work()
+}
+
+// catch, when deferred, turns a panic into an error. It is for work that has no
+// HTTP server above it to keep a panic from ending the service.
+func catch(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+	}
 }

@@ -8,8 +8,6 @@ import (
 	"github.com/brink-rl/brink/pkg/api"
 )
 
-func init() { routes = append(routes, (*Service).dashboardRoutes) }
-
 func (*Service) dashboardRoutes() []httpapi.Route {
 	return []httpapi.Route{
 		{Pattern: "GET /{$}", Handle: func(w http.ResponseWriter, _ *http.Request) error { return dashboard.ServePage(w) }},

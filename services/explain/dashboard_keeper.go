@@ -39,7 +39,7 @@ func newKeeper(s *Service, compute slowView) *keeper {
 func (k *keeper) serve(w http.ResponseWriter, r *http.Request) error {
 	name := r.PathValue("model")
 	var now View
-	if err := k.service.read(r.Context(), name, true, func(v View) error { now = v; return nil }); err != nil {
+	if err := k.service.glance(r.Context(), name, func(v View) error { now = v; return nil }); err != nil {
 		return err
 	}
 	kept, running, patience := k.refresh(name, now)

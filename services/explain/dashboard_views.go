@@ -26,8 +26,6 @@ const (
 	mapValues                 = 1_000_000 // 250,000 nodes on two axes
 )
 
-func init() { routes = append(routes, (*Service).viewRoutes) }
-
 // A quickView is computed for each request, and a slowView in the background.
 type (
 	quickView func(*http.Request, view.Subject) (any, error)
@@ -77,7 +75,7 @@ func (s *Service) computeQuick(r *http.Request, turns *semaphore.Weighted, compu
 // subject returns the named model with the episodes that its stream still holds, and its stream position.
 func (s *Service) subject(ctx context.Context, name string) (subject view.Subject, position uint64, err error) {
 	var first View
-	err = s.Read(ctx, name, func(v View) error {
+	err = s.read(ctx, name, func(v View) error {
 		first, subject.Schema, subject.Episodes = v, v.Model.Schema(), v.Model.Episodes()
 		return nil
 	})
@@ -91,7 +89,7 @@ func (s *Service) subject(ctx context.Context, name string) (subject view.Subjec
 	}
 	subject.Holding = func(episodes []ledger.Episode) episode.Source { return holding(ctx, first, episodes) }
 	subject.Read = func(use func(*model.Model) error) error {
-		return s.Read(ctx, name, func(v View) error {
+		return s.read(ctx, name, func(v View) error {
 			if v.ID != first.ID || !slices.Equal(v.Model.Schema().Features(), subject.Schema.Features()) {
 				return api.Errorf(api.Unavailable, "model %q has just been replaced: ask again", name)
 			}

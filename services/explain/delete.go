@@ -17,8 +17,6 @@ const (
 	tombstoneLife = 2 * time.Minute
 )
 
-func init() { routes = append(routes, (*Service).deleteRoutes) }
-
 func (s *Service) deleteRoutes() []httpapi.Route {
 	return []httpapi.Route{{
 		Pattern: "DELETE /v1/models/{model}", Handle: s.delete,

@@ -2,11 +2,7 @@
 // from there: status, explanations, and whatever else reads a model. It also
 // keeps the registry of models and relays their alerts. Any number of replicas may run.
 //
-// A file adds its routes with
-//
-//	func init() { routes = append(routes, (*Service).myRoutes) }
-//
-// and its handlers read a model through [Service.Read]. A GET under /v1/ needs
+// A handler reads a model through Service.read or Service.glance. A GET under /v1/ needs
 // the read right and any other method admin, unless package access lists the route.
 package explain
 
@@ -14,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,9 +25,6 @@ import (
 
 // heldBytes bounds the queries in memory.
 const heldBytes = 64 << 20
-
-// routes holds a function for each group of routes. It must not touch its service, which may be nil.
-var routes []func(*Service) []httpapi.Route
 
 // A Service is one replica of explain.
 type Service struct {
@@ -67,11 +61,10 @@ func New(b *bus.Bus, store *journal.Store, log *slog.Logger) *Service {
 
 // Routes returns the service's routes. A nil service gives them for their descriptions.
 func (s *Service) Routes() []httpapi.Route {
-	var all []httpapi.Route
-	for _, group := range routes {
-		all = append(all, group(s)...)
-	}
-	return all
+	return slices.Concat(
+		s.actionRoutes(), s.alertRoutes(), s.dashboardRoutes(), s.viewRoutes(), s.deleteRoutes(),
+		s.filterRoutes(), s.producerRoutes(), s.queryRoutes(), s.settingsRoutes(), s.statusRoutes(),
+	)
 }
 
 // Run follows the models until ctx ends.

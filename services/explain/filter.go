@@ -8,8 +8,6 @@ import (
 	"github.com/brink-rl/brink/pkg/filter"
 )
 
-func init() { routes = append(routes, (*Service).filterRoutes) }
-
 func (s *Service) filterRoutes() []httpapi.Route {
 	return []httpapi.Route{{
 		Pattern: "POST /v1/filter", Handle: s.filter,

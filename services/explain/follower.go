@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -122,14 +121,16 @@ func (f *follower) take(ctx context.Context, record journal.Record) error {
 	}
 	f.ahead = f.ahead[len(due):]
 
-	if shown := f.shown.Load(); !opens && shown != nil && shown.model == f.model {
+	shown := f.shown.Load()
+	inPlace := !opens && shown != nil && shown.model == f.model
+	if inPlace {
 		f.pin.Lock()
 		defer f.pin.Unlock()
 		f.brief.Lock()
 		defer f.brief.Unlock()
 	}
 	if err := f.apply(due, labels); err != nil {
-		if shown := f.shown.Load(); !opens && shown != nil && shown.model == f.model {
+		if inPlace {
 			f.shown.Store(nil) // it is half changed
 		}
 		return unusableError{err}
@@ -184,11 +185,7 @@ func (f *follower) checkAhead(ctx context.Context) error {
 }
 
 func (f *follower) apply(due []journal.Record, labels []byte) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
+	defer catch(&err)
 	for _, record := range due {
 		if f.model, f.header, err = envelope.Follow(f.model, record); err != nil {
 			return err

@@ -7,8 +7,6 @@ import (
 	"github.com/brink-rl/brink/pkg/api"
 )
 
-func init() { routes = append(routes, (*Service).producerRoutes) }
-
 func (s *Service) producerRoutes() []httpapi.Route {
 	return []httpapi.Route{{
 		Pattern: "GET /v1/models/{model}/held", Handle: s.held,
@@ -42,7 +40,7 @@ func (s *Service) logs(w http.ResponseWriter, r *http.Request) error {
 func (s *Service) held(w http.ResponseWriter, r *http.Request) error {
 	var held api.Held
 	var from View
-	err := s.read(r.Context(), r.PathValue("model"), true, func(v View) error {
+	err := s.glance(r.Context(), r.PathValue("model"), func(v View) error {
 		held.Sequence, from = v.Model.Held(r.URL.Query().Get("producer")), v
 		return nil
 	})

@@ -19,8 +19,6 @@ const (
 	chunkStates = 128
 )
 
-func init() { routes = append(routes, (*Service).queryRoutes) }
-
 func (s *Service) queryRoutes() []httpapi.Route {
 	return []httpapi.Route{{
 		Pattern: "POST /v1/models/{model}/explain", Handle: s.explain,
@@ -52,8 +50,12 @@ func (s *Service) explain(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer releaseAnswer()
 
+	read := s.read
+	if count <= briefStates {
+		read = s.glance
+	}
 	var answer api.Explanations
-	err = s.read(r.Context(), name, count <= briefStates, func(v View) (err error) {
+	err = read(r.Context(), name, func(v View) (err error) {
 		answer = api.Explanations{Features: v.Model.Schema().Features(), Generation: v.Generation, Staleness: v.Staleness}
 		answer.Explanations, err = explainAll(r.Context(), v.Model, query)
 		return err

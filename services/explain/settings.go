@@ -17,8 +17,6 @@ import (
 	"github.com/brink-rl/brink/pkg/model"
 )
 
-func init() { routes = append(routes, (*Service).settingsRoutes) }
-
 // rebuildRequest describes a rebuild's body, which is read field by field.
 type rebuildRequest struct {
 	api.Settings
@@ -73,8 +71,11 @@ func (s *Service) create(w http.ResponseWriter, r *http.Request) error {
 // change makes a change to the latest registry, and again if another came first.
 func (s *Service) change(ctx context.Context, attempt func() error) error {
 	const attempts = 10
-	err := s.bus.Refresh(ctx)
-	for i := 0; err == nil && i == 0 || errors.Is(err, bus.ErrRaced) && i < attempts; i++ {
+	if err := s.bus.Refresh(ctx); err != nil {
+		return err
+	}
+	err := attempt()
+	for i := 1; i < attempts && errors.Is(err, bus.ErrRaced); i++ {
 		err = attempt()
 	}
 	return err

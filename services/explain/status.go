@@ -13,8 +13,6 @@ import (
 	"github.com/brink-rl/brink/pkg/model"
 )
 
-func init() { routes = append(routes, (*Service).statusRoutes) }
-
 func (s *Service) statusRoutes() []httpapi.Route {
 	return []httpapi.Route{{
 		Pattern: "GET /v1/models", Handle: s.list,

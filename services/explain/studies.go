@@ -82,12 +82,12 @@ var errPending = errors.New("the answer is not ready")
 
 // get returns the answer to a topic of the request's model.
 func (s *studies) get(w http.ResponseWriter, r *http.Request, t topic) (any, api.Studied, error) {
-	var view View
+	var version View
 	var schema *model.Schema
 	now := &study{question: t.question, done: make(chan struct{})}
-	err := s.service.read(r.Context(), r.PathValue("model"), true, func(v View) error {
+	err := s.service.glance(r.Context(), r.PathValue("model"), func(v View) error {
 		summary := v.Model.Summary()
-		view, schema, now.transitions = v, v.Model.Schema(), summary.Transitions+summary.Monitored
+		version, schema, now.transitions = v, v.Model.Schema(), summary.Transitions+summary.Monitored
 		now.id, now.generation, now.position = v.ID, v.Generation, v.Position
 		return nil
 	})
@@ -99,7 +99,7 @@ func (s *studies) get(w http.ResponseWriter, r *http.Request, t topic) (any, api
 		return nil, api.Studied{}, err
 	}
 	if found == now {
-		go s.work(now, t, view, schema)
+		go s.work(now, t, version, schema)
 	}
 
 	select {
@@ -145,10 +145,10 @@ func (s *studies) find(now *study) (*study, error) {
 	return found, nil
 }
 
-func (s *studies) work(st *study, t topic, view View, schema *model.Schema) {
+func (s *studies) work(st *study, t topic, version View, schema *model.Schema) {
 	ctx := s.service.open
 	started, err := s.turn.take(func() error {
-		source, err := view.Source(ctx)
+		source, err := version.Source(ctx)
 		if err != nil {
 			return err
 		}

@@ -29,15 +29,8 @@ type View struct {
 	reached bus.Anchor
 }
 
-// Read calls use with the named model, which stays at one version meanwhile.
-// Other readers go on, but the model takes no update, so do slow work such as
-// reading the stream afterwards. Its own errors are fit to return from a handler.
-func (s *Service) Read(ctx context.Context, name string, use func(View) error) error {
-	return s.read(ctx, name, false, use)
-}
-
 // Source returns the log that the version was built from, as it was sent:
-// ledger.Runs drops its repeats. It stays usable after Read has returned. For a
+// ledger.Runs drops its repeats. It stays usable after the read has returned. For a
 // trimmed model it is what the stream has left.
 func (v View) Source(ctx context.Context) (episode.Source, error) {
 	state, err := v.stream.State(ctx)
@@ -50,8 +43,19 @@ func (v View) Between(ctx context.Context, from, through uint64) episode.Source 
 	return v.stream.Source(ctx, from, min(through, v.Position))
 }
 
-// read is Read, or for a caller that needs only milliseconds a read that never waits behind a long one.
-func (s *Service) read(ctx context.Context, name string, brief bool, use func(View) error) error {
+// read calls use with the named model, which stays at one version meanwhile.
+// Other readers go on, but the model takes no update, so do slow work such as
+// reading the stream afterwards. Its own errors are fit to return from a handler.
+func (s *Service) read(ctx context.Context, name string, use func(View) error) error {
+	return s.lend(ctx, name, false, use)
+}
+
+// glance is read for a caller that needs only milliseconds. It never waits behind a long read.
+func (s *Service) glance(ctx context.Context, name string, use func(View) error) error {
+	return s.lend(ctx, name, true, use)
+}
+
+func (s *Service) lend(ctx context.Context, name string, brief bool, use func(View) error) error {
 	m, err := s.bus.Find(ctx, name)
 	if err != nil {
 		return err
