@@ -18,6 +18,11 @@ from playwright.sync_api import expect, sync_playwright
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
+REFUSAL = "Failed to load resource"
+# A chart is first drawn at a default width, and fits itself to its place a frame or two later.
+FITTED = """() => [...document.querySelectorAll(".chart")].every(
+    (chart) => Math.abs(chart.querySelector("canvas").clientWidth - chart.clientWidth) <= 1)"""
+
 expect.set_options(timeout=DEADLINE * 1000)
 
 
@@ -31,16 +36,15 @@ class Tab:
         self.home = None
         self.problems = []
         self.requests = []
-        # Set by a test in which requests are meant to fail, since the browser logs each of those.
-        self.refusals_expected = False
+        # Parts of the errors that a test means to cause from now on. The browser may log one late.
+        self.expected = []
         self.page.on("console", self._logged)
         self.page.on("pageerror", lambda error: self.problems.append(f"uncaught: {error.stack}"))
         self.page.on("dialog", lambda dialog: (self.problems.append("a script ran"), dialog.dismiss()))
         self.page.on("request", lambda request: self.requests.append(request.url))
 
     def _logged(self, message):
-        refusal = message.text.startswith("Failed to load resource")
-        if message.type in ("error", "warning") and not (refusal and self.refusals_expected):
+        if message.type in ("error", "warning") and not any(part in message.text for part in self.expected):
             self.problems.append(f"{message.text} at {message.location['url'][:100]}")
 
     def open(self, home, address=""):
@@ -55,6 +59,7 @@ class Tab:
 
     def settle(self):
         self.page.locator("main[aria-busy=false]:not(:has(.loading))").wait_for()
+        self.page.wait_for_function(FITTED)
         return self.page
 
     def check(self):

@@ -35,6 +35,7 @@ def demo(folder, *flags, **variables):
 def test_the_demo_explains_grows_and_alerts_and_does_so_again(tmp_path):
     assert LANDER.stat().st_size + AGENT.stat().st_size < 3_000_000
     with socket.socket() as usual:
+        usual.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the demo does
         with suppress(OSError):  # then it is taken already
             usual.bind(("127.0.0.1", 8420))
             usual.listen()
@@ -47,9 +48,9 @@ def test_the_demo_explains_grows_and_alerts_and_does_so_again(tmp_path):
 
             env = {"BRINK_URL": url}
             assert "y_velocity" in run(*shlex.split(re.search(r"brink (explain .*)", first)[1]), env=env).stdout
-            nodes = run_json("status", "lander", env=env)["nodes"]
+            learned = int(re.search(r"([\d,]+) transitions", first)[1].replace(",", ""))
             assert json.loads(run("watch", "lander", "--count", 1, "--json", env=env).stdout)["explanation"]["risk"]
-            wait_until(lambda: run_json("status", "lander", env=env)["nodes"] > nodes, "the model to grow")
+            wait_until(lambda: run_json("status", "lander", env=env)["transitions"] > learned, "growth")
 
     # A shell that is set up for a deployment changes nothing.
     address, unused = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"

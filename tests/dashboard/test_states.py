@@ -4,10 +4,12 @@ import secrets
 from xml.etree import ElementTree
 
 import numpy as np
-from brink_browser import documents
-from brink_fixtures import run
+from brink_browser import REFUSAL, documents
+from brink_fixtures import run, wait_until
 from brink_walks import random_walk
 from playwright.sync_api import expect
+
+import brink
 
 SCRIPT = "<script>alert(1)</script>"
 VIEWS = ("episodes", "modes", "map", "agents", "trust", "what-if")
@@ -18,11 +20,27 @@ def walks(count, seed):
     return [random_walk(random, 0.2, longest=2000) for _ in range(count)]
 
 
+def wait_for(server, model, position, headers):
+    """Wait until the model answers from the position on, and no rebuild is due."""
+
+    def ready():
+        _, now = server.request("GET", f"/v1/models/{model}", headers=headers)
+        return now["generation"] and now["queryable"] >= position and not now["rebuilding"]
+
+    wait_until(ready, f"{model} to settle")
+
+
+def create(server, model, headers=None):
+    status, answer = server.request("PUT", f"/v1/models/{model}", {"features": ["x", "y"]}, headers)
+    assert status == 201, answer
+    wait_for(server, model, 0, headers)
+
+
 def send(server, model, segments, headers=None, **batch):
     body = {"producer": secrets.token_hex(4), "sequence": 1, "segments": segments} | batch
     status, answer = server.request("POST", f"/v1/ingest/{model}", body, headers)
     assert status < 300, answer
-    server.request("GET", f"/v1/models/{model}?wait_for={answer['position']}", headers=headers)
+    wait_for(server, model, answer["position"], headers)
 
 
 def episodes(count, seed, prefix="e"):
@@ -39,7 +57,7 @@ def test_from_empty_to_live_to_down_and_back(new_tab, new_server):
     main = page.locator("main")
     expect(main).to_contain_text("No models yet")
 
-    server.request("PUT", "/v1/models/walk", {"features": ["x", "y"]})
+    create(server, "walk")
     expect(main.locator("h2")).to_have_text("walk")
     for view in VIEWS:
         expect(tab.open(server.url, f"walk/{view}").locator(".state h2")).to_be_visible()
@@ -52,7 +70,7 @@ def test_from_empty_to_live_to_down_and_back(new_tab, new_server):
     main.get_by_role("region", name="Recent alerts").get_by_role("link", name="doomed").click()
     expect(main.locator("h1")).to_have_text("Episode doomed running")
 
-    tab.refusals_expected = True
+    tab.expected.append(REFUSAL)
     server.stop()
     expect(page.get_by_role("alert")).to_contain_text("The server does not answer")
     expect(main.locator("h1")).to_be_visible()
@@ -66,7 +84,7 @@ def test_from_empty_to_live_to_down_and_back(new_tab, new_server):
 
 
 def test_a_running_episode_grows_and_a_slow_answer_shows_as_loading(new_tab, server, model_name):
-    server.request("PUT", f"/v1/models/{model_name}", {"features": ["x", "y"]})
+    create(server, model_name)
     send(server, model_name, episodes(20, 1))
     send(server, model_name, [{"episode": "on", "states": [[0, 0], [0.1, 0]]}], producer="p")
     tab = new_tab()
@@ -86,16 +104,42 @@ def test_a_running_episode_grows_and_a_slow_answer_shows_as_loading(new_tab, ser
     expect(page.locator("main")).to_contain_text("to fail, in")
 
 
+def test_episodes_of_one_name_in_one_batch_are_told_apart(server, model_name):
+    create(server, model_name)
+    paths = [[[n, 0]] * n + [[0, 1]] for n in (1, 2, 3)]
+    same = [{"episode": "e", "states": path, "actions": [[0]] * (len(path) - 1), "end": "fatal"} for path in paths]
+    send(server, model_name, same)
+    model = brink.Client(server.url).model(model_name)
+    for ordinal, path in enumerate(paths):
+        assert model.get(f"/views/episodes/{ordinal}")["values"][0] == [x for x, _ in path]
+        assert model.lost_at(ordinal)["failed_at"] == len(path) - 1
+
+
+def test_a_late_note_in_the_address_does_not_undo_a_link(new_tab, server, model_name):
+    create(server, model_name)
+    send(server, model_name, episodes(20, 1))
+    page = new_tab().open(server.url, f"{model_name}/episodes")
+    # The app hears of the new address only after its timer has run, as on a busy machine.
+    address = page.evaluate("""async () => {
+        addEventListener("hashchange", (event) => event.stopImmediatePropagation(), { capture: true });
+        document.querySelector("button[name=steps]").click();
+        location.hash = "#/";
+        await new Promise((resolve) => setTimeout(resolve, 1000));
+        return location.hash;
+    }""")
+    assert address == "#/"
+
+
 def test_signing_in(new_tab, new_server):
     admin, reader, writer = (secrets.token_hex(24) for _ in range(3))
     server = new_server(env={"BRINK_ADMIN_TOKENS": admin, "BRINK_READ_TOKENS": reader, "BRINK_INGEST_TOKENS": writer})
     bearer = {"Authorization": f"Bearer {admin}"}
-    server.request("PUT", "/v1/models/private", {"features": ["x", "y"]}, bearer)
+    create(server, "private", bearer)
     send(server, "private", episodes(20, 1), bearer)
     assert server.request("GET", "/v1/models/private/views/episodes")[0] == 401
 
     tab = new_tab()
-    tab.refusals_expected = True
+    tab.expected.append(REFUSAL)
     page = tab.open(server.url, "private/what-if")
     for token, shown in ((secrets.token_hex(24), "does not know"), (writer, "lacks the right"), (reader, "As logged")):
         page.get_by_label("Token").fill(token)
@@ -130,11 +174,11 @@ def test_markup_in_a_name_is_shown_as_text(new_tab, server, model_name, tmp_path
             expect(page.locator("main")).to_contain_text(SCRIPT)
             assert page.locator("main script, main img").count() == 0
         # Should a view ever write markup, the page's policy refuses it.
+        tab.expected.append("TrustedHTML")
         assert (
             page.evaluate("() => { try { document.body.innerHTML = '<b>' } catch (error) { return error.name } }")
             == "TypeError"
         )
-        tab.problems = [problem for problem in tab.problems if "TrustedHTML" not in problem]
     (picture,) = (tmp_path / "out").glob("episode-*.svg")
     assert SCRIPT in ElementTree.parse(picture).getroot().itertext()
 

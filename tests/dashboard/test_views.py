@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from brink_browser import documents, misgrouped
-from brink_fixtures import run
+from brink_fixtures import Server, run
 from brink_walks import AGENT, LANDER
 from playwright.sync_api import expect
 
@@ -27,11 +27,15 @@ def out(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def live(server):
-    server.run("load", "lander", LANDER, "--wait", *ACTIONABLE)
-    server.run("load", "lander", AGENT, "--wait", "--mode", "monitor")
-    yield server.url
-    server.request("DELETE", "/v1/models/lander")
+def live(tmp_path_factory):
+    """A server of its own, since the overview shows every model."""
+    server = Server(tmp_path_factory.mktemp("server"))
+    try:
+        server.start().run("load", "lander", LANDER, "--wait", *ACTIONABLE)
+        server.run("load", "lander", AGENT, "--wait", "--mode", "monitor")
+        yield server.url
+    finally:
+        server.kill()
 
 
 @pytest.fixture(params=["live", "report"])
@@ -112,6 +116,8 @@ def test_filtering_and_sorting_episodes(new_tab, home):
     page = new_tab().open(home, "lander/episodes")
     page.get_by_label("Agent", exact=True).select_option("agent")
     page.get_by_label("End", exact=True).select_option("fatal")
+    # The table is drawn anew, and a click that falls into that is lost.
+    expect(page.locator("main")).to_contain_text(f"of {len(fatal)} episodes")
     page.get_by_role("button", name="Steps").click()
     longest_first = sorted(fatal, key=lambda e: (log["episode_lengths"][e], e), reverse=True)
     names = page.locator("tbody td:first-child")

@@ -1,8 +1,11 @@
 // Addresses: #/ for the overview, and #/MODEL/VIEW/ARGUMENTS?PARAMETERS for the rest.
 // They hold all that a view shows, so that they can be shared.
 
-export function address(parts, parameters = {}) {
-  const search = String(new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null && value !== "")));
+/** A query string, without the parameters that are empty. */
+export const queryString = (parameters = {}) => String(new URLSearchParams(Object.entries(parameters).filter(([, value]) => value != null && value !== "")));
+
+export function address(parts, parameters) {
+  const search = queryString(parameters);
   return `#/${parts.map(encodeURIComponent).join("/")}${search && "?"}${search}`;
 }
 

@@ -10,6 +10,7 @@ export class Page {
   #leaving = new AbortController();
   #parts;
   #writing;
+  #hash = location.hash; // as this visit last knew it
 
   /** False in a report. */
   live = source.live;
@@ -50,7 +51,10 @@ export class Page {
     // Browsers ration changes to the history.
     this.#writing ??= setTimeout(() => {
       this.#writing = null;
-      if (!this.signal.aborted) history.replaceState(null, "", address(this.#parts, this.parameters));
+      // A link may have been followed, though the app has not heard of it yet.
+      if (this.signal.aborted || location.hash !== this.#hash) return;
+      history.replaceState(null, "", address(this.#parts, this.parameters));
+      this.#hash = location.hash;
     }, 150);
   }
 

@@ -1,5 +1,7 @@
 // Where the views get their data: from the server, or from the report that they are in.
 
+import { queryString } from "brink/address.js";
+
 /** An answer that is no success. The code is the API's, or "unreachable", or "not_in_report". */
 export class Refusal extends Error {
   constructor(code, message) {
@@ -30,8 +32,7 @@ class Server {
   }
 
   get(model, path, query, signal) {
-    const search = new URLSearchParams(Object.entries(query ?? {}).filter(([, value]) => value != null && value !== ""));
-    return this.#request(`v1/models/${encodeURIComponent(model)}/${path}?${search}`, { signal });
+    return this.#request(`v1/models/${encodeURIComponent(model)}/${path}?${queryString(query)}`, { signal });
   }
 
   post(model, path, body, signal) {
