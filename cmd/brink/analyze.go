@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brink-rl/brink/internal/analysis"
-	"github.com/brink-rl/brink/internal/console"
 	"github.com/brink-rl/brink/pkg/model"
 )
 
@@ -73,8 +72,5 @@ func (f *analyzeFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	if f.asJSON {
-		return console.JSON(cmd.OutOrStdout(), result)
-	}
-	return result.Print(cmd.OutOrStdout())
+	return printResult(cmd, f.asJSON, result, result.Describe)
 }

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/logfile"
 	"github.com/brink-rl/brink/pkg/model"
 	"github.com/brink-rl/brink/pkg/rule"
@@ -116,4 +118,28 @@ func (f *modelFlags) openLog(ctx context.Context, reading *logFlags, paths []str
 		return nil, settings, errors.Join(err, log.Close())
 	}
 	return log, settings, nil
+}
+
+// servedFlags are the settings of a model on a server.
+type servedFlags struct {
+	modelFlags
+	keep string
+}
+
+func (f *servedFlags) register(cmd *cobra.Command) {
+	f.modelFlags.register(cmd)
+	cmd.Flags().StringVar(&f.keep, "keep-bytes", "", "drop the oldest merged batches past this `size`, such as 10GB; the model can then no longer be rebuilt in full (default: keep all)")
+}
+
+// apply returns the settings with the flags that the user gave laid over them.
+func (f *servedFlags) apply(s api.Settings) (_ api.Settings, err error) {
+	if f.keep != "" {
+		size, err := humanize.ParseBytes(f.keep)
+		if err != nil {
+			return s, fmt.Errorf("--keep-bytes %q is no size such as 500MB or 10GB", f.keep)
+		}
+		s.KeepBytes = int64(size)
+	}
+	s.Settings, err = f.modelFlags.apply(s.Settings)
+	return s, err
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/brink-rl/brink/internal/load"
@@ -12,30 +11,6 @@ import (
 )
 
 func init() { commands = append(commands, newRebuildCommand) }
-
-// servedFlags are the settings of a model on a server.
-type servedFlags struct {
-	modelFlags
-	keep string
-}
-
-func (f *servedFlags) register(cmd *cobra.Command) {
-	f.modelFlags.register(cmd)
-	cmd.Flags().StringVar(&f.keep, "keep-bytes", "", "drop the oldest merged batches past this `size`, such as 10GB; the model can then no longer be rebuilt in full (default: keep all)")
-}
-
-// apply returns the settings with the flags that the user gave laid over them.
-func (f *servedFlags) apply(s api.Settings) (_ api.Settings, err error) {
-	if f.keep != "" {
-		size, err := humanize.ParseBytes(f.keep)
-		if err != nil {
-			return s, fmt.Errorf("--keep-bytes %q is no size such as 500MB or 10GB", f.keep)
-		}
-		s.KeepBytes = int64(size)
-	}
-	s.Settings, err = f.modelFlags.apply(s.Settings)
-	return s, err
-}
 
 type rebuildFlags struct {
 	model                       servedFlags

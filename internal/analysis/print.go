@@ -3,7 +3,6 @@ package analysis
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 
@@ -11,12 +10,11 @@ import (
 	"github.com/brink-rl/brink/internal/present"
 )
 
-// Print writes the result for a person.
-func (r *Result) Print(w io.Writer) error {
-	var page present.Page
+// Describe adds the result to a page, for a person.
+func (r *Result) Describe(page *present.Page) {
 	page.Summary(r.Summary, [2]string{"Built in", fmt.Sprintf("%.2f s", r.BuildSeconds)})
 	if len(r.Explained) > 0 {
-		r.printEpisodes(&page)
+		r.printEpisodes(page)
 	}
 	for i, path := range r.written {
 		if i == 0 {
@@ -24,7 +22,6 @@ func (r *Result) Print(w io.Writer) error {
 		}
 		page.Line("Wrote %s", console.Text(path))
 	}
-	return page.Flush(w)
 }
 
 func (r *Result) printEpisodes(page *present.Page) {

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"context"
 	_ "embed"
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -42,9 +41,9 @@ const (
 	falseAlarmRate = 0.2
 )
 
-// Run fills a model on an empty server and prints what it says. It then replays
+// play fills a model on an empty server and prints what it says. It then replays
 // episodes until ctx ends or they run out.
-func Run(ctx context.Context, options client.Options, out io.Writer) error {
+func play(ctx context.Context, options client.Options, out io.Writer) error {
 	c, err := client.New(options)
 	if err != nil {
 		return err
@@ -146,8 +145,5 @@ func introduce(ctx context.Context, m *client.Model, status api.Status, flights 
 	}
 	p.Line("  brink watch %s\n  brink status %[1]s\n  brink explain %[1]s --state=%s", modelName, strings.Join(values, ","))
 	p.Line("\nPress Ctrl+C to stop. The demo keeps nothing.")
-	if err := p.Flush(out); err != nil {
-		return fmt.Errorf("print the explanation: %w", err)
-	}
-	return nil
+	return p.Flush(out)
 }

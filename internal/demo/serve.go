@@ -37,7 +37,7 @@ func Serve(ctx context.Context, given config.Config, address string, out io.Writ
 		c.AdminTokens += config.Secret("," + token)
 	}
 	run := func(ctx context.Context, url string) error {
-		return Run(ctx, client.Options{URL: url, Token: token}, out)
+		return play(ctx, client.Options{URL: url, Token: token}, out)
 	}
 	err = server.Serve(ctx, c, "", run)
 	if refusal, ok := errors.AsType[*net.OpError](err); ok && refusal.Op == "listen" && address == "" {

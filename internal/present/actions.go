@@ -1,13 +1,11 @@
 package present
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/brink-rl/brink/internal/console"
 	"github.com/brink-rl/brink/pkg/actionrisk"
 )
 
@@ -94,54 +92,4 @@ func cause(loss actionrisk.Loss) string {
 
 func chance(a actionrisk.Action, risk *float64) string {
 	return fmt.Sprintf("%s (%s, n=%d)", numbers(a.Action), Risk(risk), a.Count)
-}
-
-// section adds a titled table, whose first row is its header.
-func (p *Page) section(title string, rows [][]string) {
-	if len(rows) == 1 {
-		p.Line("\n%s: none.", title)
-		return
-	}
-	p.Line("\n%s:", title)
-	p.Table("  ", rows)
-}
-
-func (p *Page) notes(notes []string) {
-	for _, note := range notes {
-		p.Line("\n%s", console.Text(note))
-	}
-}
-
-func percent(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) }
-
-// numbers returns one value as it is, and several in brackets.
-func numbers[T float32 | float64](values []T) string {
-	texts := make([]string, len(values))
-	for i, value := range values {
-		texts[i] = number(float64(value))
-	}
-	if len(texts) == 1 {
-		return texts[0]
-	}
-	return "[" + strings.Join(texts, ", ") + "]"
-}
-
-func number(value float64) string {
-	if value = cmp.Or(value, 0); value <= -1000 || value >= 1000 {
-		return fmt.Sprintf("%.0f", value)
-	}
-	return fmt.Sprintf("%.3g", value)
-}
-
-// named returns a state's first values with their names.
-func named(features []string, state []float32) string {
-	const listed = 8
-	var pairs []string
-	for i, value := range state[:min(listed, len(state))] {
-		pairs = append(pairs, features[i]+"="+number(float64(value)))
-	}
-	if len(state) > listed {
-		pairs = append(pairs, "...")
-	}
-	return strings.Join(pairs, " ")
 }

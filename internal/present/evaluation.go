@@ -94,8 +94,6 @@ func withInterval(value float64, interval *evaluate.Interval, format func(float6
 	return fmt.Sprintf("%s (%s to %s)", format(value), format(interval[0]), format(interval[1]))
 }
 
-func finePercent(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }
-
 func portion(count, of int) string { return finePercent(float64(count) / float64(of)) }
 
 func briefShare(s *evaluate.Share) string {

@@ -1,6 +1,7 @@
 package present
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -20,7 +21,7 @@ func (p *Page) Explanation(e model.Explanation, query model.Query, horizon int) 
 	if e.Direction == nil {
 		p.Line("No direction: %s.", console.Text(e.Reason))
 	} else {
-		p.features(e.TopFeatures, query.Objective)
+		p.features(e.TopFeatures, cmp.Or(query.Objective, model.ObjectiveRisk))
 	}
 	p.Line("")
 
@@ -38,9 +39,6 @@ func (p *Page) Explanation(e model.Explanation, query model.Query, horizon int) 
 }
 
 func (p *Page) features(features []model.Feature, objective string) {
-	if objective == "" {
-		objective = model.ObjectiveRisk
-	}
 	rows := [][]string{{"feature", "value", "weight on " + objective, ""}}
 	for _, f := range features {
 		name, change := f.Name, ""

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/brink-rl/brink/internal/console"
 )
 
@@ -36,29 +34,24 @@ func (p *Page) Table(indent string, rows [][]string) {
 	}
 }
 
+// section adds a titled table, whose first row is its header.
+func (p *Page) section(title string, rows [][]string) {
+	if len(rows) == 1 {
+		p.Line("\n%s: none.", title)
+		return
+	}
+	p.Line("\n%s:", title)
+	p.Table("  ", rows)
+}
+
+func (p *Page) notes(notes []string) {
+	for _, note := range notes {
+		p.Line("\n%s", console.Text(note))
+	}
+}
+
 // Flush writes the page and empties it.
 func (p *Page) Flush(w io.Writer) error {
 	_, err := p.text.WriteTo(w)
 	return err
-}
-
-// Count returns a number with its noun, as in "1 edge" and "1,024 edges".
-func Count[T int | int64](n T, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return humanize.Comma(int64(n)) + " " + many
-}
-
-// Risk returns a probability as a percentage that never rounds to certainty.
-func Risk(risk *float64) string {
-	switch {
-	case risk == nil:
-		return "unknown"
-	case *risk < 0.001:
-		return "<0.1%"
-	case *risk > 0.999 && *risk < 1:
-		return ">99.9%"
-	}
-	return fmt.Sprintf("%.1f%%", 100**risk)
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/brink-rl/brink/internal/console"
 	"github.com/brink-rl/brink/pkg/prototype"
 )
 
@@ -34,7 +33,7 @@ func (p *Page) Rules(s *prototype.Set) {
 	if fit.Accuracy != nil {
 		p.Line("  the likeliest action is right %s of the time, and the commonest alone %s", percent(*fit.Accuracy), percent(*fit.Commonest))
 	}
-	p.notes(append([]string{console.Text(s.Caveat)}, s.Notes...))
+	p.notes(append([]string{s.Caveat}, s.Notes...))
 }
 
 // ruleAction returns a continuous action, or the likeliest discrete ones.
@@ -58,13 +57,8 @@ func ruleAction(s *prototype.Set, action []float64) string {
 }
 
 func direction(rule prototype.Rule) string {
-	const listed = 3
 	if rule.Direction == nil {
 		return ", with no direction: " + rule.Reason
 	}
-	var texts []string
-	for _, f := range rule.TopFeatures[:min(listed, len(rule.TopFeatures))] {
-		texts = append(texts, fmt.Sprintf("%s %+.2f", f.Name, f.Weight))
-	}
-	return ", in the direction " + strings.Join(texts, ", ")
+	return ", in the direction " + leading(rule.TopFeatures)
 }

@@ -3,7 +3,6 @@ package present
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -86,14 +85,9 @@ func (p *Page) Staleness(s api.Staleness) {
 
 // Alert adds a line for an alert, with the features that push its risk up most.
 func (p *Page) Alert(a api.Alert) {
-	const listed = 3
-	var causes []string
-	for _, f := range a.Explanation.TopFeatures[:min(listed, len(a.Explanation.TopFeatures))] {
-		causes = append(causes, fmt.Sprintf("%s %+.2f", f.Name, f.Weight))
-	}
 	p.Table("", [][]string{{
 		a.Time.Local().Format(time.DateTime), fmt.Sprintf("#%d", a.ID), cmp.Or(a.Agent, a.Producer),
 		fmt.Sprintf("episode %s, step %d", a.Episode, a.Step), "risk " + Risk(&a.Risk),
-		cmp.Or(strings.Join(causes, ", "), a.Explanation.Reason),
+		cmp.Or(leading(a.Explanation.TopFeatures), a.Explanation.Reason),
 	}})
 }
