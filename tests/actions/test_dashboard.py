@@ -5,15 +5,16 @@ import json
 import numpy as np
 import pytest
 from brink_browser import browser, new_tab  # noqa: F401
+from brink_fixtures import run
 from playwright.sync_api import expect
 
 import brink
 
 
 @pytest.mark.parametrize("served", [True, False])
-def test_the_dashboard_shows_them(cli, server, live, pole, new_tab, tmp_path, served):  # noqa: F811
+def test_the_dashboard_shows_them(server, live, pole, new_tab, tmp_path, served):  # noqa: F811
     if not served:
-        cli("analyze", pole, "--out", tmp_path)
+        run("analyze", pole, "--out", tmp_path)
     tab, (home, name) = new_tab(), (server.url, live) if served else (tmp_path / "report.html", "pole")
     page = tab.open(home, f"{name}/rules")
     expect(page.locator(".rule")).to_have_count(10)

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from brink_fixtures import run
 
 import brink
 
@@ -21,20 +22,20 @@ def feasible(actions):
     return (abs(x) <= 1) & (y >= -1) & (100 * x + 100 * y <= 120) & (np.hypot(x, y) <= 1.3)
 
 
-def test_all_three_give_the_same_feasible_actions(cli, server, tmp_path):
+def test_all_three_give_the_same_feasible_actions(server, tmp_path):
     (path := tmp_path / "limits.json").write_text(json.dumps(LIMITS))
     actions, safe = np.random.default_rng(0).normal(size=(300, 2)), brink.Filter.load(path)
     python = np.array([safe.apply(action) for action in actions])
     assert feasible(python).all() and ((python == actions).all(axis=1) == feasible(actions)).all()
     assert feasible([safe.apply(action) for action in actions.astype(np.float32)]).all()
 
-    lines = cli("filter", path, input="\n".join(map(json.dumps, actions.tolist()))).stdout.splitlines()
+    lines = run("filter", path, input="\n".join(map(json.dumps, actions.tolist()))).stdout.splitlines()
     np.testing.assert_allclose([json.loads(line) for line in lines], python, atol=1e-12)
     _, answer = server.request("POST", "/v1/filter", {"limits": LIMITS, "actions": actions.tolist()})
     np.testing.assert_allclose([result["action"] for result in answer["results"]], python, atol=1e-12)
 
-    assert "line 2" in cli("filter", path, input="[0, 0]\n[null, 0]\n", check=False).stderr
-    assert "line 2 is longer" in cli("filter", path, input="[0, 0]\n" + "[0, 0] " * 2**18, check=False).stderr
+    assert "line 2" in run("filter", path, input="[0, 0]\n[null, 0]\n", check=False).stderr
+    assert "line 2 is longer" in run("filter", path, input="[0, 0]\n" + "[0, 0] " * 2**18, check=False).stderr
     status, refusal = server.request("POST", "/v1/filter", {"limits": LIMITS, "actions": [[0, 0], [1]]})
     assert status == 400 and "actions[1]" in refusal["message"]
 

@@ -7,11 +7,10 @@ from dataclasses import replace
 import cartpole
 import numpy as np
 import pytest
-from brink_fixtures import ROOT, run_json
+from brink_fixtures import ROOT, run, run_json
+from brink_walks import AGENT
 
 import brink
-
-AGENT = ROOT / "internal" / "demo" / "agent.npz"
 
 
 @pytest.mark.parametrize(("name", "probabilities"), [("centring", True), ("drifting", False)])
@@ -26,25 +25,25 @@ def test_cartpole_fails_far_less_within_the_budget(tmp_path, name, probabilities
     assert abs(report["failure_rate"]["after"]["value"] - after.failed.mean()) < 0.15
 
 
-def test_a_deterministic_agent_is_refused_and_the_old_overlay_kept(cli, tmp_path):
+def test_a_deterministic_agent_is_refused_and_the_old_overlay_kept(tmp_path):
     def greedy(observations):
         return cartpole.logistic(0, 0, 1, 0)(observations).round()
 
     log, out = cartpole.record(greedy, 20_000, seed=1, probabilities=False), tmp_path / "overlay.json"
     out.write_text("the old one")
-    done = cli("repair", log.write(tmp_path / "log.npz"), "--out", out, "--force", "--json", check=False)
+    done = run("repair", log.write(tmp_path / "log.npz"), "--out", out, "--force", "--json", check=False)
     assert done.returncode == 1 and "deterministic" in done.stderr
     assert json.loads(done.stdout)["refusal"] == "deterministic"
     assert out.read_text() == "the old one" and len(list(tmp_path.iterdir())) == 2
 
 
 @pytest.mark.parametrize("discrete", [True, False])
-def test_go_and_python_act_the_same(cli, pole, tmp_path, discrete):
+def test_go_and_python_act_the_same(pole, tmp_path, discrete):
     log, out, rng = cartpole.Log.read(pole), tmp_path / "overlay.json", np.random.default_rng(0)
     if not discrete:
         pushes = log.optional["actions"] + rng.normal(0, 0.1, log.optional["actions"].shape)
         log = replace(log, optional={"actions": np.hstack([pushes, -pushes])})
-    cli("repair", log.write(tmp_path / "log.npz"), "--out", out, "--force", "--kl", 0.3, "--entropy", 0.95)
+    run("repair", log.write(tmp_path / "log.npz"), "--out", out, "--force", "--kl", 0.3, "--entropy", 0.95)
     states = log.observations[::60] * rng.choice([1, 1, 2], (len(log.observations[::60]), 1)).astype(np.float32)
     own, std = rng.dirichlet([1, 1], len(states)), None if discrete else [0.1, 0.2]
     rows = zip(states.tolist(), own.tolist(), strict=True)
@@ -88,6 +87,6 @@ def test_an_overlay_names_what_is_wrong(tmp_path):
         (["actions", AGENT, "--agent", "nobody"], "the log's agents"),
     ],
 )
-def test_bad_requests_name_their_cause(cli, arguments, cause):
-    done = cli(*arguments, check=False)
+def test_bad_requests_name_their_cause(arguments, cause):
+    done = run(*arguments, check=False)
     assert done.returncode == 1 and cause in done.stderr
