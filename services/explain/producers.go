@@ -22,7 +22,7 @@ func (s *Service) producerRoutes() []httpapi.Route {
 func (s *Service) logs(w http.ResponseWriter, r *http.Request) error {
 	var held api.Logs
 	var from View
-	err := s.read(r.Context(), r.PathValue("model"), true, func(v View) error {
+	err := s.read(r.Context(), r.PathValue("model"), func(v View) error {
 		held.Logs, from = v.Model.Logs(), v
 		return nil
 	})
