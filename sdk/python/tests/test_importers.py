@@ -124,3 +124,14 @@ def test_episodes_need_their_final_observation(out):
         from_episodes([Episode([0, 1, 2], "fatal", rewards=[0, 0, -1])], out)
     from_episodes([Episode([0, 1, 2], "fatal")], out, features=["x"])
     assert read(out)[0]["states"].tolist() == [[0], [1], [2]]
+
+
+def test_data_that_has_grown_adds_only_its_new_episodes(server, model_name):
+    model = brink.Client(server.url).model(model_name)
+    # The long one is cut into several batches.
+    walks = [Episode(np.full((steps + 1, 64), steps), "fatal") for steps in (5, 7, 5000, 9, 11)]
+    for chosen, steps in ([0, 1], 12), ([0, 1, 2, 3], 5021), ([0, 1], 5021), ([0, 4], 5021 + 16):
+        from_episodes([walks[i] for i in chosen], to=model)
+        status = model.wait()
+        assert (status.transitions, status["fragments"], status["gaps"]) == (steps, 0, 0)
+    assert status.episodes == status.fatal_episodes == 6

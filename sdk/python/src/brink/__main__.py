@@ -6,7 +6,7 @@ from pathlib import Path
 
 from brink import npz
 from brink.client import Client
-from brink.delivery import Delivery, Refused
+from brink.delivery import Delivery, Rejected
 from brink.errors import BrinkError
 from brink.problems import printable
 from brink.spool import Folder, Spool
@@ -72,7 +72,7 @@ def drain(folder: Folder, client: Client) -> bool:
             sent += 1
         except BrinkError as error:
             complain(f"{path}: {error}")
-            if not isinstance(error, Refused):
+            if not isinstance(error, Rejected):
                 break
     print(printable(f"Sent {sent} of {len(paths)} batches to {folder.target.model}."))
     return sent == len(paths)

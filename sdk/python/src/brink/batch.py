@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ Mode = Literal["learn", "monitor", "both"]
 
 _RESERVED = frozenset({"reward", "risk", "graded_risk"})
 _MAGIC = b"BRNK\x01"  # with the format version
+_BOOKMARK_BIT = 0x80
 _ENDS: tuple[End | None, ...] = (None, *get_args(End))
 _MODES: tuple[Mode, ...] = get_args(Mode)
 
@@ -56,6 +57,14 @@ class Segment:
         columns = {name: values[start:stop] for name, values in self.columns.items()}
         states, end = self.states[start : stop + 1], self.end if stop == self.steps else None
         return Segment(self.episode, self.first_step + start, states, actions, probabilities, rewards, columns, end)
+
+
+class Bookmark(NamedTuple):
+    """How much of a log has been sent. The server ignores a batch unless the last one's `after` is its `before`."""
+
+    before: int  # a digest of all that was sent earlier
+    after: int
+    whole: bool
 
 
 def check_name(what: str, name: str) -> str:
@@ -103,9 +112,17 @@ def grouped(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
 
 
 def encode(
-    segments: Sequence[Segment], producer: str, sequence: int, agent: str | None = None, mode: Mode = "learn"
+    segments: Sequence[Segment],
+    producer: str,
+    sequence: int,
+    agent: str | None = None,
+    mode: Mode = "learn",
+    bookmark: Bookmark | None = None,
 ) -> bytes:
-    out = [_MAGIC, struct.pack("<BxxQ", _MODES.index(mode), sequence), _text(producer), _text(agent or "")]
+    code = _MODES.index(mode) | (_BOOKMARK_BIT if bookmark else 0)
+    out = [_MAGIC, struct.pack("<BxxQ", code, sequence), _text(producer), _text(agent or "")]
+    if bookmark:  # without a start or a count of episodes, which only `brink load` needs
+        out.append(struct.pack("<8xQQ8x?", *bookmark))
     out.append(struct.pack("<I", len(segments)))
     for segment in segments:
         out += _text(segment.episode), struct.pack("<QBI", segment.first_step, _ENDS.index(segment.end), segment.steps)

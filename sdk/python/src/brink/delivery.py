@@ -9,8 +9,14 @@ from brink.errors import BrinkError, Conflict, Denied, Invalid, NotFound, Unreac
 from brink.spaces import numbered
 
 
-class Refused(BrinkError):
+class Rejected(Invalid):
     """The server will never take this batch."""
+
+
+def is_for_ingest_alone(model: Model, error: BrinkError) -> bool:
+    """Whether a failure to read a model may mean that the client has a token, or a route, for ingest alone."""
+    elsewhere = model.client.url != model.client.ingest_url
+    return isinstance(error, Denied | Unreachable) and (error.status == 403 or elsewhere)
 
 
 class Delivery:
@@ -19,7 +25,7 @@ class Delivery:
         self._prepared = False
 
     def send(self, data: bytes) -> None:
-        """Send a batch. After any BrinkError but Refused, it is worth sending again."""
+        """Send a batch. After any BrinkError but Rejected, it is worth sending again."""
         if not self._prepared:
             self._prepare()
         try:
@@ -27,7 +33,7 @@ class Delivery:
         except BrinkError as error:
             self._prepared = False  # the model may be gone, or be another of the same name
             if isinstance(error, Invalid):
-                raise Refused(str(error), error.code, error.status) from error
+                raise Rejected(str(error), error.code, error.status) from error
             raise
         self._prepared = True
 
@@ -37,7 +43,7 @@ class Delivery:
             self.send(path.read_bytes())
         except FileNotFoundError:
             return  # another process has sent it
-        except Refused:
+        except Rejected:
             path.replace(path.with_suffix(".refused"))
             raise
         path.unlink(missing_ok=True)
@@ -46,11 +52,9 @@ class Delivery:
         """Create the model, or check that the one there has the same features."""
         try:
             theirs = self._existing_features()
-        except (Denied, Unreachable) as error:
-            # A worker may have a token, or a route, for ingest alone. Ingest still checks the number of features.
-            client = self._model.client
-            if error.status == 403 or client.url != client.ingest_url:
-                return
+        except BrinkError as error:
+            if is_for_ingest_alone(self._model, error):
+                return  # ingest still checks the number of features
             raise
         ours = self._settings["features"]
         if theirs != ours and (len(theirs) != len(ours) or numbered(len(ours)) not in (ours, theirs)):

@@ -16,7 +16,7 @@ from typing import Any
 from brink import batch
 from brink.batch import Mode, Segment
 from brink.client import Model
-from brink.delivery import Delivery, Refused
+from brink.delivery import Delivery, Rejected
 from brink.errors import BrinkError, Unavailable
 from brink.problems import Problems, log
 from brink.spool import Folder, Spool, Target
@@ -170,7 +170,7 @@ class Sender:
         try:
             data = waiting.data
             self._delivery.send(data) if isinstance(data, bytes) else self._delivery.send_file(data)
-        except Refused as error:
+        except Rejected as error:
             refusal = error
         with self._changed:
             if self._closed:

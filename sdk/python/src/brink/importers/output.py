@@ -1,8 +1,5 @@
 """Writes imported segments to a file or a model: all of them, or none if the input is at fault."""
 
-import hashlib
-import tempfile
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +10,10 @@ import numpy as np
 from brink import batch
 from brink.batch import Segment
 from brink.client import Model
-from brink.delivery import Delivery
-from brink.errors import Unavailable
+from brink.importers import sending
 from brink.npz import NpzWriter, check_path
 from brink.recording import Destination
 from brink.spool import creation_settings
-
-_ATTEMPTS = 8
 
 
 @dataclass
@@ -38,7 +32,8 @@ def write(
     imported, columns = Imported(), set[str]()
     groups = batch.grouped(_checked(segments, features, imported, columns))
     if isinstance(to, Model):
-        _send(groups, to, features, columns, settings)
+        with sending.stage(groups) as staged:
+            staged.send(to, creation_settings(features, sorted(columns), settings))
         return imported
     if settings:
         raise ValueError("settings are for a server: a file does not keep them")
@@ -79,33 +74,3 @@ def _checked(
         yield segment
     if not imported.transitions:
         raise ValueError("there are no steps to import")
-
-
-def _send(
-    groups: Iterable[list[Segment]],
-    model: Model,
-    features: Sequence[str],
-    columns: set[str],
-    settings: Mapping[str, Any] | None,
-) -> None:
-    """The producer is named after the content, so importing the same data again, or after a failure, adds it once."""
-    with tempfile.TemporaryFile() as scratch:
-        digest, sizes = hashlib.sha256(), []
-        for group in groups:
-            data = batch.encode(group, "import", 0)
-            digest.update(data)
-            sizes.append(scratch.write(data))
-        delivery = Delivery(model, creation_settings(features, sorted(columns), settings))
-        scratch.seek(0)
-        for sequence, size in enumerate(sizes, 1):
-            data = batch.encode(batch.decode(scratch.read(size)), f"load-{digest.hexdigest()[:32]}", sequence)
-            _send_patiently(delivery, data)
-
-
-def _send_patiently(delivery: Delivery, data: bytes) -> None:
-    for attempt in range(_ATTEMPTS - 1):
-        try:
-            return delivery.send(data)
-        except Unavailable as error:
-            time.sleep(min(error.retry_after or 0.05 * 2**attempt, 10))
-    delivery.send(data)
