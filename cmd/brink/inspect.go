@@ -41,7 +41,7 @@ files, or - for standard input. docs/formats.md lists the layouts.`,
 		Example: `  brink inspect run.csv
   brink inspect rollouts/ --fatal 'terminated && length < 500'
   brink inspect stays.csv --episode-column patient --step-column hour --json`,
-		Args: cobra.MinimumNArgs(1),
+		Args: needsLogs,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			logs.options.Unlabelled = true
 			log, err := logs.read(cmd.Context(), paths, nil)

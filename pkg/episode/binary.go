@@ -1,9 +1,13 @@
 package episode
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/brink-rl/brink/internal/wire"
 )
@@ -82,6 +86,15 @@ func (s *Segment) write(w *wire.Writer) {
 
 func (s *Segment) matrices() [4]Rows {
 	return [4]Rows{s.States, s.Actions, s.Probabilities, {1, s.Rewards}}
+}
+
+// HashState returns a digest of a state, which is the same in every release.
+func HashState(state []float32) uint64 {
+	encoded := make([]byte, 0, 256)
+	for _, v := range state {
+		encoded = binary.LittleEndian.AppendUint32(encoded, math.Float32bits(v))
+	}
+	return xxhash.Sum64(encoded)
 }
 
 // Size returns the length of the binary encoding.

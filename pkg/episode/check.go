@@ -128,21 +128,26 @@ func (s *Segment) checkSteps(name string, rows Rows) error {
 }
 
 func (s *Segment) checkProbabilities() error {
-	// Wide enough for probabilities that were logged with two decimals.
-	const tolerance = 0.05
 	if err := s.checkSteps("probabilities", s.Probabilities); err != nil {
 		return err
 	}
 	for i := range s.Probabilities.Len() {
-		var sum, least float32
-		for _, p := range s.Probabilities.Row(i) {
-			sum, least = sum+p, min(least, p)
-		}
-		if least < 0 || math.Abs(float64(sum)-1) > tolerance {
+		if !AreProbabilities(s.Probabilities.Row(i)) {
 			return fmt.Errorf("probabilities[%d] is negative or does not sum to 1: send one probability for each action, not logits", i)
 		}
 	}
 	return nil
+}
+
+// AreProbabilities reports whether finite values are not negative and sum to 1.
+func AreProbabilities(row []float32) bool {
+	// Wide enough for probabilities that were logged with two decimals.
+	const tolerance = 0.05
+	var sum, least float32
+	for _, p := range row {
+		sum, least = sum+p, min(least, p)
+	}
+	return least >= 0 && math.Abs(float64(sum)-1) <= tolerance
 }
 
 func (s *Segment) checkColumns() error {

@@ -4,9 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
-	"github.com/brink-rl/brink/internal/wire"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -28,15 +25,8 @@ type Log struct {
 type Unfinished struct {
 	Name  string      `json:"episode"`
 	Step  int64       `json:"step"`  // of its last state
-	State uint64      `json:"state"` // its HashState
+	State uint64      `json:"state"` // its episode.HashState
 	End   episode.End `json:"end"`   // unless it is open, what the cut was taken for
-}
-
-// HashState returns a digest of a state, which is the same in every release.
-func HashState(state []float32) uint64 {
-	var w wire.Writer
-	w.F32s(state)
-	return xxhash.Sum64(w)
 }
 
 // Logs returns the log files that have been loaded, wholly or in part, by producer.
@@ -44,7 +34,7 @@ func (l *Ledger) Logs() []Log {
 	unfinished := map[string][]Unfinished{}
 	for _, e := range slices.SortedFunc(maps.Values(l.open), func(a, b *Episode) int { return byOrdinal(*a, *b) }) {
 		if !isFleeting(e.Producer) {
-			unfinished[e.Producer] = append(unfinished[e.Producer], Unfinished{e.Name, e.LastStep, HashState(e.state), e.End})
+			unfinished[e.Producer] = append(unfinished[e.Producer], Unfinished{e.Name, e.LastStep, episode.HashState(e.state), e.End})
 		}
 	}
 	logs := []Log{}

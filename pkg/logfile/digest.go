@@ -66,5 +66,5 @@ func (d *digester) begin(step int64) {
 
 // standing returns where a segment leaves its episode.
 func standing(s *episode.Segment) ledger.Unfinished {
-	return ledger.Unfinished{Step: s.FirstStep + int64(s.Steps()), State: ledger.HashState(s.States.Row(s.Steps())), End: s.End}
+	return ledger.Unfinished{Step: s.FirstStep + int64(s.Steps()), State: episode.HashState(s.States.Row(s.Steps())), End: s.End}
 }

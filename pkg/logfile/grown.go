@@ -37,14 +37,17 @@ func (l *Log) Beyond(held []ledger.Log, suffix string) (*Rest, error) {
 	free := func(logs []*ledger.Log) []*ledger.Log {
 		return slices.DeleteFunc(slices.Clone(logs), func(h *ledger.Log) bool { return taken[h] })
 	}
+	// Files that are held whole choose first, lest a longer one go on from theirs.
 	files := slices.Clone(l.files)
 	for _, byDigest := range []map[uint64][]*ledger.Log{latest, ever} {
 		files = slices.DeleteFunc(files, func(file *File) bool {
-			i := slices.IndexFunc(byDigest[file.digest], func(h *ledger.Log) bool { return !taken[h] })
-			if i >= 0 {
-				taken[byDigest[file.digest][i]] = true
+			for i, h := range byDigest[file.digest] {
+				if !taken[h] {
+					taken[h], byDigest[file.digest] = true, byDigest[file.digest][i+1:]
+					return true
+				}
 			}
-			return i >= 0
+			return false
 		})
 	}
 
@@ -140,7 +143,7 @@ func (c *comparison) see(d *digester, s *episode.Segment) {
 	}
 	passes := func(step int64) bool {
 		i := step - s.FirstStep
-		return i >= 0 && i <= int64(s.Steps()) && ledger.HashState(s.States.Row(int(i))) == at.State
+		return i >= 0 && i <= int64(s.Steps()) && episode.HashState(s.States.Row(int(i))) == at.State
 	}
 	// Where final states are not logged, the one before stood for it.
 	c.met = c.met || passes(at.Step) || at.End != episode.Open && passes(at.Step-1)

@@ -5,7 +5,6 @@ package assemble
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/brink-rl/brink/pkg/episode"
@@ -200,19 +199,10 @@ func (a *assembler) fieldOf(i int, from, to *row) ([]float32, error) {
 	if err := a.checkFinite(r, values, f.Refs); err != nil {
 		return nil, err
 	}
-	if i == probabilitiesField && !areProbabilities(values) {
+	if i == probabilitiesField && !episode.AreProbabilities(values) {
 		return nil, a.errorAt(r, f.Refs[0].Column, "the probabilities are negative or do not sum to 1. Log one for each action, not logits, or pass --probabilities-column none")
 	}
 	return values, nil
-}
-
-// areProbabilities applies the test of a batch, which allows for two decimals.
-func areProbabilities(values []float32) bool {
-	var sum float32
-	for _, p := range values {
-		sum += p
-	}
-	return slices.Min(values) >= 0 && math.Abs(float64(sum)-1) <= 0.05
 }
 
 func (a *assembler) finish(w *window) error {

@@ -46,7 +46,7 @@ func hasEnds(l *layout.Layout) bool {
 
 func newJudge(d *decoder, options Options) (j *judge, err error) {
 	l := d.layout
-	j = &judge{decoder: d, tally: newTally(l)}
+	j = &judge{decoder: d, tally: &Tally{layout: l}}
 	j.tally.Labelled = options.Fatal != "" || l.Fatal >= 0 || l.End >= 0
 	j.offerNames()
 	if j.fatal, err = j.compile("--fatal", options.Fatal); err != nil {

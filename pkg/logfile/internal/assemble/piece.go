@@ -1,9 +1,7 @@
 package assemble
 
 import (
-	"hash/maphash"
-	"math"
-
+	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile/internal/layout"
 )
 
@@ -44,21 +42,12 @@ func (p *Piece) IsEpisode() bool { return p.layout.Episode != nil }
 // extend adds a row to a piece.
 func (p *Piece) extend(d *decoder, r *row) {
 	if p.layout == nil {
-		*p = Piece{layout: d.layout, first: r.step, last: r.step, from: hash(d.state(r))}
+		*p = Piece{layout: d.layout, first: r.step, last: r.step, from: episode.HashState(d.state(r))}
 	}
 	if p.layout.Episode != nil && p.layout.Step >= 0 {
 		// The rows may come in any order.
 		p.first, p.last, p.ended = min(p.first, r.step), max(p.last, r.step), p.ended || r.marks.ends()
 		return
 	}
-	p.last, p.to, p.ended = r.step, hash(d.next(r)), r.marks.ends()
-}
-
-var seed = maphash.MakeSeed()
-
-func hash(state []float32) (sum uint64) {
-	for _, v := range state {
-		sum = maphash.Comparable(seed, [2]uint64{sum, uint64(math.Float32bits(v))})
-	}
-	return sum
+	p.last, p.to, p.ended = r.step, episode.HashState(d.next(r)), r.marks.ends()
 }

@@ -73,8 +73,6 @@ type outcome struct {
 
 const maxOutcomes, maxOutcomeValues = 4, 8
 
-func newTally(l *layout.Layout) *Tally { return &Tally{layout: l} }
-
 func (t *Tally) watchOutcomes(d *decoder) {
 	for _, i := range t.layout.Outcomes[:min(len(t.layout.Outcomes), maxOutcomes)] {
 		isText := d.columns[i].Kind == table.Text

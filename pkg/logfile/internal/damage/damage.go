@@ -3,7 +3,6 @@ package damage
 
 import (
 	"fmt"
-	"hash/maphash"
 	"math"
 	"slices"
 
@@ -13,7 +12,6 @@ import (
 // A Watcher is shown one file's segments in order.
 type Watcher struct {
 	jumps *jumps
-	seed  maphash.Seed
 
 	inEpisode    bool
 	starts       map[uint64]int // by the hash of an episode's first state
@@ -53,7 +51,7 @@ var paddings = [3]int{1, 2, 8}
 
 // New returns a watcher of states with the given features.
 func New(features []string) *Watcher {
-	return &Watcher{jumps: newJumps(features), seed: maphash.MakeSeed(), starts: map[uint64]int{}}
+	return &Watcher{jumps: newJumps(features), starts: map[uint64]int{}}
 }
 
 // Watch takes the next segment.
@@ -82,12 +80,12 @@ func (w *Watcher) Watch(s *episode.Segment) {
 		}
 	}
 	if w.afterFatal = s.End == episode.Fatal && w.states > 1; w.afterFatal {
-		w.fatalEnds = append(w.fatalEnds, fatalEnd{state: w.hash(last), episode: s.Episode})
+		w.fatalEnds = append(w.fatalEnds, fatalEnd{state: episode.HashState(last), episode: s.Episode})
 	}
 }
 
 func (w *Watcher) begin(first []float32) {
-	state := w.hash(first)
+	state := episode.HashState(first)
 	w.episodes++
 	w.jumps.addStart(first)
 	w.starts[state]++
@@ -99,13 +97,6 @@ func (w *Watcher) begin(first []float32) {
 	if w.firstIsZero {
 		w.zeros = 1
 	}
-}
-
-func (w *Watcher) hash(state []float32) (sum uint64) {
-	for _, v := range state {
-		sum = maphash.Comparable(w.seed, [2]uint64{sum, uint64(math.Float32bits(v))})
-	}
-	return sum
 }
 
 func isZero(state []float32) bool {

@@ -1,0 +1,54 @@
+package logfile
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/brink-rl/brink/pkg/episode"
+)
+
+// Source returns the log's batches, file by file. It may be read any number of
+// times, and concurrently, until Close.
+func (l *Log) Source() episode.Source { return l.sourceOf(l.files) }
+
+func (l *Log) sourceOf(files []*File) episode.Source {
+	return func(each func(uint64, *episode.Batch) error) error {
+		var position uint64
+		for _, file := range files {
+			for i := range file.batches {
+				batch, err := l.batch(file, i)
+				if err != nil {
+					return err
+				}
+				batch.Producer, batch.Sequence, batch.Agent = file.Producer, uint64(i+1), file.agentOf(batch)
+				for j := range batch.Segments {
+					// Only a server's model lives to see the file grow.
+					s := &batch.Segments[j]
+					s.Episode, s.Cut = file.nameOf(s.Episode), false
+				}
+				position++
+				if err := each(position, batch); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+}
+
+// batch returns one of a file's batches as it was packed, with nothing that depends on the file's name.
+func (l *Log) batch(file *File, i int) (*episode.Batch, error) {
+	batch, encoded := &episode.Batch{}, make([]byte, file.batches[i].size)
+	_, err := l.spool.ReadAt(encoded, file.batches[i].offset)
+	if err == nil {
+		err = batch.UnmarshalBinary(encoded)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the temporary copy of %s: %w", file.Path, err)
+	}
+	return batch, nil
+}
+
+func (f *File) agentOf(batch *episode.Batch) string { return cmp.Or(batch.Agent, f.Agent) }
+
+func (f *File) nameOf(episode string) string { return cmp.Or(f.episode, episode) }
