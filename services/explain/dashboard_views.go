@@ -114,12 +114,18 @@ func holding(ctx context.Context, v View, episodes []ledger.Episode) episode.Sou
 	}
 	slices.SortFunc(stretches, func(a, b [2]uint64) int { return cmp.Compare(a[0], b[0]) })
 	return func(each func(uint64, *episode.Batch) error) error {
+		// A ledger ignores a loaded file's batch if it has not seen the bookmark before, which may be left out here.
+		unmarked := func(position uint64, batch *episode.Batch) error {
+			plain := *batch
+			plain.Bookmark = nil
+			return each(position, &plain)
+		}
 		for rest := stretches; len(rest) > 0; {
 			from, through := rest[0][0], rest[0][1]
 			for ; len(rest) > 0 && rest[0][0] <= through+1; rest = rest[1:] {
 				through = max(through, rest[0][1])
 			}
-			if err := v.Between(ctx, from, through)(each); err != nil {
+			if err := v.Between(ctx, from, through)(unmarked); err != nil {
 				return err
 			}
 		}
