@@ -110,7 +110,10 @@ func (w *window) add(batch *episode.Batch, run ledger.Run) {
 		delete(w.open, run.Ordinal)
 		return
 	}
-	failed := w.schema.Failures(run.Segment)
+	// A fatal end is marked only once all is read, since one where a file was cut may be taken back.
+	unended := *run.Segment
+	unended.End = episode.Open
+	failed := w.schema.Failures(&unended)
 	if len(w.mean) > 0 {
 		run.Segment = withMeans(*run.Segment, w.mean)
 	}
@@ -225,6 +228,9 @@ func (w *window) log() (*Log, error) {
 		}
 	}
 	for i, p := range usable {
+		if p.end == episode.Fatal {
+			p.failed[p.steps()] = true
+		}
 		first := len(l.Failed)
 		l.Episodes = append(l.Episodes, Episode{p.Origin, p.end, first, first + p.steps()})
 		l.States.Values, l.Failed = append(l.States.Values, p.states...), append(l.Failed, p.failed...)

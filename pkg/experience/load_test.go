@@ -87,3 +87,18 @@ func TestUnsuitedLogsSayWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEpisodeThatGoesOnDidNotFailWhereItsLogWasCut(t *testing.T) {
+	whole := walk.Play(1, 2)
+	s := whole.Segments[0]
+	first, second := *whole, *whole
+	first.Segments, second.Segments, second.Sequence = []episode.Segment{s.Slice(0, 1)}, []episode.Segment{s.Slice(1, s.Steps())}, 2
+	first.Segments[0].End, first.Segments[0].Cut = episode.Fatal, true
+	if cut := experiencetest.Load(t, &first); !cut.Failed[1] {
+		t.Error("the end of a log that has not grown is no failure")
+	}
+	got, err := experience.Load(t.Context(), experiencetest.Schema(t, whole), episode.Batches(&first, &second), experience.Options{})
+	if err != nil || !reflect.DeepEqual(got, experiencetest.Load(t, whole)) {
+		t.Errorf("the grown log differs from the whole one: %v", err)
+	}
+}
