@@ -118,10 +118,10 @@ def test_episodes_of_one_name_in_one_batch_are_told_apart(server, model_name):
 def test_a_late_note_in_the_address_does_not_undo_a_link(new_tab, server, model_name):
     create(server, model_name)
     send(server, model_name, episodes(20, 1))
-    page = new_tab().open(server.url, f"{model_name}/episodes")
-    # The app hears of the new address only after its timer has run, as on a busy machine.
-    address = page.evaluate("""async () => {
-        addEventListener("hashchange", (event) => event.stopImmediatePropagation(), { capture: true });
+    tab = new_tab()
+    # The app has not heard of the new address when its timer runs, as can happen on a busy machine.
+    tab.page.add_init_script('addEventListener("hashchange", (event) => event.stopImmediatePropagation())')
+    address = tab.open(server.url, f"{model_name}/episodes").evaluate("""async () => {
         document.querySelector("button[name=steps]").click();
         location.hash = "#/";
         await new Promise((resolve) => setTimeout(resolve, 1000));
