@@ -89,8 +89,11 @@ func TestUnsuitedLogsSayWhy(t *testing.T) {
 }
 
 func TestAnEpisodeThatGoesOnDidNotFailWhereItsLogWasCut(t *testing.T) {
-	whole := walk.Play(1, 2)
+	whole := walk.Play(1, 3)
 	s := whole.Segments[0]
+	if s.Steps() < 2 {
+		t.Fatal("the episode is too short to be cut")
+	}
 	first, second := *whole, *whole
 	first.Segments, second.Segments, second.Sequence = []episode.Segment{s.Slice(0, 1)}, []episode.Segment{s.Slice(1, s.Steps())}, 2
 	first.Segments[0].End, first.Segments[0].Cut = episode.Fatal, true
