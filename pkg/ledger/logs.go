@@ -41,7 +41,7 @@ func (l *Ledger) Logs() []Log {
 	for _, id := range slices.Sorted(maps.Keys(l.producers.values)) {
 		if p := l.producers.values[id]; p.bookmark != nil {
 			logs = append(logs, Log{
-				id, l.Held(id), p.bookmark.Start, p.bookmark.To, p.bookmark.Episodes,
+				id, p.last(), p.bookmark.Start, p.bookmark.To, p.bookmark.Episodes,
 				append([]uint64{}, p.versions...), append([]Unfinished{}, unfinished[id]...),
 			})
 		}
@@ -50,13 +50,19 @@ func (l *Ledger) Logs() []Log {
 }
 
 // follows reports whether a batch takes a log file up where the ledger has it.
-// Of two loads that race to extend one file, only one does.
+// Of two loads that race to extend one file, only one does. Any batch may be a
+// file's first, since a stream may have been trimmed or be read from its middle.
 func (l *Ledger) follows(batch *episode.Batch) bool {
-	var digest uint64
-	if p := l.producers.values[batch.Producer]; p != nil && p.bookmark != nil {
-		digest = p.bookmark.To
+	p := l.producers.values[batch.Producer]
+	return p == nil || p.bookmark == nil || batch.Bookmark.From == p.bookmark.To && batch.Sequence == p.last()+1
+}
+
+// last returns the highest sequence that has been seen.
+func (p *producer) last() uint64 {
+	if len(p.seen) == 0 {
+		return 0
 	}
-	return batch.Bookmark.From == digest && batch.Sequence == l.Held(batch.Producer)+1
+	return (p.seen[len(p.seen)-1].to - 1) / episode.MaxParts
 }
 
 func (p *producer) mark(bookmark *episode.Bookmark) {

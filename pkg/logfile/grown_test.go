@@ -189,6 +189,18 @@ func TestOfTwoLoadsThatRaceOneIsIgnored(t *testing.T) {
 	}
 }
 
+func TestALoadCanBeReadFromItsMiddle(t *testing.T) {
+	lines := writers["transitions"].lines(rand.New(rand.NewPCG(1, 1)), 16_000)
+	trimmed, h := newHolder().lacked(t, read(t, "", lines[:14_000]...)), newHolder()
+	for _, batch := range trimmed[1:] {
+		h.admit(t, batch)
+	}
+	final := read(t, "", lines...)
+	if want := int(final.Steps()) - trimmed[0].Steps(); h.load(t, final).total != want {
+		t.Errorf("got %v, want %d steps", h, want)
+	}
+}
+
 func TestFoldersThatGrow(t *testing.T) {
 	const ids, flags = "episode,step,x,end\n", "x,next_x,fatal\n"
 	for name, files := range map[string][]string{
