@@ -27,16 +27,17 @@ def steps(folder: Path) -> Iterator[Report]:
         yield from map(json.loads, lines)
 
 
-def explain(log: Path, states: Array, *flags: str) -> list[Report]:
+def explain(log: Log, states: Array, *flags: str) -> list[Report]:
     """Build a model from a log, and explain each state."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        # Each state is an episode of one step that stays where it is.
-        asked = Log(np.repeat(states, 2, axis=0), np.ones(len(states), np.int64), np.full(len(states), TRUNCATED))
-        report_of("analyze", log, "--episodes", asked.write(folder / "asked.npz"), "--out", folder, *flags)
-        return list(steps(folder))[::2]
+        # One episode visits them all, and repeats the last so that even a single state makes a step.
+        asked = Log(np.vstack([states, states[-1:]]), np.array([len(states)]), np.array([TRUNCATED]))
+        learned = log.states_only().write(folder / "learned.npz")
+        report_of("analyze", learned, "--episodes", asked.write(folder / "asked.npz"), "--out", folder, *flags)
+        return list(steps(folder))[:-1]
 
 
-def directions(log: Path, states: Array, *flags: str) -> Array:
+def directions(log: Log, states: Array, *flags: str) -> Array:
     """The direction of risk at each state. It is zero where there is none."""
     return np.array([e["direction"] or np.zeros(states.shape[1]) for e in explain(log, states, *flags)])

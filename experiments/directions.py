@@ -13,7 +13,6 @@ the simulator's flag alone is printed too, and so is the gap for a quarter of a 
 import argparse
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import actors
@@ -102,17 +101,17 @@ def collect(env: Movable, episodes: int, seed: int) -> list[Case]:
     return cases
 
 
-def find_directions(path: Path, log: Log, states: Array, seed: int) -> dict[str, Array]:
+def find_directions(log: Log, states: Array, seed: int) -> dict[str, Array]:
     """Each method's direction at each state, for a deviation of each feature."""
     live = log.steps_left > 0
     x, y = log.observations[live].astype(np.float64), log.fails_within(HORIZON)[live]
     constant = LogisticRegression(class_weight="balanced").fit((x - x.mean(axis=0)) / x.std(axis=0), y).coef_[0]
     paper = ("--scale", "minmax", "--epsilon", "0.1", "--depth", "10", "--direction", "reachable")
     return {
-        "forecast": directions(path, states),
+        "forecast": directions(log, states),
         "LIME on boosting": lime_directions(x, y, states, seed),
         "one constant direction": np.tile(constant, (len(states), 1)),
-        "the paper's": directions(path, states, *paper) * x.std(axis=0) / np.ptp(x, axis=0),
+        "the paper's": directions(log, states, *paper) * x.std(axis=0) / np.ptp(x, axis=0),
     }
 
 
@@ -143,11 +142,11 @@ def main() -> int:
     cli.add_argument("--seed", type=int, default=0)
     arguments = cli.parse_args()
 
-    path, env = data_sets() / "lunar_train.npz", Movable()
-    log, cases = Log.read(path), collect(env, arguments.episodes, arguments.seed)
+    log, env = Log.read(data_sets() / "lunar_train.npz"), Movable()
+    cases = collect(env, arguments.episodes, arguments.seed)
     kinds, deviations = np.array([case.kind for case in cases]), log.observations.std(axis=0, dtype=np.float64)
     print(", ".join(f"{kind}: {np.sum(kinds == kind)} states" for kind in np.unique(kinds)))
-    found = find_directions(path, log, np.array([case.state for case in cases]), arguments.seed)
+    found = find_directions(log, np.array([case.state for case in cases]), arguments.seed)
 
     def gaps_for(move: float) -> dict[str, Array]:
         return {

@@ -1,7 +1,7 @@
 """Logs in Brink's own .npz layout, as the experiments read and write them."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,10 @@ class Log:
         return Log(
             self.observations[self.per_state(kept)], self.episode_lengths[kept], self.episode_ends[kept], optional
         )
+
+    def states_only(self) -> "Log":
+        """Without actions and rewards, which spares `brink analyze --out` the search for repairs and rules."""
+        return replace(self, optional={name: v for name, v in self.optional.items() if name == "feature_names"})
 
     def per_state(self, values: Array) -> Array:
         """Repeat each episode's value for all its states."""

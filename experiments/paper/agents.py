@@ -32,7 +32,7 @@ class Agent:
 
 def measure(study: Study, task: Task) -> dict[str, Agent]:
     paths = {name: task.log(name) for name in AGENTS}
-    folder = study.analyze(f"{task.stem}-agents", study.states_only(task.log("train")), paths.values(), *task.settings)
+    folder = study.analyze("agents", task, paths.values())
     rows: dict[str, list[list[float | None]]] = {path.stem: [] for path in paths.values()}
     for step in steps(folder):
         rows[step["agent"]].append([step[score] for score in SCORES])

@@ -16,10 +16,8 @@ def first_failure(log: Log) -> Log:
 
 
 def picture(study: Study, task: Task) -> list[str]:
-    episode = study.states_only(task.log("bad"))
-    first_failure(Log.read(episode)).write(episode)
-    log = study.states_only(task.log("train"))
-    folder = study.analyze(f"{task.stem}-episode", log, [episode], *task.settings, *REACHABLE)
+    episode = first_failure(Log.read(task.log("bad"))).states_only().write(study.out / task.log("bad").name)
+    folder = study.analyze("episode", task, [episode], *REACHABLE)
     study.keep(task.name.lower(), folder / f"episode-{episode.stem}-0.png")
 
     explained, nodes = list(steps(folder)), json.loads((folder / "summary.json").read_text())["nodes"]

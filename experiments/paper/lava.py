@@ -25,14 +25,14 @@ def read_grid(log: Log) -> Array:
     return grid
 
 
-def find_directions(study: Study, log: Log, cells: Array) -> dict[str, Array]:
+def find_directions(log: Log, cells: Array) -> dict[str, Array]:
     """Each method's direction at each cell, for a move of one cell. It is zero where there is none."""
-    path, live, paper = study.states_only(LAVA.log("train")), log.steps_left > 0, (*LAVA.settings, *REACHABLE)
+    live, paper = log.steps_left > 0, (*LAVA.settings, *REACHABLE)
     x, y = log.observations[live][::STRIDE].astype(np.float64), log.fails_within(HORIZON)[live][::STRIDE]
     return {
         "LIME": lime_directions(x, y, cells, seed=0) / x.std(axis=0),
-        f"Brink, the paper's (depth {LAVA.depth})": binary.directions(path, cells, *paper) / np.ptp(x, axis=0),
-        "Brink, default (depth 6)": binary.directions(path, cells) / x.std(axis=0),
+        f"Brink, the paper's (depth {LAVA.depth})": binary.directions(log, cells, *paper) / np.ptp(x, axis=0),
+        "Brink, default (depth 6)": binary.directions(log, cells) / x.std(axis=0),
     }
 
 
@@ -63,7 +63,7 @@ def run(study: Study) -> None:
     log = Log.read(LAVA.log("train"))
     grid = read_grid(log)
     cells = np.argwhere(grid == FLOOR)[:, ::-1].astype(np.float32)
-    methods = find_directions(study, log, cells)
+    methods = find_directions(log, cells)
     print_table(
         "The lava grid",
         ["Method", "Direction at the start", "Corridor cells that point into the wall", "With no direction"],

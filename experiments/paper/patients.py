@@ -37,7 +37,7 @@ def draw(fresh: Log, states: Array, scores: dict[str, Array]) -> Figure:
 def run(study: Study) -> None:
     mdp = Sepsis.read()
     learned, (fresh, states) = mdp.sample(PATIENTS, seed=0)[0], mdp.sample(PATIENTS, seed=1)
-    explained = explain(learned.write(study.out / "sepsis.npz"), mdp.centres, "--horizon", str(HORIZON))
+    explained = explain(learned, mdp.centres, "--horizon", str(HORIZON))
     risky, graded, risk = (np.array([e[key] for e in explained], float) for key in ("risky", "graded_risk", "risk"))
     scores = {"Risky label": risky, GRADED: graded, FORECAST: risk, EXACT: mdp.death_probabilities()}
 

@@ -41,16 +41,13 @@ class Study:
     out: Path  # for logs and reports
     pictures: Path
 
-    def states_only(self, path: Path) -> Path:
-        """A copy of a log without its actions and rewards, which spares a report the search for repairs and rules."""
-        log = Log.read(path)
-        log.optional = {"feature_names": log.optional["feature_names"]}
-        return log.write(self.out / path.name)
-
-    def analyze(self, name: str, log: Path, episodes: Iterable[Path], *flags: str) -> Path:
-        """Explain episodes with the model of a log, and return the folder of the results."""
-        folder = self.out / name
-        report_of("analyze", log, *flags, *(f"--episodes={path}" for path in episodes), f"--out={folder}")
+    def analyze(self, name: str, task: Task, episodes: Iterable[Path], *flags: str) -> Path:
+        """Explain episodes with the paper's model of a task, and return the folder of the results."""
+        folder, log = self.out / f"{task.stem}-{name}", task.log("train")
+        log = Log.read(log).states_only().write(self.out / log.name)
+        report_of(
+            "analyze", log, *task.settings, *flags, *(f"--episodes={path}" for path in episodes), f"--out={folder}"
+        )
         return folder
 
     def keep(self, name: str, picture: Path | Figure) -> None:

@@ -46,13 +46,13 @@ def test_icu_sepsis_is_near_the_exact_probabilities(tmp_path, server):
 @pytest.mark.parametrize(
     "half", [0, pytest.param(1, marks=pytest.mark.xfail(strict=True, reason="height is on top too often: 79%"))]
 )
-def test_before_a_sideways_exit_x_or_its_velocity_is_on_top(half, tmp_path):
+def test_before_a_sideways_exit_x_or_its_velocity_is_on_top(half):
     """The recorded actors hardly ever leave the screen, so this holds out every other exit of the training log."""
     log = Log.read(DATA / "lunar_train.npz")
     exits = np.flatnonzero((log.episode_ends == FATAL) & (abs(log.observations[log.final_rows, 0]) >= 1))
     held = np.isin(np.arange(len(log.episode_ends)), exits[half::2])
     states = log.observations[log.per_state(held) & np.isin(log.steps_left, (10, 15, 20, 25, 30))]
-    sideways = actors.sideways(directions(log.select(~held).write(tmp_path / "rest.npz"), states)).mean()
+    sideways = actors.sideways(directions(log.select(~held), states)).mean()
     print(f"x or its velocity is on top in {sideways:.1%} of {len(states)} states before {held.sum()} exits")
     assert sideways >= 0.9
 
@@ -71,7 +71,7 @@ def test_cartpole_fails_by_the_carts_position_or_velocity(tmp_path):
 
 
 def test_lava_behind_a_wall_gives_the_start_no_direction():
-    start, beside_lava = explain(DATA / "lava_train.npz", np.array([[0, 0], [3, 0]], np.float32))
+    start, beside_lava = explain(Log.read(DATA / "lava_train.npz"), np.array([[0, 0], [3, 0]], np.float32))
     assert (start["direction"], start["reason"]) == (None, "no node within 6 edges is risky")
     assert start["risk"] < 0.01 < 0.3 < beside_lava["risk"]
     assert beside_lava["direction"] is not None
