@@ -1,6 +1,6 @@
 """Fixtures that run the real binary, $BRINK_BIN, for tests/ and sdk/python/tests alike.
 
-cli(*arguments)  runs a command to its end
+run(*arguments)  runs a command to its end
 server           one `brink serve` for the whole run; take `model_name` for a model of your own
 new_server()     a server of the test's own, which it may kill and start again
 """
@@ -111,11 +111,6 @@ class Server:
             answer = refusal
         with answer:
             return answer.status, json.loads(answer.read() or "null")
-
-
-@pytest.fixture(scope="session")
-def cli():
-    return run
 
 
 @pytest.fixture(scope="session")

@@ -1,1 +1,1 @@
-from brink_fixtures import cli, model_name, new_server, server, spool  # noqa: F401
+from brink_fixtures import model_name, new_server, server, spool  # noqa: F401

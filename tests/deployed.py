@@ -7,10 +7,10 @@ each HOST:PORT becomes a free loopback port, and each mount a temporary folder.
 import contextlib
 import re
 import subprocess
-import urllib.request
 from dataclasses import dataclass, field
 
 from brink_fixtures import BINARY, ROOT, environment, free_port, wait_until
+from brink_walks import open_url
 
 PORTS = (4222, 6222, 6379, 8222, 8420)
 
@@ -38,9 +38,8 @@ def new_secrets(path):
 
 def get(url, token=None):
     """Return the body of a successful answer, or None."""
-    request = urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"} if token else {})
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30) as answer:
+        with open_url(url, headers={"Authorization": f"Bearer {token}"} if token else {}) as answer:
             return answer.read().decode() or " "
     except OSError:
         return None

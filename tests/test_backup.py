@@ -3,9 +3,8 @@
 import shutil
 
 import pytest
-from brink_fixtures import ROOT, run_json, wait_until
-
-LOG = ROOT / "internal" / "demo" / "agent.npz"
+from brink_fixtures import run_json, wait_until
+from brink_walks import AGENT
 
 
 @pytest.mark.parametrize("left_out", [(), ("journals.db",)])
@@ -19,7 +18,7 @@ def test_a_copy_of_the_data_folder_answers_as_the_original(new_server, left_out)
         return status["settings"], status["transitions"], status["edges"], explanation["risk"]
 
     original, restored = new_server(), new_server(start=False)
-    original.run("load", "kept", LOG, "--horizon", 7, "--wait")
+    original.run("load", "kept", AGENT, "--horizon", 7, "--wait")
     expected = wait_until(lambda: answer(original), "an answer")
     original.stop()
     shutil.copytree(original.data, restored.data, ignore=shutil.ignore_patterns(*left_out))
