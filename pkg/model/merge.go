@@ -81,4 +81,3 @@ func (m *Model) prepare(batch *episode.Batch, runs []ledger.Run) []piece {
 	}
 	return pieces
 }
-
