@@ -29,7 +29,7 @@ column:
 	LEAQ   (CX)(DI*8), CX
 	VXORPD Y6, Y6, Y6
 	VXORPD Y7, Y7, Y7
-	XORQ   R12, R12
+	XORL   R12, R12
 
 block:
 	VMOVUPD      (BX)(R12*8), Y8
@@ -88,7 +88,7 @@ TEXT ·combineAVX2(SB), NOSPLIT, $0-40
 
 column:
 	VBROADCASTSD (DX), Y0
-	XORQ         DI, DI
+	XORL         DI, DI
 
 block:
 	VMOVUPD     (AX)(DI*8), Y1
@@ -184,7 +184,7 @@ GLOBL expTable<>(SB), RODATA|NOPTR, $512
 TEXT ·expsAVX2(SB), NOSPLIT, $0-16
 	MOVQ x+0(FP), AX
 	MOVQ length+8(FP), CX
-	XORQ DX, DX
+	XORL DX, DX
 
 block:
 	VMOVUPD      (AX)(DX*8), Y0

@@ -1,9 +1,6 @@
 package hazard
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 const (
 	gradedRounds = 50
@@ -22,8 +19,7 @@ const (
 // Hops must be up to date: beyond gradedReach of them, graded risk is 0.
 func (l *Labels) grade(g *Graph, changed []NodeID) {
 	region, affected := l.regionOf(g, changed)
-	byDegree := slices.Clone(region)
-	sortByDegree(g, byDegree)
+	byDegree := sortedByDegree(g, region)
 	for place, id := range byDegree {
 		l.slots[id] = int32(place) + 1
 	}
@@ -74,8 +70,8 @@ func (l *Labels) regionOf(g *Graph, changed []NodeID) (region []NodeID, affected
 	return region, affected
 }
 
-// sortByDegree puts the nodes with the most outgoing edges first.
-func sortByDegree(g *Graph, ids []NodeID) {
+// sortedByDegree returns the nodes, those with the most outgoing edges first.
+func sortedByDegree(g *Graph, ids []NodeID) []NodeID {
 	most := 0
 	for _, id := range ids {
 		most = max(most, len(g.Out(id)))
@@ -87,11 +83,13 @@ func sortByDegree(g *Graph, ids []NodeID) {
 	for i := range most {
 		starts[i+1] += starts[i]
 	}
-	for _, id := range slices.Clone(ids) {
+	sorted := make([]NodeID, len(ids))
+	for _, id := range ids {
 		start := &starts[most-len(g.Out(id))]
-		ids[*start] = id
+		sorted[*start] = id
 		*start++
 	}
+	return sorted
 }
 
 // abreast is how many nodes are summed side by side. Their sums do not wait for

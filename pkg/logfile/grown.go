@@ -114,8 +114,9 @@ func (l *Log) longestBeginning(file *File, candidates []*ledger.Log) (longest *l
 	}
 	var d digester
 	var sum uint64
+	read := l.batchReader()
 	for i := 0; i < len(file.batches) && len(open) > 0; i++ {
-		batch, err := l.batch(file, i)
+		batch, err := read(file, i)
 		if err != nil {
 			return nil, err
 		}
@@ -174,9 +175,9 @@ func (r *Rest) Each(each func(*episode.Batch) error) error {
 func (l *Log) eachBeyond(file *File, base ledger.Log, each func(*episode.Batch) error) error {
 	var d digester
 	var resumed uint64 // the number of the last episode that was taken up again
-	unfinished, cuts := unfinishedOf(&base), file.cuts
+	unfinished, cuts, read := unfinishedOf(&base), file.cuts, l.batchReader()
 	for i := range file.batches {
-		batch, err := l.batch(file, i)
+		batch, err := read(file, i)
 		if err != nil {
 			return err
 		}

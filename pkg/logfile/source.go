@@ -3,6 +3,7 @@ package logfile
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/brink-rl/brink/pkg/episode"
 )
@@ -14,9 +15,10 @@ func (l *Log) Source() episode.Source { return l.sourceOf(l.files) }
 func (l *Log) sourceOf(files []*File) episode.Source {
 	return func(each func(uint64, *episode.Batch) error) error {
 		var position uint64
+		read := l.batchReader()
 		for _, file := range files {
 			for i := range file.batches {
-				batch, err := l.batch(file, i)
+				batch, err := read(file, i)
 				if err != nil {
 					return err
 				}
@@ -36,17 +38,22 @@ func (l *Log) sourceOf(files []*File) episode.Source {
 	}
 }
 
-// batch returns one of a file's batches as it was packed, with nothing that depends on the file's name.
-func (l *Log) batch(file *File, i int) (*episode.Batch, error) {
-	batch, encoded := &episode.Batch{}, make([]byte, file.batches[i].size)
-	_, err := l.spool.ReadAt(encoded, file.batches[i].offset)
-	if err == nil {
-		err = batch.UnmarshalBinary(encoded)
+// batchReader returns a function, for one goroutine, that gives a file's i-th batch
+// as it was packed: with nothing that depends on the file's name.
+func (l *Log) batchReader() func(file *File, i int) (*episode.Batch, error) {
+	var encoded []byte
+	return func(file *File, i int) (*episode.Batch, error) {
+		batch, at := &episode.Batch{}, file.batches[i]
+		encoded = slices.Grow(encoded[:0], at.size)[:at.size]
+		_, err := l.spool.ReadAt(encoded, at.offset)
+		if err == nil {
+			err = batch.UnmarshalBinary(encoded)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("reading the temporary copy of %s: %w", file.Path, err)
+		}
+		return batch, nil
 	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the temporary copy of %s: %w", file.Path, err)
-	}
-	return batch, nil
 }
 
 func (f *File) agentOf(batch *episode.Batch) string { return cmp.Or(batch.Agent, f.Agent) }

@@ -130,10 +130,10 @@ func (g *Graph) EndSafely(w *Walk) {
 func (g *Graph) absorb(w *Walk) {
 	g.settle(w, 0)
 	if len(w.tail) > 1 && !w.absorbed {
-		if from, to := w.back(1), w.back(0); from == to {
-			g.touch(from).AbsorbedLoops++
+		from, to := w.back(1), w.back(0)
+		if node := g.touch(from); from == to {
+			node.AbsorbedLoops++
 		} else {
-			g.touch(from)
 			g.editEdge(from, to).Absorbed++
 		}
 	}

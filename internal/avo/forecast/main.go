@@ -8,6 +8,8 @@ import (
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	. "github.com/brink-rl/brink/internal/avo/kit"
 )
 
 // A block is four vectors of four float64s. Every length is a positive number of blocks.
@@ -26,8 +28,8 @@ func main() {
 
 func dots() {
 	TEXT("dotsAVX2", NOSPLIT, "func(out, columns *float64, count int, u, v *float64, length int)")
-	out, column, count := Load(Param("out"), GP64()), Load(Param("columns"), GP64()), Load(Param("count"), GP64())
-	u, v, length := Load(Param("u"), GP64()), Load(Param("v"), GP64()), Load(Param("length"), GP64())
+	out, column, count := Argument("out"), Argument("columns"), Argument("count")
+	u, v, length := Argument("u"), Argument("v"), Argument("length")
 
 	Label("column")
 	var starts [group]reg.Register
@@ -41,7 +43,7 @@ func dots() {
 			VXORPD(sums[j][k], sums[j][k], sums[j][k])
 		}
 	}
-	eachBlock(length, func(i reg.Register) {
+	Repeat("block", length, block, func(i reg.GPVirtual) {
 		for k := range vectors {
 			product := YMM()
 			VMOVUPD(vector(u, i, k), product)
@@ -66,13 +68,13 @@ func dots() {
 
 func combine() {
 	TEXT("combineAVX2", NOSPLIT, "func(out, columns, factors *float64, count, length int)")
-	out, column, factors := Load(Param("out"), GP64()), Load(Param("columns"), GP64()), Load(Param("factors"), GP64())
-	count, length := Load(Param("count"), GP64()), Load(Param("length"), GP64())
+	out, column, factors := Argument("out"), Argument("columns"), Argument("factors")
+	count, length := Argument("count"), Argument("length")
 
 	Label("column")
 	factor := YMM()
 	VBROADCASTSD(Mem{Base: factors}, factor)
-	eachBlock(length, func(i reg.Register) {
+	Repeat("block", length, block, func(i reg.GPVirtual) {
 		for k := range vectors {
 			sum := YMM()
 			VMOVUPD(vector(out, i, k), sum)
@@ -102,8 +104,8 @@ func exps() {
 	constant := func(i int) Mem { return table.Offset(32 * i) }
 
 	TEXT("expsAVX2", NOSPLIT, "func(x *float64, length int)")
-	x, length := Load(Param("x"), GP64()), Load(Param("length"), GP64())
-	eachBlock(length, func(i reg.Register) {
+	x, length := Argument("x"), Argument("length")
+	Repeat("block", length, block, func(i reg.GPVirtual) {
 		for k := range vectors {
 			r, bits, n, series := YMM(), YMM(), YMM(), YMM()
 			VMOVUPD(vector(x, i, k), r)
@@ -130,16 +132,6 @@ func exps() {
 // vector addresses the k-th vector of the block at index i.
 func vector(base, i reg.Register, k int) Mem {
 	return Mem{Base: base, Index: i, Scale: 8, Disp: 32 * k}
-}
-
-func eachBlock(length reg.Register, body func(i reg.Register)) {
-	i := GP64()
-	XORQ(i, i)
-	Label("block")
-	body(i)
-	ADDQ(U8(block), i)
-	CMPQ(i, length)
-	JLT(LabelRef("block"))
 }
 
 // nextColumns steps past the scalars of n columns, and returns after the last.

@@ -1,5 +1,5 @@
-// Command nearest writes the vector kernels of package nearest. Each has a portable
-// twin in that package's kernels.go, which states its contract. Run it with `make generate`.
+// Command nearest writes the vector kernels of package nearest. That package states their
+// contracts, by a portable twin or where it declares them. Run it with `make generate`.
 package main
 
 import (

@@ -93,9 +93,9 @@ func (s scan) blocks(label string, p pass, rows func(cursor reg.GPVirtual)) {
 	})
 }
 
-// keep writes an entry back to a list, and counts it unless all its lanes are beyond the limit.
-func keep(list reg.Register, entry, count, beyond reg.GPVirtual, all U32) {
-	MOVL(entry.As32(), Mem{Base: list, Index: count, Scale: 4})
+// keepBlock writes a block back to the list, and counts it unless all its lanes are beyond the limit.
+func (s scan) keepBlock(block, count, beyond reg.GPVirtual, all U32) {
+	MOVL(block.As32(), Mem{Base: s.list, Index: count, Scale: 4})
 	CMPL(beyond, all)
 	ADCQ(U8(0), count)
 }

@@ -112,7 +112,7 @@ func siftLeaves() {
 	TEXT("siftLeavesAVX2", NOSPLIT, leafSignature)
 	s, count := newScan(YMM), Counter()
 	s.each(rowBytes, pointOffsets, func(block reg.GPVirtual, sums [2]reg.VecVirtual) {
-		keep(s.list, block, count, allBeyond(sums, s.limit), 0xff)
+		s.keepBlock(block, count, allBeyond(sums, s.limit), 0xff)
 	})
 	Finish(count)
 }

@@ -58,7 +58,7 @@ func siftLeavesWide() {
 		beyond, mask := K(), GP32()
 		VPCMPGTD(s.limit, sum, beyond)
 		KMOVW(beyond, mask)
-		keep(s.list, block, count, mask, 0xffff)
+		s.keepBlock(block, count, mask, 0xffff)
 	})
 	Finish(count)
 }
