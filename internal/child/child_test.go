@@ -73,7 +73,7 @@ func TestAHangEndsByTimeoutOrCancellation(t *testing.T) {
 	// The request is too large for the pipe of a program that reads nothing.
 	request := make([]byte, 1<<20)
 	_, err := start(t, "sleep 600", child.Options{Timeout: 50 * time.Millisecond}).Exchange(t.Context(), request)
-	if err == nil || !strings.Contains(err.Error(), "gave no answer within 50ms") {
+	if err == nil || !strings.Contains(err.Error(), "gave no answer within 50ms") || !strings.Contains(err.Error(), "flush") {
 		t.Errorf("got %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())

@@ -176,7 +176,7 @@ def test_a_hanging_environment_keeps_the_checkpoint(tmp_path, undisturbed):
     out = tmp_path / "policy.json"
     train(out, "papi", 2)
     done = train(out, "papi", 4, "--timeout", "2s", check=False, env={"MISBEHAVE": "hang 100"})
-    assert done.returncode == 1 and "gave no answer within 2s" in done.stderr
+    assert done.returncode == 1 and not done.stdout and "gave no answer within 2s" in done.stderr
     assert "after iteration 2" in train(out, "papi", 4).stderr
     assert files(out) == undisturbed
 
