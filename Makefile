@@ -40,7 +40,7 @@ test-heavy: build tools $(VENV)/.heavy ## Run the tests that need torch or a Kub
 	$(PYTEST) sdk/python/tests/heavy tests/heavy
 
 test-datasets: build tools $(VENV)/.heavy ## Run the checks on the full-size logs in DATA
-	go test -tags datasets -run '^TestDatasets' ./pkg/model
+	go test -tags datasets -run '^TestDatasets' ./internal/engine
 	$(PYTEST) tests/datasets
 
 lint: lint-go lint-python ## Run golangci-lint, go vet, ruff and strict mypy

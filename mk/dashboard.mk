@@ -10,6 +10,6 @@ bench-report: build ## Time `brink analyze --out` on the walker's log in DATA
 		bash -c 'time "$$@" >/dev/null' - $(BRINK_BIN) analyze $(DATA)/bipedal_train.npz --out "$$out"
 
 update-uplot: ## Copy version UPLOT of the dashboard's plotting library into the tree (needs npm)
-	cd internal/dashboard/app/vendor/uplot && archive=$$(npm pack --silent uplot@$(UPLOT)) && \
+	cd internal/report/dashboard/app/vendor/uplot && archive=$$(npm pack --silent uplot@$(UPLOT)) && \
 		tar -xzf $$archive --strip-components 1 package/LICENSE && \
 		tar -xzf $$archive --strip-components 2 package/dist/uPlot.esm.js package/dist/uPlot.min.css && rm $$archive

@@ -1,7 +1,7 @@
 .PHONY: test-fleet test-faults test-faults-long bench-sizing bench-takeover
 
 SEED ?= 1
-FLEET_TEST := go test -tags fleet -count 1 -timeout 60m ./internal/fleettest
+FLEET_TEST := go test -tags fleet -count 1 -timeout 60m ./internal/testkit/fleettest
 
 test: test-fleet
 

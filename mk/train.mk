@@ -4,4 +4,4 @@ experiment-pendulum: build $(VENV)/.light ## Train twenty experts and PAPI on Pe
 	$(PYTHON) experiments/pendulum.py
 
 bench-train: ## Time one iteration of PAPI and of the experts, without an environment
-	go test -run '^$$' -bench . ./internal/train
+	go test -run '^$$' -bench . ./internal/search/train

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/brink-rl/brink/pkg/actionrisk"
+	"github.com/brink-rl/brink/internal/actions/actionrisk"
+	"github.com/brink-rl/brink/internal/actions/experience/experiencetest"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/experience/experiencetest"
 	"github.com/brink-rl/brink/pkg/filter"
 )
 

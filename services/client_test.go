@@ -9,11 +9,11 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/brink-rl/brink/internal/testbed"
+	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 func steps(episodes []episode.Segment) int64 {
@@ -124,7 +124,7 @@ func TestModelsAreApartAndOneMadeAnewStartsEmpty(t *testing.T) {
 	p := newPipeline(t, api.Settings{})
 	first := p.settle(episode.Learn, walks(1, 500)...)
 	other := p.client.Model("m.2")
-	must(other.Create(p.ctx, api.Settings{Settings: model.Settings{Features: []string{"z"}}}))
+	must(other.Create(p.ctx, api.Settings{Settings: spec.Settings{Features: []string{"z"}}}))
 	_, err := other.Explain(p.ctx, api.Query{States: episode.Rows{Width: 1, Values: []float32{0}}})
 	equal(t, "a query of an empty model", api.CodeOf(err), api.EmptyModel)
 	_, err = other.Create(p.ctx, first.Settings)

@@ -5,17 +5,16 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/brink-rl/brink/internal/envelope"
-	"github.com/brink-rl/brink/internal/testbed"
-	"github.com/brink-rl/brink/pkg/alert"
+	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/internal/pipeline/envelope"
+	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/model"
-	"github.com/brink-rl/brink/pkg/stategraph"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // lenient leaves room above the threshold, since these walks often come near the edge and survive.
-var lenient = api.Settings{Settings: model.Settings{FalseAlarmRate: 0.4}}
+var lenient = api.Settings{Settings: spec.Settings{FalseAlarmRate: 0.4}}
 
 // alertsThrough returns the place of each alert, up to the first of the given episode.
 func (p *pipeline) alertsThrough(last string) (places []string) {
@@ -56,7 +55,7 @@ func TestAnAgentThatFollowsALoadAtOnceIsScoredOnAllOfIt(t *testing.T) {
 
 	equal(t, "the alerts", p.alertsThrough("a"), []string{"a:30"})
 	raised := must(p.model.Alerts(p.ctx, 1))[0]
-	if raised.CalibratedOn != alert.OnTraining || raised.Risk <= raised.Threshold || raised.Explanation.Version != loaded {
+	if raised.CalibratedOn != api.OnTraining || raised.Risk <= raised.Threshold || raised.Explanation.Version != loaded {
 		t.Errorf("the alert is %+v", raised)
 	}
 }
@@ -67,7 +66,7 @@ func TestCalibrationFollowsALoadAndChangesNoAnswer(t *testing.T) {
 	p.graph.stop()
 	p.graph.start()
 	calibrated := p.calibrated()
-	equal(t, "the threshold's basis", calibrated.Alerting.CalibratedOn, alert.OnTraining)
+	equal(t, "the threshold's basis", calibrated.Alerting.CalibratedOn, api.OnTraining)
 	equal(t, "the generation", calibrated.Generation, loaded.Generation)
 	equal(t, "the answers", p.explain().Explanations, answers.Explanations)
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/brink-rl/brink/internal/testbed"
+	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 

@@ -15,14 +15,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/httpapi"
-	"github.com/brink-rl/brink/internal/testbed"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/journal"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 	"github.com/brink-rl/brink/services/explain"
 	"github.com/brink-rl/brink/services/graph"
 	"github.com/brink-rl/brink/services/ingest"
@@ -156,11 +157,11 @@ func (p *pipeline) checkEqualsReplay() {
 	p.Helper()
 	status, record := must(p.model.Status(p.ctx)), must(p.bus.Find(p.ctx, "m"))
 	source := p.bus.Log(record.ID).Source(p.ctx, record.From, status.Position)
-	replay := must(model.Build(p.ctx, status.Settings.Settings, source, model.BuildOptions{}))
+	replay := must(engine.Build(p.ctx, status.Settings.Settings, source, engine.BuildOptions{}))
 	want := replay.Summary()
 	want.Alerting, want.Agents = status.Alerting, status.Agents
 	equal(p.T, "the summary", asJSON(status.Summary), asJSON(want))
-	equal(p.T, "the explanations", asJSON(p.explain().Explanations), asJSON(must(replay.Explain(probes, model.Query{}))))
+	equal(p.T, "the explanations", asJSON(p.explain().Explanations), asJSON(must(replay.Explain(probes, spec.Query{}))))
 }
 
 func equal[T any](t *testing.T, what string, got, want T) {

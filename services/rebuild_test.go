@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/model"
-	"github.com/brink-rl/brink/pkg/stategraph"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // checkOldAnswersMeanwhile holds a rebuild's result back, by stopping risk, and
@@ -56,7 +56,7 @@ func farAway() []episode.Segment {
 
 func TestTheNodeBudgetRaisesAnAutomaticEpsilon(t *testing.T) {
 	const budget = 400
-	p := newPipeline(t, api.Settings{Settings: model.Settings{MaxNodes: budget}})
+	p := newPipeline(t, api.Settings{Settings: spec.Settings{MaxNodes: budget}})
 	first := p.settle(episode.Learn, walks(1, stategraph.SampleSize)...)
 	rebuilt := p.checkOldAnswersMeanwhile(api.Outgrown, func() uint64 { return p.send(episode.Learn, farAway()...) })
 	if rebuilt.Epsilon <= first.Epsilon || rebuilt.Nodes > budget {
@@ -65,7 +65,7 @@ func TestTheNodeBudgetRaisesAnAutomaticEpsilon(t *testing.T) {
 }
 
 func TestAFixedEpsilonStopsAtTheBudgetAndLosesNothing(t *testing.T) {
-	p := newPipeline(t, api.Settings{Settings: model.Settings{MaxNodes: 100, Epsilon: model.FixedEpsilon(0.05)}})
+	p := newPipeline(t, api.Settings{Settings: spec.Settings{MaxNodes: 100, Epsilon: spec.FixedEpsilon(0.05)}})
 	full := p.settle(episode.Learn, walks(1, 3000)...)
 	if full.Nodes != 100 || full.Unmerged == 0 || !strings.Contains(strings.Join(full.Warnings, ""), "budget") {
 		t.Fatalf("at the budget: %+v", full)
@@ -74,13 +74,13 @@ func TestAFixedEpsilonStopsAtTheBudgetAndLosesNothing(t *testing.T) {
 		return must(p.model.Rebuild(p.ctx, api.Changes{"max_nodes": nil, "horizon": 5})).Position
 	})
 	equal(t, "the transitions", rebuilt.Transitions, full.Transitions+full.Unmerged)
-	equal(t, "the settings", [2]int{rebuilt.Settings.MaxNodes, rebuilt.Settings.Horizon}, [2]int{model.DefaultMaxNodes, 5})
+	equal(t, "the settings", [2]int{rebuilt.Settings.MaxNodes, rebuilt.Settings.Horizon}, [2]int{spec.DefaultMaxNodes, 5})
 }
 
 func TestSettingsThatDoNotFitTheLogLeaveTheOldGeneration(t *testing.T) {
 	p := newPipeline(t, api.Settings{})
 	old := p.settle(episode.Learn, walks(1, 2000)...)
-	must(p.model.Rebuild(p.ctx, api.Changes{"derived": []model.Derived{{Name: "inverse", Expression: "1 / x"}}}))
+	must(p.model.Rebuild(p.ctx, api.Changes{"derived": []spec.Derived{{Name: "inverse", Expression: "1 / x"}}}))
 	failed := p.statusWhen("the rebuild to fail", func(s api.Status) bool { return s.RebuildError != "" })
 	if !strings.Contains(failed.RebuildError, "inverse") || failed.Generation != old.Generation || failed.Rebuilding {
 		t.Fatalf("after the failure: %+v", failed)
@@ -95,7 +95,7 @@ func TestSettingsThatDoNotFitTheLogLeaveTheOldGeneration(t *testing.T) {
 }
 
 func TestATrimmedModelIsRebuiltOnlyOnRequest(t *testing.T) {
-	settings := model.Settings{Epsilon: model.FixedEpsilon(0.1), Scale: model.MinMax, Range: &stategraph.Range{Min: []float64{-1, -1}, Max: []float64{1, 1}}}
+	settings := spec.Settings{Epsilon: spec.FixedEpsilon(0.1), Scale: spec.MinMax, Range: &spec.Range{Min: []float64{-1, -1}, Max: []float64{1, 1}}}
 	p := newPipeline(t, api.Settings{Settings: settings, KeepBytes: api.MinKeepBytes})
 	var whole api.Status
 	for seed := range uint64(4) {

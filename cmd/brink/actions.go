@@ -6,11 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/present"
-	"github.com/brink-rl/brink/pkg/actionrisk"
+	"github.com/brink-rl/brink/internal/actions/actionrisk"
+	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/actions/studied"
+	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
-	"github.com/brink-rl/brink/pkg/experience"
 )
 
 func init() { commands = append(commands, newActionsCommand) }
@@ -57,7 +58,9 @@ func (f *actionsFlags) run(cmd *cobra.Command, paths []string) error {
 		return printStudy(cmd, f.asJSON, answer, answer.Studied, func(p *present.Page) { p.ActionRisks(answer.Answer, answer.Horizon) })
 	}
 	result, err := study(cmd, &f.subjectFlags, paths, nil,
-		func(ctx context.Context, m *client.Model) (api.ActionSummary, error) { return m.Actions(ctx, f.agent) },
+		func(ctx context.Context, m *client.Model) (studied.ActionSummary, error) {
+			return m.Actions(ctx, f.agent)
+		},
 		f.summarise)
 	if err != nil {
 		return err
@@ -65,20 +68,20 @@ func (f *actionsFlags) run(cmd *cobra.Command, paths []string) error {
 	return printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) { p.Actions(&result.Summary) })
 }
 
-func (f *actionsFlags) askServer(ctx context.Context, m *client.Model) (api.ActionAnswers, error) {
+func (f *actionsFlags) askServer(ctx context.Context, m *client.Model) (studied.ActionAnswers, error) {
 	status, err := m.Status(ctx)
 	if err != nil {
-		return api.ActionAnswers{}, err
+		return studied.ActionAnswers{}, err
 	}
 	state, err := stateFlag(f.state, status.Settings.Features)
 	if err != nil {
-		return api.ActionAnswers{}, err
+		return studied.ActionAnswers{}, err
 	}
 	return m.ActionRisks(ctx, api.ActionQuery{States: state, Agent: f.agent})
 }
 
-func (f *actionsFlags) askFiles(ctx context.Context, s subject) (api.ActionAnswers, error) {
-	answers := api.ActionAnswers{Horizon: s.schema.Settings().Horizon}
+func (f *actionsFlags) askFiles(ctx context.Context, s subject) (studied.ActionAnswers, error) {
+	answers := studied.ActionAnswers{Horizon: s.schema.Settings().Horizon}
 	state, err := stateFlag(f.state, s.Features)
 	if err != nil {
 		return answers, err
@@ -90,21 +93,21 @@ func (f *actionsFlags) askFiles(ctx context.Context, s subject) (api.ActionAnswe
 	return answers, err
 }
 
-func (f *actionsFlags) summarise(ctx context.Context, s subject) (api.ActionSummary, error) {
+func (f *actionsFlags) summarise(ctx context.Context, s subject) (studied.ActionSummary, error) {
 	table, err := actionrisk.New(ctx, s.Log, s.schema.Settings().Horizon)
 	if err != nil {
-		return api.ActionSummary{}, err
+		return studied.ActionSummary{}, err
 	}
 	traced := s.Log
 	if len(f.episodes) > 0 {
 		files, err := f.reading.open(ctx, f.episodes, s.Features)
 		if err != nil {
-			return api.ActionSummary{}, err
+			return studied.ActionSummary{}, err
 		}
 		defer files.Close()
 		if traced, err = experience.Load(ctx, s.schema, files.Source(), experience.Options{Strict: true}); err != nil {
-			return api.ActionSummary{}, fmt.Errorf("--episodes: %w", err)
+			return studied.ActionSummary{}, fmt.Errorf("--episodes: %w", err)
 		}
 	}
-	return api.ActionSummary{Summary: *table.Summary(traced)}, nil
+	return studied.ActionSummary{Summary: *table.Summary(traced)}, nil
 }

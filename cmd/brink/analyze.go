@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/analysis"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/internal/report/analysis"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 func init() { commands = append(commands, newAnalyzeCommand) }
@@ -17,7 +17,7 @@ type analyzeFlags struct {
 	episodes []string
 	out      string
 	pictures []string
-	query    model.Query
+	query    spec.Query
 	asJSON   bool
 }
 
@@ -45,7 +45,7 @@ explanation a line.`,
 	cmd.Flags().StringArrayVar(&f.episodes, "episodes", nil, "a `log` whose states are explained, and not learned; may be repeated")
 	cmd.Flags().StringVar(&f.out, "out", "", "the `folder` to write the results to")
 	cmd.Flags().StringArrayVar(&f.pictures, "picture", nil, "an `episode` to draw, as NAME or AGENT:NAME; may be repeated (default: each agent's first fatal one)")
-	cmd.Flags().StringVar(&f.query.Objective, "objective", model.ObjectiveRisk, "what the direction raises: risk, graded_risk, reward, or a logged `column`")
+	cmd.Flags().StringVar(&f.query.Objective, "objective", spec.ObjectiveRisk, "what the direction raises: risk, graded_risk, reward, or a logged `column`")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print the summary as JSON")
 	return cmd
 }

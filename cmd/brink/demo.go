@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/config"
 	"github.com/brink-rl/brink/internal/demo"
+	"github.com/brink-rl/brink/internal/platform/config"
 )
 
 func init() { commands = append(commands, newDemoCommand) }

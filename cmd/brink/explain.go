@@ -3,24 +3,24 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 func init() { commands = append(commands, newExplainCommand) }
 
 type explainFlags struct {
 	state  string
-	query  model.Query
+	query  spec.Query
 	asJSON bool
 }
 
 // explained is one explanation, with what its answer says of the model.
 type explained struct {
-	model.Explanation
+	api.Explanation
 	Features   []string `json:"features"`
 	Generation uint64   `json:"generation"`
 	api.Staleness
@@ -41,12 +41,12 @@ func newExplainCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.state, "state", "", "a value for each feature: `numbers` in the model's order, or name=number pairs")
-	flags.StringVar(&f.query.Objective, "objective", model.ObjectiveRisk, "what the direction raises: risk, graded_risk, reward, or a logged `column`")
+	flags.StringVar(&f.query.Objective, "objective", spec.ObjectiveRisk, "what the direction raises: risk, graded_risk, reward, or a logged `column`")
 	flags.StringVar(&f.query.Direction, "direction", "", "where the direction comes from: `forecast|reachable` (default: the model's)")
 	flags.IntVar(&f.query.Depth, "depth", 0, "how many `edges` the reachable set extends over (default: the model's)")
 	flags.BoolVar(&f.asJSON, "json", false, "print the explanation as JSON")
-	completeWith(cmd, "objective", model.ObjectiveRisk, model.ObjectiveGraded, episode.RewardColumn)
-	completeWith(cmd, "direction", model.ByForecast, model.ByReachable)
+	completeWith(cmd, "objective", spec.ObjectiveRisk, spec.ObjectiveGraded, episode.RewardColumn)
+	completeWith(cmd, "direction", spec.ByForecast, spec.ByReachable)
 	return cmd
 }
 

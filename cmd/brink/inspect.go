@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/console"
+	"github.com/brink-rl/brink/internal/platform/console"
 	"github.com/brink-rl/brink/pkg/logfile"
 )
 

@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/load"
-	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile"
-	"github.com/brink-rl/brink/pkg/model"
 )
 
 func init() { commands = append(commands, newLoadCommand) }
@@ -137,7 +137,7 @@ func (f *loadFlags) create(ctx context.Context, m *client.Model, paths []string)
 		return nil, err
 	}
 	if err = load.Check(log, settings.Settings); err == nil {
-		settings.Settings, err = model.DeclareRange(ctx, settings.Settings, log.Source())
+		settings.Settings, err = engine.DeclareRange(ctx, settings.Settings, log.Source())
 	}
 	if err == nil {
 		_, err = m.Create(ctx, settings)

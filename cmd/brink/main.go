@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/server"
+	"github.com/brink-rl/brink/internal/platform/server"
 )
 
 // The groups under which `brink --help` lists commands.

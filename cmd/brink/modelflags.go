@@ -12,32 +12,32 @@ import (
 
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/logfile"
-	"github.com/brink-rl/brink/pkg/model"
 	"github.com/brink-rl/brink/pkg/rule"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // modelFlags are the flags of every command that makes a model.
 type modelFlags struct {
 	flags  *pflag.FlagSet
-	values model.Settings
+	values spec.Settings
 	derive []string
 }
 
 func (f *modelFlags) register(cmd *cobra.Command) {
 	f.flags = cmd.Flags()
 	flags, s := f.flags, &f.values
-	flags.StringVar(&s.Scale, "scale", model.Standard, "how features are scaled: `standard|minmax`")
+	flags.StringVar(&s.Scale, "scale", spec.Standard, "how features are scaled: `standard|minmax`")
 	flags.Var(&s.Epsilon, "epsilon", "the radius of a node, in scaled units")
-	flags.IntVar(&s.MaxNodes, "max-nodes", model.DefaultMaxNodes, "the node budget; past it an automatic epsilon is raised")
-	flags.IntVar(&s.Horizon, "horizon", model.DefaultHorizon, "risk is the chance of a failure within this many `steps`")
-	flags.IntVar(&s.Depth, "depth", model.DefaultDepth, "how many `edges` the reachable set extends over")
-	flags.StringVar(&s.Direction, "direction", model.ByForecast, "where the direction comes from: `forecast|reachable`")
+	flags.IntVar(&s.MaxNodes, "max-nodes", spec.DefaultMaxNodes, "the node budget; past it an automatic epsilon is raised")
+	flags.IntVar(&s.Horizon, "horizon", spec.DefaultHorizon, "risk is the chance of a failure within this many `steps`")
+	flags.IntVar(&s.Depth, "depth", spec.DefaultDepth, "how many `edges` the reachable set extends over")
+	flags.StringVar(&s.Direction, "direction", spec.ByForecast, "where the direction comes from: `forecast|reachable`")
 	flags.StringSliceVar(&s.Actionable, "actionable", nil, "the `features` that a person can act on; they are listed first")
 	flags.StringVar(&s.Risky, "risky", "", "a `rule` for states that count as failures though the episode goes on, such as 'abs(angle) > 0.8' or 'cost > 0'")
 	flags.StringArrayVar(&f.derive, "derive", nil, "add a feature, as `name=expression`, such as 'speed=hypot(vx, vy)'; may be repeated")
-	flags.Float64Var(&s.FalseAlarmRate, "false-alarm-rate", model.DefaultFalseAlarmRate, "the `share` of episodes without a failure that may raise an alert")
-	completeWith(cmd, "scale", model.Standard, model.MinMax)
-	completeWith(cmd, "direction", model.ByForecast, model.ByReachable)
+	flags.Float64Var(&s.FalseAlarmRate, "false-alarm-rate", spec.DefaultFalseAlarmRate, "the `share` of episodes without a failure that may raise an alert")
+	completeWith(cmd, "scale", spec.Standard, spec.MinMax)
+	completeWith(cmd, "direction", spec.ByForecast, spec.ByReachable)
 	completeWith(cmd, "epsilon", "auto")
 }
 
@@ -46,12 +46,12 @@ func completeWith(cmd *cobra.Command, flag string, choices ...string) {
 }
 
 // apply returns the settings with the flags that the user gave laid over them.
-func (f *modelFlags) apply(s model.Settings) (model.Settings, error) {
+func (f *modelFlags) apply(s spec.Settings) (spec.Settings, error) {
 	var err error
 	f.flags.Visit(func(flag *pflag.Flag) {
 		switch flag.Name {
 		case "scale":
-			if s.Scale = f.values.Scale; s.Scale != model.MinMax {
+			if s.Scale = f.values.Scale; s.Scale != spec.MinMax {
 				s.Range = nil
 			}
 		case "epsilon":
@@ -87,8 +87,8 @@ func setPositive[T int | float64](setting *T, value T, flag *pflag.Flag) error {
 	return nil
 }
 
-func parseDerived(definitions []string) ([]model.Derived, error) {
-	var features []model.Derived
+func parseDerived(definitions []string) ([]spec.Derived, error) {
+	var features []spec.Derived
 	for _, definition := range definitions {
 		if definition == "" {
 			continue
@@ -97,14 +97,14 @@ func parseDerived(definitions []string) ([]model.Derived, error) {
 		if !ok {
 			return nil, fmt.Errorf("--derive %q has no name: write it as in 'speed=hypot(vx, vy)'", definition)
 		}
-		features = append(features, model.Derived{Name: strings.TrimSpace(name), Expression: strings.TrimSpace(expression)})
+		features = append(features, spec.Derived{Name: strings.TrimSpace(name), Expression: strings.TrimSpace(expression)})
 	}
 	return features, nil
 }
 
 // openLog reads the logs of a new model, and returns the model's checked settings with them.
-func (f *modelFlags) openLog(ctx context.Context, reading *logFlags, paths []string) (*logfile.Log, model.Settings, error) {
-	settings, err := f.apply(model.Settings{})
+func (f *modelFlags) openLog(ctx context.Context, reading *logFlags, paths []string) (*logfile.Log, spec.Settings, error) {
+	settings, err := f.apply(spec.Settings{})
 	if err != nil {
 		return nil, settings, err
 	}
@@ -114,7 +114,7 @@ func (f *modelFlags) openLog(ctx context.Context, reading *logFlags, paths []str
 		return nil, settings, err
 	}
 	settings.Features, settings.Columns = log.Features(), log.Columns()
-	if _, err := model.Compile(settings); err != nil {
+	if _, err := spec.Compile(settings); err != nil {
 		return nil, settings, errors.Join(err, log.Close())
 	}
 	return log, settings, nil

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/console"
-	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/internal/platform/console"
+	"github.com/brink-rl/brink/internal/report/present"
 )
 
 // printResult prints a value as JSON, or else the page that describes it.

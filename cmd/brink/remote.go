@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/console"
+	"github.com/brink-rl/brink/internal/platform/console"
 	"github.com/brink-rl/brink/pkg/client"
 )
 

@@ -11,11 +11,11 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/console"
-	"github.com/brink-rl/brink/internal/present"
-	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/internal/actions/repair"
+	"github.com/brink-rl/brink/internal/actions/studied"
+	"github.com/brink-rl/brink/internal/platform/console"
+	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/client"
-	"github.com/brink-rl/brink/pkg/repair"
 )
 
 func init() { commands = append(commands, newRepairCommand) }
@@ -72,15 +72,15 @@ func (f *repairFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 
 	result, err := study(cmd, &f.subjectFlags, paths, f.mean,
-		func(ctx context.Context, m *client.Model) (api.Repair, error) {
+		func(ctx context.Context, m *client.Model) (studied.Repair, error) {
 			return m.Repair(ctx, f.agent, f.mean, f.options)
 		},
-		func(ctx context.Context, s subject) (api.Repair, error) {
+		func(ctx context.Context, s subject) (studied.Repair, error) {
 			report, err := repair.Run(ctx, s.Log, f.options)
 			if err != nil {
-				return api.Repair{}, err
+				return studied.Repair{}, err
 			}
-			return api.Repair{Report: *report}, nil
+			return studied.Repair{Report: *report}, nil
 		})
 	if err != nil {
 		return err

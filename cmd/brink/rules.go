@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/analysis"
-	"github.com/brink-rl/brink/internal/present"
-	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/internal/actions/prototype"
+	"github.com/brink-rl/brink/internal/actions/studied"
+	"github.com/brink-rl/brink/internal/report/analysis"
+	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/client"
-	"github.com/brink-rl/brink/pkg/prototype"
 )
 
 func init() { commands = append(commands, newRulesCommand) }
@@ -48,7 +48,9 @@ func (f *rulesFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	result, err := study(cmd, &f.subjectFlags, paths, nil,
-		func(ctx context.Context, m *client.Model) (api.Rules, error) { return m.Rules(ctx, f.agent, f.options) },
+		func(ctx context.Context, m *client.Model) (studied.Rules, error) {
+			return m.Rules(ctx, f.agent, f.options)
+		},
 		f.fromFiles)
 	if err != nil {
 		return err
@@ -56,14 +58,14 @@ func (f *rulesFlags) run(cmd *cobra.Command, paths []string) error {
 	return printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) { p.Rules(&result.Set) })
 }
 
-func (f *rulesFlags) fromFiles(ctx context.Context, s subject) (api.Rules, error) {
+func (f *rulesFlags) fromFiles(ctx context.Context, s subject) (studied.Rules, error) {
 	set, err := prototype.Find(ctx, s.Log, f.options)
 	if err != nil {
-		return api.Rules{}, err
+		return studied.Rules{}, err
 	}
 	m, _, err := analysis.Build(ctx, s.schema.Settings(), s.files)
 	if err == nil {
 		err = set.Explain(m)
 	}
-	return api.Rules{Set: *set}, err
+	return studied.Rules{Set: *set}, err
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/config"
-	"github.com/brink-rl/brink/internal/server"
+	"github.com/brink-rl/brink/internal/platform/config"
+	"github.com/brink-rl/brink/internal/platform/server"
 )
 
 func init() { commands = append(commands, newServeCommand) }

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/api"
 )
 

@@ -9,13 +9,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/brink-rl/brink/internal/console"
-	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/platform/console"
+	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
-	"github.com/brink-rl/brink/pkg/experience"
 	"github.com/brink-rl/brink/pkg/logfile"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // subjectHelp ends the help of every command that studies an agent.
@@ -77,7 +77,7 @@ func printStudy(cmd *cobra.Command, asJSON bool, value any, studied api.Studied,
 type subject struct {
 	*experience.Log
 	files  *logfile.Log
-	schema *model.Schema
+	schema *spec.Schema
 }
 
 // study gets a result from the server or from files, with a spinner meanwhile.
@@ -107,7 +107,7 @@ func study[T any](cmd *cobra.Command, f *subjectFlags, paths, mean []string,
 	defer func() { err = errors.Join(err, files.Close()) }()
 	defer spin()()
 	s := subject{files: files}
-	if s.schema, err = model.Compile(settings); err != nil {
+	if s.schema, err = spec.Compile(settings); err != nil {
 		return result, err
 	}
 	if s.Log, err = experience.Load(ctx, s.schema, files.Source(), experience.Options{Agent: f.agent, Mean: mean, Strict: true}); err != nil {

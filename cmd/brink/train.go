@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/brink-rl/brink/internal/child"
-	"github.com/brink-rl/brink/internal/console"
-	"github.com/brink-rl/brink/internal/environment"
-	"github.com/brink-rl/brink/internal/train"
+	"github.com/brink-rl/brink/internal/platform/console"
+	"github.com/brink-rl/brink/internal/search/child"
+	"github.com/brink-rl/brink/internal/search/environment"
+	"github.com/brink-rl/brink/internal/search/train"
 )
 
 func init() { commands = append(commands, newTrainCommand) }

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/brink-rl/brink/internal/console"
-	"github.com/brink-rl/brink/internal/tune"
+	"github.com/brink-rl/brink/internal/platform/console"
+	"github.com/brink-rl/brink/internal/search/tune"
 )
 
 func init() { commands = append(commands, newTuneCommand) }

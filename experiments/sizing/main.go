@@ -14,8 +14,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/brink-rl/brink/internal/fleettest"
-	"github.com/brink-rl/brink/internal/testbed"
+	"github.com/brink-rl/brink/internal/testkit/fleettest"
+	"github.com/brink-rl/brink/internal/testkit/testbed"
 )
 
 func main() {

@@ -14,14 +14,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/brink-rl/brink/internal/console"
 	"github.com/brink-rl/brink/internal/load"
-	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/internal/platform/console"
+	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 var (
@@ -59,7 +59,7 @@ func play(ctx context.Context, options client.Options, out io.Writer) error {
 	early, late := training[:len(training)-lateEpisodes], training[len(training)-lateEpisodes:]
 
 	m := c.Model(modelName)
-	settings := model.Settings{
+	settings := spec.Settings{
 		Features: features, Actionable: []string{"x_velocity", "y_velocity", "angle", "angular_velocity"},
 		FalseAlarmRate: falseAlarmRate,
 	}
@@ -137,7 +137,7 @@ func introduce(ctx context.Context, m *client.Model, status api.Status, flights 
 	p.Line("Brink has learned from a real training log of LunarLander: %s in %s, %d of them fatal.",
 		present.Count(status.Transitions, "transition", "transitions"), present.Count(status.Episodes, "episode", "episodes"), status.FatalEpisodes)
 	p.Line("\nHere is a state from a flight that it has not seen, %d steps before a crash.\n", stepsBeforeCrash)
-	p.Explanation(answer.Explanations[0], model.Query{}, status.Settings.Horizon)
+	p.Explanation(answer.Explanations[0], spec.Query{}, status.Settings.Horizon)
 	p.Line("\nDashboard: %s/", url)
 	p.Line("\nThe rest of the log is now arriving, and a replayed agent is raising alerts. In another terminal, try:\n")
 	if url != api.DefaultURL {

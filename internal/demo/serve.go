@@ -10,8 +10,8 @@ import (
 	"net"
 	"os"
 
-	"github.com/brink-rl/brink/internal/config"
-	"github.com/brink-rl/brink/internal/server"
+	"github.com/brink-rl/brink/internal/platform/config"
+	"github.com/brink-rl/brink/internal/platform/server"
 	"github.com/brink-rl/brink/pkg/client"
 )
 

@@ -13,14 +13,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/brink-rl/brink/internal/console"
-	"github.com/brink-rl/brink/internal/present"
+	"github.com/brink-rl/brink/internal/platform/console"
+	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/ledger"
 	"github.com/brink-rl/brink/pkg/logfile"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // A Job says what to send.
@@ -51,8 +50,8 @@ func (r Result) String() string {
 // Check returns the first fault for which a model would refuse a part of the
 // log. A log that has been read can have one only in the features derived from
 // it, or in a column that the risky rule needs.
-func Check(log *logfile.Log, settings model.Settings) error {
-	schema, err := model.Compile(settings)
+func Check(log *logfile.Log, settings spec.Settings) error {
+	schema, err := spec.Compile(settings)
 	if err != nil || len(settings.Derived) == 0 && settings.Risky == "" {
 		return err
 	}
@@ -81,7 +80,7 @@ func (j Job) Send(ctx context.Context, m *client.Model) (Result, error) {
 // complete sends the rest of the log. Where that extends a held log, another load
 // may have done so first, and the model has then ignored this one: so it asks again.
 func (j Job) complete(ctx context.Context, m *client.Model, result *Result) error {
-	var before []ledger.Log
+	var before []api.Log
 	for {
 		rest, err := j.rest(ctx, m)
 		if err != nil || rest.IsEmpty() {
@@ -105,18 +104,18 @@ func (j Job) rest(ctx context.Context, m *client.Model) (*logfile.Rest, error) {
 	if !j.Mode.Learns() {
 		suffix = monitorSuffix
 	}
-	var before []ledger.Log
+	var before []api.Log
 	for {
 		held, err := heldLogs(ctx, m)
 		if err != nil {
 			return nil, err
 		}
-		held = slices.DeleteFunc(held, func(h ledger.Log) bool { return strings.HasSuffix(h.Producer, monitorSuffix) == j.Mode.Learns() })
+		held = slices.DeleteFunc(held, func(h api.Log) bool { return strings.HasSuffix(h.Producer, monitorSuffix) == j.Mode.Learns() })
 		rest, err := j.Log.Beyond(held, suffix)
 		if err != nil {
 			return nil, err
 		}
-		isUnfinished := func(h ledger.Log) bool { return !slices.Contains(h.Versions, h.Digest) }
+		isUnfinished := func(h api.Log) bool { return !slices.Contains(h.Versions, h.Digest) }
 		if !slices.ContainsFunc(rest.Grown, isUnfinished) || reflect.DeepEqual(rest.Grown, before) {
 			return rest, nil
 		}
@@ -126,7 +125,7 @@ func (j Job) rest(ctx context.Context, m *client.Model) (*logfile.Rest, error) {
 }
 
 // heldLogs returns the model's logs, once it has taken in every batch that it has acknowledged.
-func heldLogs(ctx context.Context, m *client.Model) ([]ledger.Log, error) {
+func heldLogs(ctx context.Context, m *client.Model) ([]api.Log, error) {
 	status, err := m.Status(ctx)
 	if err != nil || status.Position == 0 {
 		return nil, err

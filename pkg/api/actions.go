@@ -1,11 +1,8 @@
 package api
 
 import (
-	"github.com/brink-rl/brink/pkg/actionrisk"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/filter"
-	"github.com/brink-rl/brink/pkg/prototype"
-	"github.com/brink-rl/brink/pkg/repair"
 )
 
 // The limits of questions about actions.
@@ -31,37 +28,6 @@ type ActionQuery struct {
 	States episode.Rows `json:"states"`
 	// Agent, if set, has the answer come from that agent's episodes alone.
 	Agent string `json:"agent,omitempty"`
-}
-
-// ActionAnswers answers an ActionQuery.
-type ActionAnswers struct {
-	Answers []actionrisk.Answer `json:"answers"`
-	Horizon int                 `json:"horizon"`
-	Studied
-}
-
-// An ActionSummary says where in a model's log the choice of action matters.
-type ActionSummary struct {
-	actionrisk.Summary
-	Studied
-}
-
-// A Course has the risk of each action along an episode, and the step where it was lost.
-type Course struct {
-	actionrisk.Course
-	Studied
-}
-
-// Rules sum up the agent of a model's log.
-type Rules struct {
-	prototype.Set
-	Studied
-}
-
-// A Repair is the report of a repair, with its overlay unless it was refused.
-type Repair struct {
-	repair.Report
-	Studied
 }
 
 // A FilterQuery asks for actions to be brought within limits.

@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/ledger"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // DefaultURL is where `brink serve` listens unless told otherwise.
@@ -53,13 +52,13 @@ type Held struct {
 
 // Logs lists what a model holds of the log files that have been loaded.
 type Logs struct {
-	Logs []ledger.Log `json:"logs"`
+	Logs []Log `json:"logs"`
 }
 
 // Status describes a model, as of the version that answers queries.
 type Status struct {
 	Name string `json:"name"`
-	model.Summary
+	Summary
 	// Settings are the latest that were asked for. They are in force unless a rebuild is under way.
 	Settings Settings  `json:"settings"`
 	Created  time.Time `json:"created"`
@@ -110,30 +109,16 @@ type Models struct {
 // A Query asks for an explanation of each state.
 type Query struct {
 	States episode.Rows `json:"states"`
-	model.Query
+	spec.Query
 }
 
 // Explanations answers a Query, all from one version of the model.
 type Explanations struct {
-	Explanations []model.Explanation `json:"explanations"`
-	Features     []string            `json:"features"` // the order of each direction
-	Generation   uint64              `json:"generation"`
-	Version      uint64              `json:"version"`
+	Explanations []Explanation `json:"explanations"`
+	Features     []string      `json:"features"` // the order of each direction
+	Generation   uint64        `json:"generation"`
+	Version      uint64        `json:"version"`
 	Staleness
-}
-
-// An Alert is one that has been published.
-type Alert struct {
-	// ID rises with each alert of a model, not always by one. A stream of alerts resumes from it.
-	ID    uint64    `json:"id"`
-	Model string    `json:"model"`
-	Time  time.Time `json:"time"` // when its batch was acknowledged
-	model.Alert
-}
-
-// Alerts lists alerts, oldest first.
-type Alerts struct {
-	Alerts []Alert `json:"alerts"`
 }
 
 // The reasons for a rebuild.

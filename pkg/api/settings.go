@@ -5,12 +5,12 @@ import (
 	"maps"
 	"reflect"
 
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // Settings create a model.
 type Settings struct {
-	model.Settings
+	spec.Settings
 	// KeepBytes, unless 0, lets the server drop the oldest merged batches once
 	// the model's stream is larger than this. The graph keeps what it has
 	// learned from them, but can no longer be rebuilt in full.

@@ -11,7 +11,6 @@ import (
 
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/ledger"
 )
 
 // Ingest sends a batch that the caller has numbered, and returns its position
@@ -28,7 +27,7 @@ func (m *Model) Held(ctx context.Context, producer string) (uint64, error) {
 }
 
 // Logs says how much the model holds of each log file, as of the version that answers queries.
-func (m *Model) Logs(ctx context.Context) ([]ledger.Log, error) {
+func (m *Model) Logs(ctx context.Context) ([]api.Log, error) {
 	var held api.Logs
 	err := m.client.call(ctx, m.request(http.MethodGet, "logs", ""), &held)
 	return held.Logs, err

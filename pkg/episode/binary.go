@@ -16,19 +16,25 @@ import (
 const ContentType = "application/vnd.brink.batch"
 
 const (
-	magic         = "BRNK"
-	binaryVersion = 1
+	magic = "BRNK"
+	// Version 2 adds causes. A batch without one is written as version 1, which every server reads.
+	plainVersion, binaryVersion = 1, 2
 
 	bookmarkBit   = 0x80 // of the mode: a bookmark follows the agent
 	bookmarkBytes = 33
 	cutBit        = 0x80 // of an end
+	causeBit      = 0x40 // of an end: a cause follows
 )
 
 // AppendBinary appends the binary encoding of a batch that has passed Check.
 // The error is always nil.
 func (b *Batch) AppendBinary(to []byte) ([]byte, error) {
 	w := wire.Writer(append(slices.Grow(to, b.Size()), magic...))
-	w.U8(binaryVersion)
+	if slices.ContainsFunc(b.Segments, func(s Segment) bool { return s.Cause != "" }) {
+		w.U8(binaryVersion)
+	} else {
+		w.U8(plainVersion)
+	}
 	w.U8(withBit(uint8(b.Mode), bookmarkBit, b.Bookmark != nil))
 	w.U8(b.Part)
 	w.Bool(b.More)
@@ -68,7 +74,10 @@ func ReadBookmark(r *wire.Reader) *Bookmark {
 func (s *Segment) write(w *wire.Writer) {
 	w.Text(s.Episode)
 	w.U64(uint64(s.FirstStep))
-	w.U8(withBit(uint8(s.End), cutBit, s.Cut))
+	w.U8(withBit(withBit(uint8(s.End), cutBit, s.Cut), causeBit, s.Cause != ""))
+	if s.Cause != "" {
+		w.Text(s.Cause)
+	}
 	w.U32(uint32(s.Steps()))
 	for _, rows := range s.matrices() {
 		if len(rows.Values) == 0 {
@@ -116,6 +125,9 @@ func (b *Batch) headerSize() int {
 
 func (s *Segment) size() int {
 	size := 25 + len(s.Episode)
+	if s.Cause != "" {
+		size += 2 + len(s.Cause)
+	}
 	for _, rows := range s.matrices() {
 		size += 4 * len(rows.Values)
 	}
@@ -131,8 +143,8 @@ func (b *Batch) UnmarshalBinary(data []byte) error {
 	if string(r.Take(len(magic))) != magic {
 		return errors.New(`not a binary batch: it does not start with "BRNK"`)
 	}
-	if version := r.U8(); r.Err() == nil && version != binaryVersion {
-		return fmt.Errorf("the batch has format version %d, and this Brink reads version %d", version, binaryVersion)
+	if version := r.U8(); r.Err() == nil && (version < plainVersion || version > binaryVersion) {
+		return fmt.Errorf("the batch has format version %d, and this Brink reads up to version %d", version, binaryVersion)
 	}
 	*b = Batch{Mode: Mode(r.U8()), Part: r.U8(), More: r.Bool(), Sequence: r.U64(), Producer: r.Text(), Agent: r.Text()}
 	if b.Mode&bookmarkBit != 0 {
@@ -153,7 +165,10 @@ func (b *Batch) UnmarshalBinary(data []byte) error {
 
 func readSegment(r *wire.Reader) Segment {
 	s := Segment{Episode: r.Text(), FirstStep: int64(r.U64()), End: End(r.U8())}
-	s.End, s.Cut = s.End&^cutBit, s.End&cutBit != 0
+	if s.End&causeBit != 0 {
+		s.Cause = r.Text()
+	}
+	s.End, s.Cut = s.End&^(cutBit|causeBit), s.End&cutBit != 0
 	steps := int(r.U32())
 	s.States = readRows(r, steps+1)
 	s.Actions = readRows(r, steps)

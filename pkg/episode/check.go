@@ -6,7 +6,7 @@ import (
 	"math"
 	"unicode/utf8"
 
-	"github.com/brink-rl/brink/internal/rowwise"
+	"github.com/brink-rl/brink/internal/kernel/rowwise"
 )
 
 // The limits of a batch.
@@ -91,6 +91,10 @@ func (s *Segment) check(features []string) error {
 		return fmt.Errorf("first_step %d is not between 0 and 2^53", s.FirstStep)
 	case s.End > Safe:
 		return fmt.Errorf("end %d is unknown", s.End)
+	case s.Cause != "" && s.End != Fatal:
+		return fmt.Errorf("cause %.40q is given, but the end is %s: only a fatal end has one", s.Cause, s.End)
+	case s.Cause != "" && CheckName("cause", s.Cause) != nil:
+		return CheckName("cause", s.Cause)
 	case len(s.Columns) > MaxColumns:
 		return errTooManyColumns
 	}

@@ -55,6 +55,8 @@ type Segment struct {
 	Columns       []Column
 
 	End End
+	// Cause names the kind of failure where End is Fatal. It is optional.
+	Cause string
 	// Cut says that a log file stops here with no sign of an end. End stands,
 	// but the episode may still be continued.
 	Cut bool
@@ -155,7 +157,7 @@ func (s *Segment) Slice(i, j int) Segment {
 		part.Columns = append(part.Columns, Column{column.Name, Rows{1, column.Values}.Slice(i, j).Values})
 	}
 	if j == s.Steps() {
-		part.End, part.Cut = s.End, s.Cut
+		part.End, part.Cause, part.Cut = s.End, s.Cause, s.Cut
 	}
 	return part
 }

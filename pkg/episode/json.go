@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/brink-rl/brink/internal/rowwise"
+	"github.com/brink-rl/brink/internal/kernel/rowwise"
 )
 
 type batchJSON struct {
@@ -29,6 +29,7 @@ type segmentJSON struct {
 	Rewards       valuesJSON  `json:"rewards,omitzero"`
 	Columns       columnsJSON `json:"columns,omitzero"`
 	End           End         `json:"end,omitzero"`
+	Cause         string      `json:"cause,omitempty"`
 }
 
 // These decode token by token, so that a limit is met before memory is spent
@@ -94,7 +95,7 @@ func (b Batch) MarshalJSON() ([]byte, error) {
 }
 
 func (s Segment) MarshalJSON() ([]byte, error) {
-	return json.Marshal(segmentJSON{s.Episode, s.FirstStep, s.States, s.Actions, s.Probabilities, s.Rewards, s.Columns, s.End})
+	return json.Marshal(segmentJSON{s.Episode, s.FirstStep, s.States, s.Actions, s.Probabilities, s.Rewards, s.Columns, s.End, s.Cause})
 }
 
 func (s *Segment) UnmarshalJSON(data []byte) error { return DecodeJSON(data, s) }
@@ -102,7 +103,7 @@ func (s *Segment) UnmarshalJSON(data []byte) error { return DecodeJSON(data, s) 
 func (s *Segment) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	var sent segmentJSON
 	err := json.UnmarshalDecode(d, &sent)
-	*s = Segment{sent.Episode, sent.FirstStep, sent.States, sent.Actions, sent.Probabilities, sent.Rewards, sent.Columns, sent.End, false}
+	*s = Segment{sent.Episode, sent.FirstStep, sent.States, sent.Actions, sent.Probabilities, sent.Rewards, sent.Columns, sent.End, sent.Cause, false}
 	return err
 }
 

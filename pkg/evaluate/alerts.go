@@ -3,7 +3,7 @@ package evaluate
 import (
 	"slices"
 
-	"github.com/brink-rl/brink/pkg/alert"
+	"github.com/brink-rl/brink/internal/engine/alert"
 )
 
 // folds is the number of groups of episodes, each judged by the threshold of the others.

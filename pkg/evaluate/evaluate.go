@@ -12,8 +12,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // DefaultHoldOut is the share of a log's episodes that Split holds out.
@@ -67,8 +69,8 @@ func (o Options) random(use uint64) *rand.Rand { return rand.New(rand.NewPCG(o.S
 
 // Split builds a model from most of a log's episodes and scores it on the rest.
 // Episodes that were only monitored are never learned.
-func Split(ctx context.Context, settings model.Settings, log episode.Source, options Options) (*Report, error) {
-	schema, err := model.Compile(settings)
+func Split(ctx context.Context, settings spec.Settings, log episode.Source, options Options) (*Report, error) {
+	schema, err := spec.Compile(settings)
 	if err != nil {
 		return nil, err
 	}
@@ -80,12 +82,12 @@ func Split(ctx context.Context, settings model.Settings, log episode.Source, opt
 }
 
 // HeldOut builds a model from one log and scores it on another.
-func HeldOut(ctx context.Context, settings model.Settings, learned, held episode.Source, options Options) (*Report, error) {
-	settings, err := model.DeclareRange(ctx, settings, learned)
+func HeldOut(ctx context.Context, settings spec.Settings, learned, held episode.Source, options Options) (*Report, error) {
+	settings, err := engine.DeclareRange(ctx, settings, learned)
 	if err != nil {
 		return nil, err
 	}
-	m, err := model.Build(ctx, settings, learned, model.BuildOptions{
+	m, err := engine.Build(ctx, settings, learned, engine.BuildOptions{
 		Strict:   options.Strict,
 		Progress: func(transitions int64) { options.report(Building, transitions) },
 	})
@@ -97,7 +99,7 @@ func HeldOut(ctx context.Context, settings model.Settings, learned, held episode
 
 // Score scores a labelled model, which must not change meanwhile, on episodes
 // that it has not learned.
-func Score(ctx context.Context, m *model.Model, held episode.Source, options Options) (*Report, error) {
+func Score(ctx context.Context, m *engine.Model, held episode.Source, options Options) (*Report, error) {
 	if m.Graph().Failures() == 0 {
 		return nil, ErrNoFailure
 	}
@@ -133,7 +135,7 @@ func Score(ctx context.Context, m *model.Model, held episode.Source, options Opt
 }
 
 // overlap counts the scored episodes that the model remembers learning.
-func overlap(m *model.Model, traces []*episodeTrace) int {
+func overlap(m *engine.Model, traces []*episodeTrace) int {
 	learned := map[[2]string]bool{}
 	for _, e := range m.Episodes() {
 		learned[[2]string{e.Producer, e.Name}] = e.Mode.Learns()
@@ -147,7 +149,7 @@ func overlap(m *model.Model, traces []*episodeTrace) int {
 	return shared
 }
 
-func unlearned(summary model.Summary) []string {
+func unlearned(summary api.Summary) []string {
 	if summary.Unmerged == 0 {
 		return nil
 	}

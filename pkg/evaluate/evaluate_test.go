@@ -11,13 +11,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/brink-rl/brink/internal/drift"
+	"github.com/brink-rl/brink/internal/testkit/drift"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/evaluate"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
-var settings = model.Settings{Features: drift.Features}
+var settings = spec.Settings{Features: drift.Features}
 
 func logOf(producer string, episodes []episode.Segment, steps int) episode.Source {
 	return episode.Batches(drift.Batches(episode.Batch{Producer: producer}, episodes, steps)...)
@@ -88,7 +88,7 @@ func TestWhatCannotBeMeasuredIsSaid(t *testing.T) {
 
 func ExampleSplit() {
 	log := episode.Batches(drift.Batches(episode.Batch{Producer: "worker"}, drift.Episodes(1, 200), 1000)...)
-	report, _ := evaluate.Split(context.Background(), model.Settings{Features: []string{"x", "y"}}, log, evaluate.Options{})
+	report, _ := evaluate.Split(context.Background(), spec.Settings{Features: []string{"x", "y"}}, log, evaluate.Options{})
 	fmt.Printf("AUROC %.1f on %d episodes\n", *report.AUROC, report.HeldOut.Episodes)
 	// Output: AUROC 0.9 on 50 episodes
 }

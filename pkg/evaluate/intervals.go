@@ -6,7 +6,7 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/brink-rl/brink/internal/parallel"
+	"github.com/brink-rl/brink/internal/kernel/parallel"
 )
 
 const resamples = 1000

@@ -7,15 +7,15 @@ import (
 	"math"
 	"slices"
 
+	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/ledger"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // A reader reads a log as a model would admit it.
 type reader struct {
 	ctx    context.Context
-	schema *model.Schema
+	schema *spec.Schema
 	source episode.Source
 	strict bool
 }

@@ -3,11 +3,11 @@ package evaluate
 import (
 	"slices"
 
-	"github.com/brink-rl/brink/internal/parallel"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/internal/kernel/parallel"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/ledger"
-	"github.com/brink-rl/brink/pkg/model"
-	"github.com/brink-rl/brink/pkg/stategraph"
 )
 
 // A state is what the model said of one, and what followed.
@@ -43,7 +43,7 @@ func (t *episodeTrace) peak() float64 {
 }
 
 // trace scores every episode of a log that has a state to score.
-func trace(m *model.Model, log reader, options Options) ([]*episodeTrace, error) {
+func trace(m *engine.Model, log reader, options Options) ([]*episodeTrace, error) {
 	var traces []*episodeTrace
 	var transitions int64
 	err := log.read(func(batch *episode.Batch, runs []ledger.Run) error {
@@ -68,7 +68,7 @@ func trace(m *model.Model, log reader, options Options) ([]*episodeTrace, error)
 }
 
 // forecastRuns scores the fresh states of the runs, one after another.
-func forecastRuns(m *model.Model, runs []ledger.Run) []state {
+func forecastRuns(m *engine.Model, runs []ledger.Run) []state {
 	z := episode.Rows{Width: m.Graph().Width()}
 	for _, run := range runs {
 		z.Values = m.Scale().Append(z.Values, m.Schema().Extend(run.FreshStates()).Values)

@@ -4,8 +4,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/brink-rl/brink/internal/wire"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/ledger"
 )
 
 // A digester follows a file's segments in order, and hashes their steps and ends.
@@ -48,7 +48,7 @@ func (d *digester) from(s *episode.Segment, step int64) (sum uint64) {
 }
 
 // end returns the digest of an episode's end, which is 0 while it is open.
-func (d *digester) end(at ledger.Unfinished) uint64 {
+func (d *digester) end(at api.Unfinished) uint64 {
 	if at.End == episode.Open {
 		return 0
 	}
@@ -65,6 +65,6 @@ func (d *digester) begin(step int64) {
 }
 
 // standing returns where a segment leaves its episode.
-func standing(s *episode.Segment) ledger.Unfinished {
-	return ledger.Unfinished{Step: s.FirstStep + int64(s.Steps()), State: episode.HashState(s.States.Row(s.Steps())), End: s.End}
+func standing(s *episode.Segment) api.Unfinished {
+	return api.Unfinished{Step: s.FirstStep + int64(s.Steps()), State: episode.HashState(s.States.Row(s.Steps())), End: s.End}
 }

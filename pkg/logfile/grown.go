@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/ledger"
 )
 
 // maxCut is how many of a file's cut episodes, the last ones, a model is asked
@@ -15,18 +15,18 @@ const maxCut = 20_000
 // A Rest is what a model lacks of a log.
 type Rest struct {
 	// Grown lists the held logs that files go on from.
-	Grown []ledger.Log
+	Grown []api.Log
 
 	log   *Log
-	bases map[*File]ledger.Log // what is held of each file that is not held whole
+	bases map[*File]api.Log // what is held of each file that is not held whole
 }
 
 // Beyond compares the log with those that a model holds. A file goes on from a
 // held log only if it begins with all of it, so files that merely begin alike
 // stay apart. No two files take the same one. The suffix ends new producers' ids.
-func (l *Log) Beyond(held []ledger.Log, suffix string) (*Rest, error) {
-	latest, ever, byStart := map[uint64][]*ledger.Log{}, map[uint64][]*ledger.Log{}, map[uint64][]*ledger.Log{}
-	taken, ids := map[*ledger.Log]bool{}, map[string]bool{}
+func (l *Log) Beyond(held []api.Log, suffix string) (*Rest, error) {
+	latest, ever, byStart := map[uint64][]*api.Log{}, map[uint64][]*api.Log{}, map[uint64][]*api.Log{}
+	taken, ids := map[*api.Log]bool{}, map[string]bool{}
 	for i := range held {
 		h := &held[i]
 		latest[h.Digest], byStart[h.Start], ids[h.Producer] = append(latest[h.Digest], h), append(byStart[h.Start], h), true
@@ -34,12 +34,12 @@ func (l *Log) Beyond(held []ledger.Log, suffix string) (*Rest, error) {
 			ever[version] = append(ever[version], h)
 		}
 	}
-	free := func(logs []*ledger.Log) []*ledger.Log {
-		return slices.DeleteFunc(slices.Clone(logs), func(h *ledger.Log) bool { return taken[h] })
+	free := func(logs []*api.Log) []*api.Log {
+		return slices.DeleteFunc(slices.Clone(logs), func(h *api.Log) bool { return taken[h] })
 	}
 	// Files that are held whole choose first, lest a longer one go on from theirs.
 	files := slices.Clone(l.files)
-	for _, byDigest := range []map[uint64][]*ledger.Log{latest, ever} {
+	for _, byDigest := range []map[uint64][]*api.Log{latest, ever} {
 		files = slices.DeleteFunc(files, func(file *File) bool {
 			for i, h := range byDigest[file.digest] {
 				if !taken[h] {
@@ -51,7 +51,7 @@ func (l *Log) Beyond(held []ledger.Log, suffix string) (*Rest, error) {
 		})
 	}
 
-	rest := &Rest{log: l, bases: map[*File]ledger.Log{}}
+	rest := &Rest{log: l, bases: map[*File]api.Log{}}
 	for _, file := range files {
 		base, err := l.longestBeginning(file, free(byStart[file.start]))
 		if err != nil {
@@ -64,7 +64,7 @@ func (l *Log) Beyond(held []ledger.Log, suffix string) (*Rest, error) {
 			for n := 2; ids[id]; n++ {
 				id = fmt.Sprint(file.Producer, "+", n, suffix)
 			}
-			ids[id], rest.bases[file] = true, ledger.Log{Producer: id}
+			ids[id], rest.bases[file] = true, api.Log{Producer: id}
 		}
 		for _, part := range file.laterParts {
 			apart, err := l.longestBeginning(part, free(byStart[part.start]))
@@ -82,12 +82,12 @@ func (l *Log) Beyond(held []ledger.Log, suffix string) (*Rest, error) {
 
 // unfinishedOf returns a function that finds the current episode among a held
 // log's unfinished ones.
-func unfinishedOf(held *ledger.Log) func(*digester, *episode.Segment) (ledger.Unfinished, bool) {
-	byName := map[string]ledger.Unfinished{}
+func unfinishedOf(held *api.Log) func(*digester, *episode.Segment) (api.Unfinished, bool) {
+	byName := map[string]api.Unfinished{}
 	for _, at := range held.Unfinished {
 		byName[at.Name] = at
 	}
-	return func(d *digester, s *episode.Segment) (ledger.Unfinished, bool) {
+	return func(d *digester, s *episode.Segment) (api.Unfinished, bool) {
 		// A file's only episode may have been named after the file.
 		if held.Episodes == 1 && d.begun == 1 && len(held.Unfinished) == 1 {
 			return held.Unfinished[0], true
@@ -99,15 +99,15 @@ func unfinishedOf(held *ledger.Log) func(*digester, *episode.Segment) (ledger.Un
 
 // A comparison finds out whether a file begins with a held log.
 type comparison struct {
-	*ledger.Log
-	unfinished func(*digester, *episode.Segment) (ledger.Unfinished, bool)
+	*api.Log
+	unfinished func(*digester, *episode.Segment) (api.Unfinished, bool)
 	surplus    uint64 // the digest of what the file has beyond the log, in the log's episodes
 	met        bool   // the current episode has passed through the held one's last state
 	differs    bool
 }
 
 // longestBeginning returns the candidate with the most episodes that a file begins with, or nil.
-func (l *Log) longestBeginning(file *File, candidates []*ledger.Log) (longest *ledger.Log, err error) {
+func (l *Log) longestBeginning(file *File, candidates []*api.Log) (longest *api.Log, err error) {
 	var open []*comparison
 	for _, held := range candidates {
 		open = append(open, &comparison{Log: held, unfinished: unfinishedOf(held)})
@@ -172,7 +172,7 @@ func (r *Rest) Each(each func(*episode.Batch) error) error {
 	return nil
 }
 
-func (l *Log) eachBeyond(file *File, base ledger.Log, each func(*episode.Batch) error) error {
+func (l *Log) eachBeyond(file *File, base api.Log, each func(*episode.Batch) error) error {
 	var d digester
 	var resumed uint64 // the number of the last episode that was taken up again
 	unfinished, cuts, read := unfinishedOf(&base), file.cuts, l.batchReader()
@@ -216,7 +216,7 @@ func (l *Log) eachBeyond(file *File, base ledger.Log, each func(*episode.Batch) 
 }
 
 // goesBeyond reports whether a segment adds a step or another end to an unfinished episode.
-func goesBeyond(s *episode.Segment, at ledger.Unfinished) bool {
+func goesBeyond(s *episode.Segment, at api.Unfinished) bool {
 	now := standing(s)
 	now.Name = at.Name
 	return now.Step > at.Step || s.End != episode.Open && now != at

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/internal/wire"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/ledger"
 	"github.com/brink-rl/brink/pkg/logfile"
 )
 
@@ -23,7 +23,7 @@ type holder struct {
 func newHolder() *holder { return &holder{Ledger: ledger.New(), steps: map[[2]float32]int{}} }
 
 func (h *holder) String() string {
-	return fmt.Sprintf("%d steps, %d episodes, %d fatal", h.total, h.Counts().Episodes, h.fatal)
+	return fmt.Sprintf("%d steps, %d episodes, %d fatal", h.total, int64(len(h.Episodes())), h.fatal)
 }
 
 // admit takes a batch through its encoding, and the ledger through its own.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/brink-rl/brink/internal/parallel"
+	"github.com/brink-rl/brink/internal/kernel/parallel"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"os"
 	"slices"
 
+	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/stategraph"
 )
 
 // What a File says of itself.

@@ -14,16 +14,18 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/brink-rl/brink/internal/httpapi"
-	"github.com/brink-rl/brink/internal/view"
-	"github.com/brink-rl/brink/pkg/actionrisk"
+	"github.com/brink-rl/brink/internal/actions/actionrisk"
+	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/actions/prototype"
+	"github.com/brink-rl/brink/internal/actions/repair"
+	"github.com/brink-rl/brink/internal/actions/studied"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/report/view"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/experience"
-	"github.com/brink-rl/brink/pkg/ledger"
-	"github.com/brink-rl/brink/pkg/model"
-	"github.com/brink-rl/brink/pkg/prototype"
-	"github.com/brink-rl/brink/pkg/repair"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // actions answers the questions about what an agent did.
@@ -43,24 +45,24 @@ func (a *actions) routes() []httpapi.Route {
 	agent := httpapi.Parameter{Name: "agent", Type: "string", Description: "Use this agent's episodes alone, even those that were only monitored."}
 	seed := httpapi.Parameter{Name: "seed", Type: "integer", Description: "Decides which episodes are held out."}
 	return []httpapi.Route{{
-		Pattern: "GET /v1/models/{model}/actions", Handle: studied(a.summary),
+		Pattern: "GET /v1/models/{model}/actions", Handle: whenReady(a.summary),
 		ID: "summariseActions", Summary: "List the riskiest choices, the dead ends, and where episodes were lost." + slow,
-		Parameters: []httpapi.Parameter{agent}, Response: api.ActionSummary{},
+		Parameters: []httpapi.Parameter{agent}, Response: studied.ActionSummary{},
 	}, {
-		Pattern: "POST /v1/models/{model}/actions", Handle: studied(a.risks),
+		Pattern: "POST /v1/models/{model}/actions", Handle: whenReady(a.risks),
 		ID: "actionRisks", Summary: "Give the risk of each action in up to 1,000 states." + slow,
-		Request: api.ActionQuery{}, Response: api.ActionAnswers{},
+		Request: api.ActionQuery{}, Response: studied.ActionAnswers{},
 	}, {
-		Pattern: "GET /v1/models/{model}/actions/episodes/{ordinal}", Handle: studied(a.course),
+		Pattern: "GET /v1/models/{model}/actions/episodes/{ordinal}", Handle: whenReady(a.course),
 		ID: "followEpisode", Summary: "Give the risk of each action along an episode, and the step where it was lost." + slow,
-		Parameters: []httpapi.Parameter{agent}, Response: api.Course{},
+		Parameters: []httpapi.Parameter{agent}, Response: studied.Course{},
 	}, {
-		Pattern: "GET /v1/models/{model}/rules", Handle: studied(a.rules),
-		ID: "rules", Summary: "Sum the logged agent up as prototype rules." + slow, Response: api.Rules{},
+		Pattern: "GET /v1/models/{model}/rules", Handle: whenReady(a.rules),
+		ID: "rules", Summary: "Sum the logged agent up as prototype rules." + slow, Response: studied.Rules{},
 		Parameters: []httpapi.Parameter{agent, seed, {Name: "count", Type: "integer", Description: "How many rules: 10 by default, and at most 100."}},
 	}, {
-		Pattern: "GET /v1/models/{model}/repair", Handle: studied(a.repair),
-		ID: "repair", Summary: "Find an overlay that makes the logged agent fail less, or refuse to." + slow, Response: api.Repair{},
+		Pattern: "GET /v1/models/{model}/repair", Handle: whenReady(a.repair),
+		ID: "repair", Summary: "Find an overlay that makes the logged agent fail less, or refuse to." + slow, Response: studied.Repair{},
 		Parameters: []httpapi.Parameter{
 			agent, seed,
 			{Name: "kl", Type: "number", Description: "The budget of mean KL for a step: 0.02 by default."},
@@ -72,8 +74,8 @@ func (a *actions) routes() []httpapi.Route {
 	}}
 }
 
-// studied makes a handler of a function that calls studies.get.
-func studied(answer func(http.ResponseWriter, *http.Request) (any, error)) func(http.ResponseWriter, *http.Request) error {
+// whenReady makes a handler of a function that calls studies.get.
+func whenReady(answer func(http.ResponseWriter, *http.Request) (any, error)) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		value, err := answer(w, r)
 		if unsuited, ok := errors.AsType[experience.Unsuited](err); ok {
@@ -99,7 +101,7 @@ type summarisedTable struct {
 
 func (a *actions) table(w http.ResponseWriter, r *http.Request, agent string) (summarisedTable, api.Studied, error) {
 	answer, version, err := a.get(w, r, topic{"actions " + agent, experience.Options{Agent: agent},
-		func(ctx context.Context, log *experience.Log, schema *model.Schema) (any, error) {
+		func(ctx context.Context, log *experience.Log, schema *spec.Schema) (any, error) {
 			table, err := actionrisk.New(ctx, log, schema.Settings().Horizon)
 			if err != nil {
 				return nil, err
@@ -115,7 +117,7 @@ func (a *actions) summary(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return api.ActionSummary{Summary: *table.summary, Studied: version}, nil
+	return studied.ActionSummary{Summary: *table.summary, Studied: version}, nil
 }
 
 func (a *actions) risks(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -145,7 +147,7 @@ func (a *actions) risks(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
-	return api.ActionAnswers{Answers: answers, Horizon: table.summary.Horizon, Studied: version}, nil
+	return studied.ActionAnswers{Answers: answers, Horizon: table.summary.Horizon, Studied: version}, nil
 }
 
 func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -157,7 +159,7 @@ func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, err
 	}
 	defer a.courses.Release(1)
-	var schema *model.Schema
+	var schema *spec.Schema
 	var source episode.Source
 	var wanted ledger.Episode
 	var others []ledger.Episode
@@ -182,7 +184,7 @@ func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	e := log.Episodes[len(log.Episodes)-1]
 	e.Ordinal = wanted.Ordinal // this log starts in the middle of the stream
-	return api.Course{Course: table.Course(log, e, api.MaxCourseSteps), Studied: version}, nil
+	return studied.Course{Course: table.Course(log, e, api.MaxCourseSteps), Studied: version}, nil
 }
 
 // runsOf picks out an episode's runs, in a log that starts at its first batch.
@@ -206,16 +208,16 @@ func (a *actions) rules(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	load := experience.Options{Agent: r.URL.Query().Get("agent")}
 	answer, version, err := a.get(w, r, topic{fmt.Sprintf("rules %q %v", load.Agent, options), load,
-		func(ctx context.Context, log *experience.Log, _ *model.Schema) (any, error) {
+		func(ctx context.Context, log *experience.Log, _ *spec.Schema) (any, error) {
 			return prototype.Find(ctx, log, options)
 		}})
 	if err != nil {
 		return nil, err
 	}
-	rules := api.Rules{Set: *answer.(*prototype.Set), Studied: version}
+	rules := studied.Rules{Set: *answer.(*prototype.Set), Studied: version}
 	rules.Rules = slices.Clone(rules.Rules)
 	err = a.service.read(r.Context(), r.PathValue("model"), func(v View) error { return rules.Explain(v.Model) })
-	if errors.Is(err, model.ErrEmpty) {
+	if errors.Is(err, engine.ErrEmpty) {
 		return nil, api.Errorf(api.EmptyModel, "the model has learned no transitions yet, so it cannot give the rules' risks")
 	}
 	return rules, err
@@ -240,13 +242,13 @@ func (a *actions) repair(w http.ResponseWriter, r *http.Request) (any, error) {
 		return nil, api.Errorf(api.InvalidQuery, "mean names more than the %d columns that a step can have", episode.MaxColumns)
 	}
 	answer, version, err := a.get(w, r, topic{fmt.Sprintf("repair %q %q %v", load.Agent, load.Mean, options), load,
-		func(ctx context.Context, log *experience.Log, _ *model.Schema) (any, error) {
+		func(ctx context.Context, log *experience.Log, _ *spec.Schema) (any, error) {
 			return repair.Run(ctx, log, options)
 		}})
 	if err != nil {
 		return nil, err
 	}
-	return api.Repair{Report: *answer.(*repair.Report), Studied: version}, nil
+	return studied.Repair{Report: *answer.(*repair.Report), Studied: version}, nil
 }
 
 // fraction returns a number from a request's query, or 0 if there is none.

@@ -3,8 +3,8 @@ package explain
 import (
 	"net/http"
 
-	"github.com/brink-rl/brink/internal/dashboard"
-	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/report/dashboard"
 	"github.com/brink-rl/brink/pkg/api"
 )
 

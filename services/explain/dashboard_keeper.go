@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/brink-rl/brink/internal/httpapi"
-	"github.com/brink-rl/brink/internal/view"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/report/view"
 )
 
 // A keeper computes a slow view in the background, for one model at a time and

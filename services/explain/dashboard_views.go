@@ -12,12 +12,13 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/brink-rl/brink/internal/httpapi"
-	"github.com/brink-rl/brink/internal/view"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/report/view"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/ledger"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 const (
@@ -88,13 +89,13 @@ func (s *Service) subject(ctx context.Context, name string) (subject view.Subjec
 		}
 	}
 	subject.Holding = func(episodes []ledger.Episode) episode.Source { return holding(ctx, first, episodes) }
-	subject.Read = func(use func(*model.Model) error) error {
+	subject.Read = func(use func(*engine.Model) error) error {
 		return s.read(ctx, name, func(v View) error {
 			if v.ID != first.ID || !slices.Equal(v.Model.Schema().Features(), subject.Schema.Features()) {
 				return api.Errorf(api.Unavailable, "model %q has just been replaced: ask again", name)
 			}
 			err := use(v.Model)
-			if errors.Is(err, model.ErrEmpty) {
+			if errors.Is(err, engine.ErrEmpty) {
 				return api.Errorf(api.EmptyModel, "model %q has learned no transitions yet, so it cannot explain any", name)
 			}
 			return err
@@ -158,7 +159,7 @@ func traceEpisode(r *http.Request, subject view.Subject) (any, error) {
 	ordinal, unreadable := strconv.ParseInt(r.PathValue("ordinal"), 10, 64)
 	if e, found := subject.Episode(ordinal); found && unreadable == nil {
 		windows := []view.Window{subject.WindowAt(e, int64(step))}
-		err = subject.Traces(r.Context(), windows, model.Query{}, func(t *view.Trace) error { trace = t; return nil })
+		err = subject.Traces(r.Context(), windows, spec.Query{}, func(t *view.Trace) error { trace = t; return nil })
 	}
 	if trace == nil && err == nil {
 		err = api.Errorf(api.NotFound, "the model has no record of episode number %.20q. It keeps its latest %d, while its stream holds them",
@@ -168,7 +169,7 @@ func traceEpisode(r *http.Request, subject view.Subject) (any, error) {
 }
 
 func measureScale(_ *http.Request, subject view.Subject) (answer any, err error) {
-	err = subject.Read(func(m *model.Model) error {
+	err = subject.Read(func(m *engine.Model) error {
 		answer = view.NewScale(m)
 		return nil
 	})
@@ -181,7 +182,7 @@ func drawMap(r *http.Request, subject view.Subject) (answer any, err error) {
 	if err := cmp.Or(badX, badY); err != nil {
 		return nil, err
 	}
-	err = subject.Read(func(m *model.Model) error {
+	err = subject.Read(func(m *engine.Model) error {
 		answer = view.NewMap(m, []int{int(x), int(y)}, mapValues)
 		return nil
 	})

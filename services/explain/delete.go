@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/envelope"
-	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/envelope"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
 )
 
 const (

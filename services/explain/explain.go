@@ -17,10 +17,10 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/httpapi"
-	"github.com/brink-rl/brink/internal/instrument"
-	"github.com/brink-rl/brink/pkg/journal"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/platform/instrument"
 )
 
 // heldBytes bounds the queries in memory.

@@ -9,11 +9,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/envelope"
-	"github.com/brink-rl/brink/internal/stage"
-	"github.com/brink-rl/brink/pkg/journal"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/envelope"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/pipeline/stage"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 // A follower keeps one model in memory. The risk journal leads: each of its
@@ -42,14 +43,14 @@ type follower struct {
 
 // A version is a labelled model, with what was true of it when it was shown.
 type version struct {
-	model *model.Model
+	model *engine.Model
 	envelope.Graph
-	summary model.Summary
+	summary api.Summary
 }
 
 // place is how far a follower has read.
 type place struct {
-	model       *model.Model // at graph; it need not be the shown one
+	model       *engine.Model // at graph; it need not be the shown one
 	header      envelope.Graph
 	graph, risk journal.Cursor
 	labelled    bool             // the model has the labels of risk

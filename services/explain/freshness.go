@@ -10,9 +10,9 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/envelope"
-	"github.com/brink-rl/brink/internal/instrument"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/envelope"
+	"github.com/brink-rl/brink/internal/platform/instrument"
 	"github.com/brink-rl/brink/pkg/api"
 )
 

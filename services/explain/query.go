@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/brink-rl/brink/internal/httpapi"
-	"github.com/brink-rl/brink/internal/instrument"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/platform/instrument"
 	"github.com/brink-rl/brink/pkg/api"
-	"github.com/brink-rl/brink/pkg/model"
 )
 
 const (
@@ -60,7 +60,7 @@ func (s *Service) explain(w http.ResponseWriter, r *http.Request) error {
 		answer.Explanations, err = explainAll(r.Context(), v.Model, query)
 		return err
 	})
-	if errors.Is(err, model.ErrEmpty) {
+	if errors.Is(err, engine.ErrEmpty) {
 		return api.Errorf(api.EmptyModel, "model %q has learned no transitions yet: send some, and wait for their position", name)
 	} else if err != nil {
 		return err
@@ -71,19 +71,19 @@ func (s *Service) explain(w http.ResponseWriter, r *http.Request) error {
 	return httpapi.JSON(w, http.StatusOK, answer)
 }
 
-func explainAll(ctx context.Context, m *model.Model, query api.Query) ([]model.Explanation, error) {
+func explainAll(ctx context.Context, m *engine.Model, query api.Query) ([]api.Explanation, error) {
 	// All at once, so that an error names a state by its place in the whole query.
 	if err := m.Schema().CheckStates(query.States); err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
 	count, started := query.States.Len(), time.Now()
-	all := make([]model.Explanation, 0, count)
+	all := make([]api.Explanation, 0, count)
 	for len(all) < count && ctx.Err() == nil {
 		if time.Since(started) > api.MaxQueryTime {
 			return nil, api.Errorf(api.TooLarge, "only %d of %d states were explained within the limit of %v: ask in smaller parts", len(all), count, api.MaxQueryTime)
 		}
 		chunk, err := m.Explain(query.States.Slice(len(all), min(len(all)+chunkStates, count)), query.Query)
-		if errors.Is(err, model.ErrEmpty) {
+		if errors.Is(err, engine.ErrEmpty) {
 			return nil, err
 		} else if err != nil {
 			return nil, api.Errorf(api.InvalidQuery, "%v", err)

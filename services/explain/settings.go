@@ -10,11 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // rebuildRequest describes a rebuild's body, which is read field by field.
@@ -86,7 +86,7 @@ func checked(settings api.Settings) (api.Settings, error) {
 	if settings.KeepBytes != 0 && settings.KeepBytes < api.MinKeepBytes {
 		return settings, api.Errorf(api.InvalidSettings, "keep_bytes must be 0, to keep everything, or at least %d, not %d", api.MinKeepBytes, settings.KeepBytes)
 	}
-	schema, err := model.Compile(settings.Settings)
+	schema, err := spec.Compile(settings.Settings)
 	if err != nil {
 		return settings, api.Errorf(api.InvalidSettings, "%v", err)
 	}

@@ -6,11 +6,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/httpapi"
-	"github.com/brink-rl/brink/pkg/alert"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/pkg/api"
-	"github.com/brink-rl/brink/pkg/model"
 )
 
 func (s *Service) statusRoutes() []httpapi.Route {
@@ -76,7 +74,7 @@ func (s *Service) status(m *bus.Model) api.Status {
 	lag := f.lag() // first, so that no lag means that what is shown is all there is
 	shown := f.shown.Load()
 	if shown == nil {
-		shown = &version{summary: model.Summary{Features: m.Settings.AllFeatures(), Agents: []alert.AgentReport{}, Warnings: []string{}}}
+		shown = &version{summary: api.Summary{Features: m.Settings.AllFeatures(), Agents: []api.AgentReport{}, Warnings: []string{}}}
 	}
 	status := api.Status{
 		Name: m.Name, Summary: shown.summary, Settings: m.Settings, Created: m.Created,

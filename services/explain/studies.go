@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/brink-rl/brink/internal/httpapi"
+	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/pkg/api"
-	"github.com/brink-rl/brink/pkg/experience"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 const (
@@ -35,7 +35,7 @@ type studies struct {
 type topic struct {
 	question string // tells it from all others about one model
 	load     experience.Options
-	answer   func(context.Context, *experience.Log, *model.Schema) (any, error)
+	answer   func(context.Context, *experience.Log, *spec.Schema) (any, error)
 }
 
 type study struct {
@@ -83,7 +83,7 @@ var errPending = errors.New("the answer is not ready")
 // get returns the answer to a topic of the request's model.
 func (s *studies) get(w http.ResponseWriter, r *http.Request, t topic) (any, api.Studied, error) {
 	var version View
-	var schema *model.Schema
+	var schema *spec.Schema
 	now := &study{question: t.question, done: make(chan struct{})}
 	err := s.service.glance(r.Context(), r.PathValue("model"), func(v View) error {
 		summary := v.Model.Summary()
@@ -145,7 +145,7 @@ func (s *studies) find(now *study) (*study, error) {
 	return found, nil
 }
 
-func (s *studies) work(st *study, t topic, version View, schema *model.Schema) {
+func (s *studies) work(st *study, t topic, version View, schema *spec.Schema) {
 	ctx := s.service.open
 	started, err := s.turn.take(func() error {
 		source, err := version.Source(ctx)

@@ -16,15 +16,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/httpapi"
-	"github.com/brink-rl/brink/internal/testbed"
+	"github.com/brink-rl/brink/internal/actions/experience/experiencetest"
+	"github.com/brink-rl/brink/internal/actions/studied"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/experience/experiencetest"
-	"github.com/brink-rl/brink/pkg/journal"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 	"github.com/brink-rl/brink/services/graph"
 	"github.com/brink-rl/brink/services/ingest"
 	"github.com/brink-rl/brink/services/risk"
@@ -90,7 +91,7 @@ func newStalled(t *testing.T) *stalled {
 	c, err := client.New(client.Options{URL: server.URL})
 	testbed.Check(t, err)
 	s.url, s.model = server.URL, c.Model("m")
-	_, err = s.model.Create(ctx, api.Settings{Settings: model.Settings{Features: []string{"x"}}})
+	_, err = s.model.Create(ctx, api.Settings{Settings: spec.Settings{Features: []string{"x"}}})
 	testbed.Check(t, err)
 	position, err := s.model.Ingest(ctx, coinToss.Play(200, 1))
 	testbed.Check(t, err)
@@ -116,7 +117,7 @@ func TestAClientAsksAgainUntilASlowAnswerIsReady(t *testing.T) {
 		t.Fatalf("before the answer is ready: %d %s", status, body)
 	}
 
-	var answer api.ActionAnswers
+	var answer studied.ActionAnswers
 	answered := make(chan error, 1)
 	go func() {
 		var err error

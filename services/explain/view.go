@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/brink-rl/brink/internal/bus"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/model"
 )
 
 // loadPatience is how long a request waits for a model that has just been created.
@@ -16,7 +16,7 @@ const loadPatience = 3 * time.Second
 // A View is one version of a model.
 type View struct {
 	// Model may only be read, and only until the function that was given the view returns.
-	Model *model.Model
+	Model *engine.Model
 	// ID tells the model from an earlier one of its name. With Generation and
 	// Position it names this version, and so can key a cache.
 	ID         string

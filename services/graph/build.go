@@ -6,10 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/envelope"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/envelope"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/model"
 )
 
 // build makes the generation that a record asks for from the stream, through the given message.
@@ -31,7 +31,7 @@ func build(ctx context.Context, stream bus.Log, record bus.Record, end bus.Ancho
 			return nil
 		})
 	}
-	m, err := model.Build(ctx, record.Settings.Settings, source, model.BuildOptions{Calibrate: calibrate})
+	m, err := engine.Build(ctx, record.Settings.Settings, source, engine.BuildOptions{Calibrate: calibrate})
 	if err != nil {
 		return generation{}, err
 	}

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/pkg/journal"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
 )
 
 // Scoring a sample of episodes for the alert threshold costs several times as

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/envelope"
-	"github.com/brink-rl/brink/internal/instrument"
-	"github.com/brink-rl/brink/internal/stage"
-	"github.com/brink-rl/brink/pkg/journal"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/envelope"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/pipeline/stage"
+	"github.com/brink-rl/brink/internal/platform/instrument"
 )
 
 // commit writes the model's changes, or with Reset all of it, together with

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/envelope"
-	"github.com/brink-rl/brink/internal/instrument"
-	"github.com/brink-rl/brink/internal/stage"
-	"github.com/brink-rl/brink/pkg/journal"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/envelope"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/pipeline/stage"
+	"github.com/brink-rl/brink/internal/platform/instrument"
 )
 
 // open takes the model over from its journal, or failing that from its stream.
@@ -23,7 +23,7 @@ func (w *writer) open(ctx context.Context) (err error) {
 	var loaded generation
 	err = w.journal.Load(ctx, func(record journal.Record) (err error) {
 		loaded.model, loaded.Graph, err = envelope.Follow(loaded.model, record)
-		if err != nil && !errors.Is(err, model.ErrNewerFormat) {
+		if err != nil && !errors.Is(err, engine.ErrNewerFormat) {
 			return fmt.Errorf("%w: %w", journal.ErrCorrupt, err)
 		}
 		return err

@@ -10,11 +10,11 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/instrument"
+	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/platform/instrument"
 	"github.com/brink-rl/brink/pkg/api"
-	"github.com/brink-rl/brink/pkg/journal"
-	"github.com/brink-rl/brink/pkg/stategraph"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"math"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/envelope"
-	"github.com/brink-rl/brink/pkg/journal"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/envelope"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
 )
 
 var errEnough = errors.New("the rest of the stream is not needed")

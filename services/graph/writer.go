@@ -11,15 +11,15 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/envelope"
-	"github.com/brink-rl/brink/internal/instrument"
-	"github.com/brink-rl/brink/internal/stage"
-	"github.com/brink-rl/brink/internal/telemetry"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/envelope"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/pipeline/stage"
+	"github.com/brink-rl/brink/internal/platform/instrument"
+	"github.com/brink-rl/brink/internal/platform/telemetry"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/journal"
-	"github.com/brink-rl/brink/pkg/model"
 )
 
 const (
@@ -66,7 +66,7 @@ type writer struct {
 
 // A generation is a model with its place in the stream.
 type generation struct {
-	model *model.Model
+	model *engine.Model
 	envelope.Graph
 }
 
@@ -228,7 +228,8 @@ func (w *writer) mergeBatch(ctx context.Context, at bus.Anchor, batch bus.Traced
 		return
 	}
 	for _, alert := range alerts {
-		w.alerts = append(w.alerts, api.Alert{Model: w.name, Time: at.Time(), Alert: alert})
+		alert.Model, alert.Time = w.name, at.Time()
+		w.alerts = append(w.alerts, alert)
 	}
 	w.loading = batch.Mode == episode.Learn && strings.HasPrefix(batch.Producer, episode.LoadPrefix)
 	w.unmarked = w.unmarked || batch.Mode.Monitors()

@@ -3,7 +3,7 @@ package ingest
 import (
 	"context"
 
-	"github.com/brink-rl/brink/internal/bus"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
 )
 
 // A write is an entry that waits for its turn.

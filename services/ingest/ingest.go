@@ -16,10 +16,10 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/httpapi"
-	"github.com/brink-rl/brink/internal/instrument"
-	"github.com/brink-rl/brink/internal/telemetry"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/platform/instrument"
+	"github.com/brink-rl/brink/internal/platform/telemetry"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 )

@@ -17,14 +17,14 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/brink-rl/brink/internal/bus"
-	"github.com/brink-rl/brink/internal/envelope"
-	"github.com/brink-rl/brink/internal/instrument"
-	"github.com/brink-rl/brink/internal/lease"
-	"github.com/brink-rl/brink/internal/stage"
-	"github.com/brink-rl/brink/internal/telemetry"
-	"github.com/brink-rl/brink/pkg/journal"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/envelope"
+	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/pipeline/lease"
+	"github.com/brink-rl/brink/internal/pipeline/stage"
+	"github.com/brink-rl/brink/internal/platform/instrument"
+	"github.com/brink-rl/brink/internal/platform/telemetry"
 )
 
 const (
@@ -64,11 +64,11 @@ type writer struct {
 	id, name string
 	journal  *stage.Writer
 
-	labeller *model.Labeller // nil before the graph's first snapshot
-	graph    journal.Cursor  // the record that the labeller has reached
-	catchUp  uint64          // the number of the record to reach before the next commit
-	whole    bool            // the next commit must hold all the labels
-	changes  int             // committed since the last that did
+	labeller *engine.Labeller // nil before the graph's first snapshot
+	graph    journal.Cursor   // the record that the labeller has reached
+	catchUp  uint64           // the number of the record to reach before the next commit
+	whole    bool             // the next commit must hold all the labels
+	changes  int              // committed since the last that did
 	spans    []trace.Span
 }
 
@@ -158,7 +158,7 @@ func (w *writer) apply(ctx context.Context, record journal.Record) error {
 	switch {
 	case err != nil:
 	case record.Snapshot:
-		w.labeller, err = model.OpenLabeller(body)
+		w.labeller, err = engine.OpenLabeller(body)
 	case w.labeller == nil:
 		err = errors.New("the graph journal does not begin with a snapshot")
 	default:

@@ -5,24 +5,25 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // explain builds a model with the default settings, weighs it, and times whole explanations.
 func explain(ctx context.Context, log *logfile.Log, states episode.Rows) (figures, error) {
 	before := liveBytes()
-	m, err := model.Build(ctx, model.Settings{Features: log.Features()}, log.Source(), model.BuildOptions{Strict: true})
+	m, err := engine.Build(ctx, spec.Settings{Features: log.Features()}, log.Source(), engine.BuildOptions{Strict: true})
 	if err != nil {
 		return nil, err
 	}
 	// The first answer fits the forecast's metric, which is part of building.
-	if _, err := m.Explain(states.Slice(0, 1), model.Query{}); err != nil {
+	if _, err := m.Explain(states.Slice(0, 1), spec.Query{}); err != nil {
 		return nil, err
 	}
 	started := time.Now()
-	if _, err := m.Explain(states, model.Query{}); err != nil {
+	if _, err := m.Explain(states, spec.Query{}); err != nil {
 		return nil, err
 	}
 	rate := float64(states.Len()) / time.Since(started).Seconds()

@@ -7,11 +7,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile"
-	"github.com/brink-rl/brink/pkg/model"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // A share is one producer's batches.
@@ -66,8 +67,8 @@ func settle(ctx context.Context, m *client.Model) error {
 
 // send times a log from its first batch until the last is in the answers.
 func send(ctx context.Context, m *client.Model, log *logfile.Log, producers, batchSteps int, epsilon float64) (figures, error) {
-	settings := model.Settings{Features: log.Features(), Scale: model.MinMax, Epsilon: model.FixedEpsilon(epsilon)}
-	settings, err := model.DeclareRange(ctx, settings, log.Source())
+	settings := spec.Settings{Features: log.Features(), Scale: spec.MinMax, Epsilon: spec.FixedEpsilon(epsilon)}
+	settings, err := engine.DeclareRange(ctx, settings, log.Source())
 	if err != nil {
 		return nil, err
 	}

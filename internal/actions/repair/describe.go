@@ -1,0 +1,54 @@
+package repair
+
+import (
+	"cmp"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/brink-rl/brink/internal/actions/experience"
+)
+
+// describe fills in what the final fit costs, and where it gains.
+func (p *problem) describe(r *Report, f *fit) (err error) {
+	cost := p.cost(f.policy, rowsOf(p.trials))
+	r.KL, r.Changed, r.Nodes = cost.KL, cost.changed, f.cover.Len()
+	if p.Space.Discrete {
+		r.Entropy = &Entropy{cost.before, cost.after, p.options.Entropy * cost.before}
+	}
+	r.Sources = p.sources(f)
+	const mostNodes = 1500 // solving takes the cube of this
+	if f.cover.Len() <= mostNodes {
+		r.Model, err = p.model(f)
+	}
+	return err
+}
+
+func (p *problem) sources(f *fit) []Source {
+	const listed = 10
+	sources, total := make([]Source, f.cover.Len()), 0.0
+	for node := range sources {
+		sources[node] = Source{Node: node, Visits: int(f.evidence.visits[node]), Change: f.tilts[node]}
+		if p.Space.Discrete {
+			sources[node].Change = make([]float64, p.Space.Size)
+		}
+	}
+	advantages, lift := p.advantages(p.trials, f.risk), p.lifts(f)
+	old, tilted := make([]float64, p.Space.Size), make([]float64, p.Space.Size)
+	for _, row := range rowsOf(p.trials) {
+		source, gain := &sources[f.cover.Node[row]], lift(row)*advantages[row]
+		if source.Share, total = source.Share+gain, total+gain; p.Space.Discrete {
+			p.change(f.policy, old, tilted, row)
+			floats.Sub(tilted, old)
+			floats.AddScaled(source.Change, 1/float64(source.Visits), tilted)
+		}
+	}
+	sources = slices.DeleteFunc(sources, func(s Source) bool { return s.Share <= 0 || total <= 0 })
+	slices.SortStableFunc(sources, func(a, b Source) int { return cmp.Compare(b.Share, a.Share) })
+	sources = sources[:min(listed, len(sources))]
+	for i := range sources {
+		sources[i].Share /= total
+		sources[i].State = experience.Unscale(p.Scale, f.cover.Index.Point(int32(sources[i].Node)))
+	}
+	return sources
+}

@@ -1,0 +1,153 @@
+package repair
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/kernel/parallel"
+	"github.com/brink-rl/brink/pkg/episode"
+)
+
+// evidence is what some steps say of the actions at each node of a cover. Its tables are by node, then action.
+type evidence struct {
+	size int
+	// slope sums surprise times advantage: the policy gradient.
+	slope []float64
+	// spread sums the squared surprise.
+	spread []float64
+	// taken counts each discrete action; for a continuous one, each of its values counts every step.
+	taken []float64
+	// surprise sums the surprise.
+	surprise []float64
+	// visits and advantage are by node: the steps, and the sum of their advantages.
+	visits, advantage []float64
+}
+
+func newEvidence(nodes, size int) *evidence {
+	table := func() []float64 { return make([]float64, nodes*size) }
+	return &evidence{size, table(), table(), table(), table(), make([]float64, nodes), make([]float64, nodes)}
+}
+
+// at returns a node's part of a table.
+func (e *evidence) at(table []float64, node int) []float64 { return table[node*e.size:][:e.size] }
+
+// covariance is a slope less what the node's means alone would give. A node whose
+// surprises lean one way shows an error of the regression, and not an effect.
+func (e *evidence) covariance(node, action int) float64 {
+	i := node*e.size + action
+	return e.slope[i] - e.surprise[i]*e.advantage[node]/max(e.visits[node], 1)
+}
+
+func (e *evidence) add(factor float64, other *evidence) {
+	floats.AddScaled(e.slope, factor, other.slope)
+	floats.AddScaled(e.spread, factor, other.spread)
+	floats.AddScaled(e.taken, factor, other.taken)
+	floats.AddScaled(e.surprise, factor, other.surprise)
+	floats.AddScaled(e.advantage, factor, other.advantage)
+	floats.AddScaled(e.visits, factor, other.visits)
+}
+
+// gather returns the evidence of each fold that has trials.
+func (p *problem) gather(cover *experience.Cover, trials []trial, surprises episode.Rows, advantages []float64) []*evidence {
+	byFold := make([]*evidence, folds)
+	for _, t := range trials {
+		e := byFold[t.fold]
+		if e == nil {
+			e = newEvidence(cover.Len(), p.Space.Size)
+			byFold[t.fold] = e
+		}
+		for row := t.first; row < t.last; row++ {
+			node := int(cover.Node[row])
+			slope, spread, taken := e.at(e.slope, node), e.at(e.spread, node), e.at(e.taken, node)
+			for i, surprise := range surprises.Row(row) {
+				slope[i] += float64(surprise) * advantages[row]
+				spread[i] += float64(surprise * surprise)
+			}
+			addScaled(e.at(e.surprise, node), 1, surprises.Row(row))
+			e.advantage[node] += advantages[row]
+			if e.visits[node]++; p.Space.Discrete {
+				taken[p.Choice(row)]++
+			} else {
+				floats.AddConst(1, taken)
+			}
+		}
+	}
+	return slices.DeleteFunc(byFold, func(e *evidence) bool { return e == nil })
+}
+
+// estimate returns the advantage of each action, or of each unit of a continuous
+// one: the natural gradient, as if prior further steps had shown no advantage.
+// It also returns the sum over the steps of that advantage's variance under the
+// logged policy, which for a small tilt is twice the KL.
+func (p *problem) estimate(e *evidence, prior float64) (advantage []float64, variance float64) {
+	advantage = make([]float64, len(e.slope))
+	for node, visits := range e.visits {
+		own, taken, spread := e.at(advantage, node), e.at(e.taken, node), e.at(e.spread, node)
+		// Of the variety in a node's discrete actions, this share is chance, and the rest follows from the state.
+		chance := 0.0
+		if variety := visits - floats.Dot(taken, taken)/visits; p.Space.Discrete && variety > 1e-9 {
+			chance = floats.Sum(spread) / variety
+		}
+		mean := 0.0
+		for i := range own {
+			if taken[i] < float64(p.options.MinCount) {
+				continue
+			}
+			information := spread[i]
+			if p.Space.Discrete {
+				information = chance * taken[i]
+			}
+			own[i] = e.covariance(node, i) / (information + prior)
+			variance += information * own[i] * own[i]
+			mean += own[i] * taken[i] / visits
+		}
+		if p.Space.Discrete {
+			variance -= chance * visits * mean * mean
+		}
+	}
+	return advantage, variance
+}
+
+// A choice is a cover with its estimates.
+type choice struct {
+	cover     *experience.Cover
+	evidence  *evidence
+	advantage []float64
+	score     float64
+}
+
+// choose returns the cover and prior whose estimates carry over best from some
+// folds to another: they gain most there, to first order, for the same KL.
+func (p *problem) choose(trials []trial, surprises episode.Rows, advantages []float64) choice {
+	choices := make([]choice, len(p.covers))
+	parallel.For(len(choices), 1, func(c int) {
+		byFold := p.gather(p.covers[c], trials, surprises, advantages)
+		all := newEvidence(p.covers[c].Len(), p.Space.Size)
+		for _, e := range byFold {
+			all.add(1, e)
+		}
+		best := choice{p.covers[c], all, nil, math.Inf(-1)}
+		for _, prior := range []float64{10, 30, 100, 300, 1000} {
+			score := 0.0
+			for _, held := range byFold {
+				all.add(-1, held)
+				if advantage, variance := p.estimate(all, prior); variance > 0 {
+					for i, a := range advantage {
+						score += a * held.covariance(i/held.size, i%held.size) / math.Sqrt(variance)
+					}
+				}
+				all.add(1, held)
+			}
+			if score > best.score {
+				best.score = score
+				best.advantage, _ = p.estimate(all, prior)
+			}
+		}
+		choices[c] = best
+	})
+	return slices.MaxFunc(choices, func(a, b choice) int { return cmp.Compare(a.score, b.score) })
+}

@@ -1,0 +1,102 @@
+package repair
+
+import (
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/pkg/overlay"
+)
+
+// A policy is the logged one with a tilt at each node of a cover.
+type policy struct {
+	cover    *experience.Cover
+	tilts    [][]float64 // nil where the agent is left alone
+	exponent float64
+	// shares has each node's frequencies of discrete actions. They stand in for probabilities that were not logged.
+	shares [][]float64
+}
+
+// at returns the tilt of a row, or nil.
+func (t policy) at(row int) []float64 {
+	if !t.cover.Familiar(row) {
+		return nil
+	}
+	return t.tilts[t.cover.Node[row]]
+}
+
+// change overwrites old and tilted with a row's discrete probabilities under both policies.
+func (p *problem) change(t policy, old, tilted []float64, row int) {
+	if copy(old, t.shares[t.cover.Node[row]]); p.logged() {
+		p.probabilities(old, row)
+	}
+	if copy(tilted, old); t.at(row) != nil {
+		overlay.Tilt(tilted, old, t.at(row), t.exponent)
+	}
+}
+
+// A cost holds means over steps. The entropies are zero for continuous actions, whose noise is left as it is.
+type cost struct{ KL, before, after, changed float64 }
+
+func (p *problem) cost(t policy, rows []int) cost {
+	var sum cost
+	old, tilted := make([]float64, p.Space.Size), make([]float64, p.Space.Size)
+	// Without logged probabilities, all steps that a node changes cost the same.
+	known := map[[2]int32]cost{}
+	for _, row := range rows {
+		tilt := t.at(row)
+		key := [2]int32{t.cover.Node[row], int32(len(tilt))}
+		own, ok := known[key]
+		if !ok {
+			if own = (cost{KL: floats.Dot(tilt, tilt) / 2, changed: min(1, float64(len(tilt)))}); p.Space.Discrete {
+				p.change(t, old, tilted, row)
+				own.KL, own.before, own.after = stat.KullbackLeibler(tilted, old), stat.Entropy(old), stat.Entropy(tilted)
+			}
+			if !p.logged() || !p.Space.Discrete {
+				known[key] = own
+			}
+		}
+		sum = cost{sum.KL + own.KL, sum.before + own.before, sum.after + own.after, sum.changed + own.changed}
+	}
+	steps := float64(len(rows))
+	return cost{sum.KL / steps, sum.before / steps, sum.after / steps, sum.changed / steps}
+}
+
+// lifts returns a function for how much likelier the policy makes a step's action, less 1.
+// It weighs the surprise and not the action, so that its mean is zero in every state.
+func (p *problem) lifts(f *fit) func(row int) float64 {
+	t := f.policy
+	old, ratios := make([]float64, p.Space.Size), make([]float64, p.Space.Size)
+	return func(row int) float64 {
+		tilt := t.at(row)
+		switch {
+		case tilt == nil:
+			return 0
+		case !p.Space.Discrete:
+			return dot(tilt, f.surprises.Row(row))
+		}
+		p.change(t, old, ratios, row)
+		for a, q := range old {
+			if ratios[a] /= q; q == 0 {
+				ratios[a] = 1
+			}
+		}
+		return dot(ratios, f.surprises.Row(row))
+	}
+}
+
+func (p *problem) overlay(f *fit) *overlay.File {
+	file := &overlay.File{
+		Format: overlay.Format, Version: overlay.Version, Features: p.Features, Scale: p.Scale,
+		Kind: overlay.Continuous, Actions: p.Space.Size, KL: p.options.KL, Exponent: f.exponent,
+	}
+	if file.Range.Include(p.States.Values, p.States.Width); p.Space.Discrete {
+		file.Kind = overlay.Discrete
+	}
+	for node, tilt := range f.tilts {
+		center := make([]float64, p.Scaled.Width)
+		addScaled(center, 1, f.cover.Index.Point(int32(node)))
+		file.Nodes = append(file.Nodes, overlay.Node{Center: center, Reach: f.cover.Reach(int32(node)), Tilt: tilt})
+	}
+	return file
+}

@@ -1,0 +1,228 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/nearest"
+	"github.com/brink-rl/brink/pkg/spec"
+)
+
+// BuildOptions say how to build a model. None of them changes its graph.
+type BuildOptions struct {
+	// Calibrate scores the log's latest candidate episodes before learning them,
+	// and goes on doing so in Merge, so that alerts have a threshold.
+	Calibrate bool
+	// Strict makes a batch that fails the schema's check an error, rather than a rejected batch.
+	Strict bool
+	// Transitions is how many the log has to learn, or fewer. Knowing it saves time.
+	Transitions int64
+	// Progress, if set, is called with the number of transitions merged so far.
+	// It starts again from 0 where the node budget raises epsilon.
+	Progress func(transitions int64)
+}
+
+// calibrationStates is how many of the latest candidate states a build scores.
+const calibrationStates = 200_000
+
+// Build returns the model of a log, labelled and ready to answer. It reads the
+// source once for the sample if it needs one, once to merge it, and again each
+// time that the node budget raises epsilon or cuts the log short.
+func Build(ctx context.Context, settings spec.Settings, source episode.Source, options BuildOptions) (*Model, error) {
+	schema, err := spec.Compile(settings)
+	if err != nil {
+		return nil, err
+	}
+	b := builder{ctx: ctx, schema: schema, source: source, BuildOptions: options, scoreFrom: never}
+	if err := b.survey(); err != nil {
+		return nil, err
+	}
+	for {
+		m, err := b.merge()
+		if err != nil {
+			return nil, err
+		}
+		switch {
+		case m.counts.fullAt > 0 && !schema.Settings().Epsilon.Fixed:
+			if err := b.raiseEpsilon(m.counts.fullAt); err != nil {
+				return nil, err
+			}
+		case m.surveyor.Misled():
+			b.Transitions = m.graph.States()
+		default:
+			m.Relabel()
+			return m, nil
+		}
+	}
+}
+
+// DeclareRange returns the settings with the range of the whole log, where
+// their scale is min-max and they declare none.
+func DeclareRange(ctx context.Context, settings spec.Settings, source episode.Source) (spec.Settings, error) {
+	if settings.Scale != spec.MinMax || settings.Range != nil {
+		return settings, nil
+	}
+	schema, err := spec.Compile(settings)
+	if err != nil {
+		return settings, err
+	}
+	var bounds stategraph.Range
+	err = source(func(_ uint64, batch *episode.Batch) error {
+		if err := schema.Check(batch); err != nil {
+			return err
+		}
+		for i := range batch.Segments {
+			bounds.Include(schema.Extend(batch.Segments[i].States).Values, len(schema.Features()))
+		}
+		return ctx.Err()
+	})
+	if bounds.Min != nil {
+		settings.Range = (*spec.Range)(&bounds)
+	}
+	return settings, err
+}
+
+type builder struct {
+	ctx    context.Context
+	schema *spec.Schema
+	source episode.Source
+	BuildOptions
+
+	geometry
+	radius    float64 // of the scaled sample
+	scoreFrom int64
+}
+
+var errEnough = errors.New("the rest of the log is not needed")
+
+// read reads the source until each returns errEnough.
+func (b *builder) read(each func(uint64, *episode.Batch) error) error {
+	err := b.source(func(position uint64, batch *episode.Batch) error {
+		if err := b.ctx.Err(); err != nil {
+			return err
+		}
+		return each(position, batch)
+	})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+// runs reads the runs that a model would admit, until each returns errEnough.
+func (b *builder) runs(each func(*episode.Batch, ledger.Run) error) error {
+	return ledger.Runs(func(admit func(uint64, *episode.Batch) error) error {
+		return b.read(func(position uint64, batch *episode.Batch) error {
+			if accepted := b.schema.Check(batch) == nil; !accepted {
+				return nil
+			}
+			return admit(position, batch)
+		})
+	}, each)
+}
+
+// survey finds the geometry, and where calibration starts.
+func (b *builder) survey() error {
+	settings, width := b.schema.Settings(), len(b.schema.Features())
+	declared := settings.Range != nil && settings.Epsilon.Fixed
+	sampler, candidates, transitions := stategraph.NewSampler(width), int64(0), int64(0)
+	if !declared || b.Calibrate {
+		err := b.runs(func(batch *episode.Batch, run ledger.Run) error {
+			if batch.Mode.Learns() {
+				sampler.Add(b.schema.Extend(run.FreshStates()).Values)
+				transitions += int64(run.Steps())
+			}
+			if isCandidate(batch, run.Episode, run.Ordinal) {
+				candidates += int64(run.States.Len() - run.Fresh())
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		b.Transitions = transitions
+	}
+	if b.Calibrate {
+		b.scoreFrom = candidates - calibrationStates
+	}
+
+	var sample []float32
+	if sample, b.ValidBelow = sampler.Sample(); declared {
+		b.ValidBelow = never
+	}
+	b.Scale, b.Epsilon = fitScale(settings, sample, width), settings.Epsilon.Value
+	if !settings.Epsilon.Fixed && len(sample) > 0 {
+		z := b.Scale.Append(nil, sample)
+		b.Epsilon, b.radius = stategraph.AutoEpsilon(z, width), stategraph.Radius(z, width)
+	}
+	return nil
+}
+
+func fitScale(settings spec.Settings, sample []float32, width int) stategraph.Scale {
+	switch {
+	case settings.Range != nil:
+		return stategraph.Range(*settings.Range).Scale()
+	case len(sample) == 0:
+		return stategraph.Scale{Offset: make([]float64, width), Span: slices.Repeat([]float64{1}, width)}
+	case settings.Scale == spec.MinMax:
+		var bounds stategraph.Range
+		bounds.Include(sample, width)
+		return bounds.Scale()
+	}
+	return stategraph.Standard(sample, width)
+}
+
+// merge builds a model with the current geometry. It stops early where an automatic epsilon proves too small.
+func (b *builder) merge() (*Model, error) {
+	m := newModel(b.schema, b.geometry)
+	if m.scoreFrom = b.scoreFrom; !b.Calibrate {
+		m.surveyor.Expect(b.Transitions)
+	}
+	defer m.Gather()()
+	return m, b.read(func(position uint64, batch *episode.Batch) error {
+		if err := m.Replay(position, batch); err != nil && b.Strict {
+			return err
+		}
+		if b.Progress != nil {
+			b.Progress(m.counts.transitions)
+		}
+		if m.counts.fullAt > 0 && !b.schema.Settings().Epsilon.Fixed {
+			return errEnough
+		}
+		return nil
+	})
+}
+
+// raiseEpsilon raises it until the cover of the log's first states fits half the budget.
+func (b *builder) raiseEpsilon(states int64) error {
+	const factor, least = 1.25, 1e-3
+	for {
+		b.Epsilon = max(b.Epsilon*factor, b.radius/100, least)
+		if fits, err := b.coverFits(states, b.schema.Settings().MaxNodes/2); fits || err != nil {
+			return err
+		}
+	}
+}
+
+func (b *builder) coverFits(states int64, nodes int) (bool, error) {
+	index, fits := nearest.New(len(b.schema.Features())), true
+	var z []float32
+	err := b.runs(func(batch *episode.Batch, run ledger.Run) error {
+		if !batch.Mode.Learns() {
+			return nil
+		}
+		fresh := run.FreshStates()
+		count := int(min(int64(fresh.Len()), states))
+		z = b.Scale.Append(z[:0], b.schema.Extend(fresh.Slice(0, count)).Values)
+		fits = index.Cover(z, b.Epsilon, nodes, make([]stategraph.NodeID, count)) == count
+		if states -= int64(count); states == 0 || !fits {
+			return errEnough
+		}
+		return nil
+	})
+	return fits, err
+}

@@ -1,0 +1,144 @@
+// Command rowwise writes the AVX2 kernels of package rowwise, which states their
+// contracts. Run it with `make generate`. No count is zero, and no row narrower than 4.
+package main
+
+import (
+	"math"
+
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+
+	. "github.com/brink-rl/brink/internal/kernel/avo/kit"
+)
+
+func main() {
+	notFinite()
+	bound()
+	scale()
+	add()
+	Generate()
+}
+
+// notFinite returns 0 if all the values are finite. Their number is a multiple of 8.
+func notFinite() {
+	TEXT("notFiniteAVX2", NOSPLIT, "func(values *float32, length int) int")
+	values, found, exponent := Argument("values"), Zeroed(), YMM()
+	VPBROADCASTD(ConstData("exponent", U32(0x7f800000)), exponent)
+	Repeat("vector", Argument("length"), 8, func(i reg.GPVirtual) {
+		v := YMM()
+		VPAND(Mem{Base: values, Index: i, Scale: 4}, exponent, v)
+		VPCMPEQD(exponent, v, v)
+		VPOR(v, found, found)
+	})
+	mask := GP64()
+	VMOVMSKPS(found, mask.As32())
+	Finish(mask)
+}
+
+// inFours runs body on four features at a time. The last four may overlap those before them.
+func inFours(width reg.Register, body func(first reg.GPVirtual)) {
+	last := GP64()
+	LEAQ(Mem{Base: width, Disp: -4}, last)
+	Repeat("features", width, 4, func(first reg.GPVirtual) {
+		CMPQ(first, last)
+		CMOVQGT(last, first)
+		body(first)
+	})
+}
+
+func nextRow(row, width reg.Register) { LEAQ(Mem{Base: row, Index: width, Scale: 4}, row) }
+
+func bound() {
+	TEXT("boundAVX2", NOSPLIT, "func(low, high, rows *float32, count, width int)")
+	low, high, rows, count, width := Argument("low"), Argument("high"), Argument("rows"), Argument("count"), Argument("width")
+	inFours(width, func(first reg.GPVirtual) {
+		at := func(base reg.Register) Mem { return Mem{Base: base, Index: first, Scale: 4} }
+		least, most, row := XMM(), XMM(), GP64()
+		VMOVUPS(at(low), least)
+		VMOVUPS(at(high), most)
+		LEAQ(at(rows), row)
+		Repeat("row", count, 1, func(reg.GPVirtual) {
+			x := XMM()
+			VMOVUPS(Mem{Base: row}, x)
+			VMINPS(least, x, least) // in this order, the first of two zeros stays
+			VMAXPS(most, x, most)
+			nextRow(row, width)
+		})
+		VMOVUPS(least, at(low))
+		VMOVUPS(most, at(high))
+	})
+	RET()
+}
+
+func scale() {
+	TEXT("scaleAVX2", NOSPLIT, "func(out *float32, offset, span *float64, rows *float32, count, width int)")
+	out, offset, span, row, width := Argument("out"), Argument("offset"), Argument("span"), Argument("rows"), Argument("width")
+	least, most := YMM(), YMM()
+	VBROADCASTSD(ConstData("least", U64(math.Float64bits(-math.MaxFloat32))), least)
+	VBROADCASTSD(ConstData("most", U64(math.Float64bits(math.MaxFloat32))), most)
+	Repeat("row", Argument("count"), 1, func(reg.GPVirtual) {
+		inFours(width, func(first reg.GPVirtual) {
+			v := YMM()
+			VCVTPS2PD(Mem{Base: row, Index: first, Scale: 4}, v)
+			VSUBPD(Mem{Base: offset, Index: first, Scale: 8}, v, v)
+			VDIVPD(Mem{Base: span, Index: first, Scale: 8}, v, v)
+			VMINPD(v, most, v) // in this order, a NaN stays
+			VMAXPD(v, least, v)
+			VCVTPD2PSY(v, v.AsX())
+			VMOVUPS(v.AsX(), Mem{Base: out, Index: first, Scale: 4})
+		})
+		nextRow(row, width)
+		nextRow(out, width)
+	})
+	VZEROUPPER()
+	RET()
+}
+
+// add fetches each record some rows before it is needed, since few are in the cache.
+func add() {
+	const ahead, pageBits, sliceBytes = 8, 8, 24
+	TEXT("addAVX2", NOSPLIT, "func(pages *[]float64, stride int, ids *int32, rows *float32, count, width int)")
+	pages, stride, ids, row := Argument("pages"), Argument("stride"), Argument("ids"), Argument("rows")
+	count, width, whole := Argument("count"), Argument("width"), Argument("width")
+	ANDQ(I8(-4), whole)
+	record := func(k reg.Register) reg.Register {
+		address, page := GP64(), GP64()
+		MOVLQSX(Mem{Base: ids, Index: k, Scale: 4}, address)
+		MOVQ(address, page)
+		SHRQ(U8(pageBits), page)
+		IMUL3Q(U8(sliceBytes), page, page)
+		MOVQ(Mem{Base: pages, Index: page, Scale: 1}, page)
+		ANDQ(U32(1<<pageBits-1), address)
+		IMULQ(stride, address)
+		LEAQ(Mem{Base: page, Index: address, Scale: 8}, address)
+		return address
+	}
+	Repeat("row", count, 1, func(k reg.GPVirtual) {
+		later := GP64()
+		LEAQ(Mem{Base: k, Disp: ahead}, later)
+		CMPQ(later, count)
+		CMOVQGE(k, later)
+		sum, next, v := record(k), record(later), YMM()
+		var feature reg.GPVirtual
+		Repeat("four_features", whole, 4, func(i reg.GPVirtual) {
+			PREFETCHT0(Mem{Base: next, Index: i, Scale: 8, Disp: 16})
+			VCVTPS2PD(Mem{Base: row, Index: i, Scale: 4}, v)
+			VADDPD(Mem{Base: sum, Index: i, Scale: 8}, v, v)
+			VMOVUPD(v, Mem{Base: sum, Index: i, Scale: 8})
+			feature = i
+		})
+		Label("one_feature")
+		CMPQ(feature, width)
+		JGE(LabelRef("done"))
+		VCVTSS2SD(Mem{Base: row, Index: feature, Scale: 4}, v.AsX(), v.AsX())
+		VADDSD(Mem{Base: sum, Index: feature, Scale: 8}, v.AsX(), v.AsX())
+		VMOVSD(v.AsX(), Mem{Base: sum, Index: feature, Scale: 8})
+		INCQ(feature)
+		JMP(LabelRef("one_feature"))
+		Label("done")
+		nextRow(row, width)
+	})
+	VZEROUPPER()
+	RET()
+}

@@ -1,0 +1,223 @@
+package bus
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/spec"
+)
+
+const (
+	bucketName     = "BRINK_MODELS"
+	bucketStream   = "KV_" + bucketName
+	bucketSubjects = "$KV." + bucketName + "."
+
+	// A model's record is under its name. One that is being deleted has a
+	// second under its id, which hides it until its data has gone.
+	modelPrefix     = "model."
+	tombstonePrefix = "deleted."
+
+	recordFormat = 1
+)
+
+// A Record is what the registry holds about a model.
+type Record struct {
+	Format int    `json:"format"`
+	Name   string `json:"name"`
+	// ID is random. Streams, subjects and journals are named by it alone, so no
+	// name can reach another model's, and a model made anew shares nothing with the old.
+	ID      string    `json:"id"`
+	Created time.Time `json:"created"`
+
+	// Generation is the latest that was asked for. It is built with Settings,
+	// from the stream's position From on, for the given Reason.
+	Generation uint64       `json:"generation"`
+	Settings   api.Settings `json:"settings"`
+	From       uint64       `json:"from"`
+	Reason     string       `json:"reason,omitempty"`
+	// Failure says why that generation could not be built. Settings and From
+	// are then those of the generation that still answers.
+	Failure string `json:"failure,omitempty"`
+
+	revision uint64
+}
+
+// A Model is a record as it stood at one moment, with the progress that all its versions share.
+type Model struct {
+	Record
+	Schema *spec.Schema // nil where Err is set
+	Err    error        // why this process cannot use the record
+	*Progress
+}
+
+// registry is never changed once it is published.
+type registry struct {
+	byName, byID map[string]*Model
+	deleted      []Record
+}
+
+// modelKey spells a name without dots, which a key may not end in or repeat.
+func modelKey(name string) string { return modelPrefix + strings.ReplaceAll(name, ".", "=") }
+
+// Models returns every model, by name.
+func (b *Bus) Models() []*Model {
+	return slices.SortedFunc(maps.Values(b.registry.Load().byName), func(a, b *Model) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// ByID returns a model, or nil if there is none.
+func (b *Bus) ByID(id string) *Model { return b.registry.Load().byID[id] }
+
+// Find returns a model by name. Its errors are an *api.Error or wrap ErrUnavailable.
+func (b *Bus) Find(ctx context.Context, name string) (*Model, error) {
+	if err := api.CheckName(name); err != nil {
+		return nil, err
+	}
+	m := b.registry.Load().byName[name]
+	if m == nil {
+		// Another replica may have created it a moment ago.
+		if err := b.Refresh(ctx); err != nil {
+			return nil, err
+		}
+		m = b.registry.Load().byName[name]
+	}
+	if m == nil {
+		return nil, api.Errorf(api.UnknownModel, "there is no model %q: create it with `brink load` or PUT /v1/models/%s", name, name)
+	}
+	return m, nil
+}
+
+// OnChange calls each with all the models now, and again after every change, until ctx ends.
+func (b *Bus) OnChange(ctx context.Context, each func([]*Model)) {
+	for {
+		changed := b.changed.Next()
+		each(b.Models())
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (b *Bus) openBucket(ctx context.Context) error {
+	return b.call(ctx, func(ctx context.Context) (err error) {
+		if b.bucket, err = b.js.KeyValue(ctx, bucketName); errors.Is(err, jetstream.ErrBucketNotFound) {
+			b.bucket, err = b.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{
+				Bucket: bucketName, Description: "Brink's models and their settings", Replicas: b.options.Replicas,
+			})
+		}
+		return err
+	})
+}
+
+func (b *Bus) followRegistry(ctx context.Context) {
+	for {
+		outdated := b.outdated.Next()
+		if err := b.Refresh(ctx); err == nil {
+			b.unread.Store(0)
+		} else if b.unread.Add(1) == 1 && ctx.Err() == nil {
+			b.log.Warn("cannot read the registry of models; going on with what is known", "error", err)
+		}
+		if !Await(ctx, outdated, time.Second) {
+			return
+		}
+	}
+}
+
+// Refresh takes in every change to the registry that was made before the call.
+func (b *Bus) Refresh(ctx context.Context) error {
+	select {
+	case b.refreshing <- struct{}{}:
+		defer func() { <-b.refreshing }()
+	case <-ctx.Done():
+		return classify(ctx.Err())
+	}
+	reconnects := b.conn.Stats().Reconnects
+	state, err := b.state(ctx, bucketStream)
+	if errors.Is(err, ErrNoStream) {
+		return fmt.Errorf("%w: the bucket %s is missing. Restore it, or restart Brink to begin with no models", ErrUnavailable, bucketName)
+	}
+	if err != nil || state.Last == b.read {
+		return err
+	}
+	entries, next := maps.Clone(b.entries), b.read.Position+1
+	if state.Last.Position <= b.read.Position || reconnects != b.reconnects { // it may have been restored from a backup
+		entries, next = map[string]Record{}, 1
+	}
+	read := state.Last
+	for max(next, state.First) <= state.Last.Position {
+		messages, err := b.fetchKnown(ctx, bucketStream, bucketSubjects+">", next, fetchMessages)
+		if err != nil {
+			return err
+		}
+		for _, message := range messages {
+			b.enter(entries, message)
+			read, next = message.Anchor, message.Position+1
+		}
+	}
+	b.entries, b.read, b.reconnects = entries, read, reconnects
+	b.publishRegistry()
+	return nil
+}
+
+func (b *Bus) enter(entries map[string]Record, message stored) {
+	key := strings.TrimPrefix(message.subject, bucketSubjects)
+	delete(entries, key)
+	if len(message.data) == 0 { // a deletion
+		return
+	}
+	record := Record{revision: message.Position}
+	if err := json.Unmarshal(message.data, &record); err != nil || !validID.MatchString(record.ID) {
+		b.log.Error("ignoring a record of the registry that cannot be read", "key", key, "error", err)
+		return
+	}
+	entries[key] = record
+}
+
+func (b *Bus) publishRegistry() {
+	old := b.registry.Load()
+	next := &registry{byName: map[string]*Model{}, byID: map[string]*Model{}}
+	var altered []*Model
+	for key, record := range b.entries {
+		if strings.HasPrefix(key, tombstonePrefix) {
+			next.deleted = append(next.deleted, record)
+			continue
+		}
+		if _, deleted := b.entries[tombstonePrefix+record.ID]; deleted {
+			continue
+		}
+		m := old.byID[record.ID]
+		if m == nil || m.revision != record.revision {
+			m = newModel(record, m)
+			altered = append(altered, m)
+		}
+		next.byName[m.Name], next.byID[m.ID] = m, m
+	}
+	b.registry.Store(next)
+	b.changed.Notify()
+	for _, m := range altered {
+		m.Work.Notify()
+	}
+}
+
+func newModel(record Record, was *Model) *Model {
+	m := &Model{Record: record, Progress: &Progress{}}
+	if was != nil {
+		m.Progress = was.Progress
+	}
+	if record.Format > recordFormat {
+		m.Err = fmt.Errorf("model %q was stored by a newer Brink, in format %d", record.Name, record.Format)
+		return m
+	}
+	m.Schema, m.Err = spec.Compile(record.Settings.Settings)
+	return m
+}

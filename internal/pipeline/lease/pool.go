@@ -1,0 +1,210 @@
+// Package lease shares models among the replicas of a stage, and keeps one
+// writer running for each model that this replica owns.
+//
+// There is no leader. Replicas attend a group in the journals' store, each
+// works out its share from its rank in the group, and each takes free leases
+// or gives up its own until it holds that many. Replicas may disagree for a
+// moment, which is harmless: safety rests on the journal's fences alone.
+package lease
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/brink-rl/brink/internal/pipeline/journal"
+)
+
+// DefaultTTL is how long a dead replica keeps its models. It leaves half of
+// the ten seconds allowed for a takeover to loading the journal.
+const DefaultTTL = 5 * time.Second
+
+// Work writes one journal until its context ends. If it returns or panics
+// sooner, it is called again, after a delay that grows while it keeps failing.
+// An error that wraps journal.ErrFenced gives up the lease.
+type Work func(ctx context.Context, lease journal.Lease) error
+
+// A Pool is one replica's share of a stage.
+type Pool struct {
+	TTL time.Duration // may be changed before Run
+
+	store  *journal.Store
+	group  string
+	member string
+	log    *slog.Logger
+	work   Work
+	wake   chan struct{}
+
+	mu      sync.Mutex
+	wanted  map[string]bool // nil until Set is called; replaced, never changed
+	writers map[string]*writer
+}
+
+// NewPool returns a pool that shares journals with the others of its group.
+func NewPool(store *journal.Store, group string, log *slog.Logger, work Work) *Pool {
+	return &Pool{
+		TTL: DefaultTTL, store: store, group: group, member: rand.Text(), log: log, work: work,
+		wake: make(chan struct{}, 1), writers: map[string]*writer{},
+	}
+}
+
+// Set names all the journals that the group must write. It does not block.
+func (p *Pool) Set(journals []string) {
+	wanted := make(map[string]bool, len(journals))
+	for _, name := range journals {
+		wanted[name] = true
+	}
+	p.mu.Lock()
+	p.wanted = wanted
+	p.mu.Unlock()
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Owned returns the sorted names of the journals that this replica writes.
+func (p *Pool) Owned() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var names []string
+	for name, w := range p.writers {
+		if !w.stopping() {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Run keeps this replica's share until ctx ends. It returns once all work has
+// returned and the leases are free for other replicas.
+func (p *Pool) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer p.leave(ctx)
+
+	tick := time.NewTicker(p.TTL / 10)
+	defer tick.Stop()
+	for failing := false; ; {
+		err := p.balance(ctx, &running)
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil && !failing {
+			p.log.Warn("cannot share out models; retrying", "stage", p.group, "error", err)
+		} else if err == nil && failing {
+			p.log.Info("sharing out models again", "stage", p.group)
+		}
+		failing = err != nil
+
+		select {
+		case <-tick.C:
+		case <-p.wake:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// balance moves this replica towards its share.
+func (p *Pool) balance(ctx context.Context, running *sync.WaitGroup) error {
+	wanted := p.dropUnwanted()
+	if wanted == nil {
+		return nil
+	}
+	call, cancel := context.WithTimeout(ctx, p.TTL/2)
+	defer cancel()
+	members, err := p.store.Attend(call, p.group, p.member, p.TTL)
+	if err != nil {
+		return err
+	}
+	share := share(len(wanted), len(members), slices.Index(members, p.member))
+	held := p.shed(share)
+
+	// Map order is random, so replicas seldom compete for the same lease.
+	var failures error
+	for name := range wanted {
+		if held >= share || call.Err() != nil {
+			break
+		}
+		if p.writes(name) {
+			continue
+		}
+		lease, err := p.store.Acquire(call, name, p.TTL)
+		if err == nil {
+			p.start(ctx, running, lease)
+			held++
+		} else if !errors.Is(err, journal.ErrHeld) {
+			failures = err
+		}
+	}
+	return failures
+}
+
+// share returns how many of the journals fall to the member of the given
+// rank. The shares differ by at most one and add up to all.
+func share(journals, members, rank int) int {
+	return (journals + members - 1 - rank) / max(members, 1)
+}
+
+func (p *Pool) dropUnwanted() (wanted map[string]bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name, w := range p.writers {
+		if !p.wanted[name] {
+			w.stop()
+		}
+	}
+	return p.wanted
+}
+
+// shed stops the writers beyond the share, and returns how many are left. The
+// youngest go first: they have the least work to lose.
+func (p *Pool) shed(share int) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	writers := slices.DeleteFunc(slices.Collect(maps.Values(p.writers)), (*writer).stopping)
+	slices.SortFunc(writers, func(a, b *writer) int { return a.since.Compare(b.since) })
+	keep := min(share, len(writers))
+	for _, w := range writers[keep:] {
+		w.stop()
+	}
+	return keep
+}
+
+// writes counts a writer that is still stopping, so that one process never
+// runs two for a journal.
+func (p *Pool) writes(name string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.writers[name] != nil
+}
+
+func (p *Pool) start(ctx context.Context, running *sync.WaitGroup, lease journal.Lease) {
+	w := &writer{pool: p, lease: lease, since: time.Now(), log: p.log.With("journal", lease.Journal)}
+	w.ctx, w.stop = context.WithCancel(ctx)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.writers[lease.Journal] = w
+	running.Go(func() {
+		w.run()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.writers, lease.Journal)
+	})
+}
+
+// leave lets the other replicas enlarge their shares at once.
+func (p *Pool) leave(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.TTL/2)
+	defer cancel()
+	if _, err := p.store.Attend(ctx, p.group, p.member, 0); err != nil {
+		p.log.Debug("could not leave the group; the membership will expire", "error", err)
+	}
+}

@@ -1,0 +1,188 @@
+// Package server wires the services to their stores and to one HTTP listener:
+// all four in a process, or one as a replica of a fleet.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/brink-rl/brink/internal/platform/access"
+	"github.com/brink-rl/brink/internal/platform/config"
+	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/platform/instrument"
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/services/explain"
+	"github.com/brink-rl/brink/services/graph"
+	"github.com/brink-rl/brink/services/ingest"
+	"github.com/brink-rl/brink/services/risk"
+)
+
+// Services names the services, in the order that a batch passes through them.
+var Services = []string{"ingest", "graph", "risk", "explain"}
+
+// drainTimeout is how long requests under way have to finish at a shutdown.
+const drainTimeout = 12 * time.Second
+
+// Options say what to serve.
+type Options struct {
+	config.Config
+	Service string // one of Services, or "" for all
+	Version string
+	Logger  *slog.Logger
+	Metrics http.Handler // may be nil
+}
+
+func (o Options) runs(service string) bool { return o.Service == "" || o.Service == service }
+
+// A Server has its stores open and its address bound. Run must be called, and closes them.
+type Server struct {
+	options  Options
+	listener net.Listener
+	guard    *access.Guard
+	*stores
+
+	routes  []httpapi.Route
+	checks  []func(context.Context) error
+	workers []func(context.Context)
+	explain *explain.Service // or nil
+}
+
+// Open opens the stores and binds the address.
+func Open(ctx context.Context, options Options) (*Server, error) {
+	s := &Server{options: options, stores: &stores{}}
+	// The folder is locked first: its refusal says more than that of the address.
+	err := s.lock(options)
+	if err == nil {
+		s.listener, s.guard, err = access.Listen(options.Config)
+	}
+	if err == nil {
+		if err = s.open(ctx, options); err != nil {
+			s.listener.Close()
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	s.wire()
+	return s, nil
+}
+
+// URL returns the address at which the server answers.
+func (s *Server) URL() string {
+	if s.options.TLS.Cert != "" {
+		return "https://" + s.listener.Addr().String()
+	}
+	return "http://" + s.listener.Addr().String()
+}
+
+func (s *Server) wire() {
+	o := s.options
+	if o.runs("ingest") {
+		service := ingest.New(s.bus, o.MaxBacklog)
+		s.routes, s.checks = append(s.routes, service.Routes()...), append(s.checks, service.Ready)
+	}
+	if o.runs("graph") {
+		service := graph.New(s.bus, s.journals, o.Logger)
+		s.workers, s.checks = append(s.workers, service.Run), append(s.checks, service.Ready)
+	}
+	if o.runs("risk") {
+		service := risk.New(s.bus, s.journals, o.Logger)
+		s.workers, s.checks = append(s.workers, service.Run), append(s.checks, service.Ready)
+	}
+	if o.runs("explain") {
+		s.explain = explain.New(s.bus, s.journals, o.Logger)
+		s.workers, s.checks = append(s.workers, s.explain.Run), append(s.checks, s.explain.Ready)
+		s.routes = append(s.routes, s.explain.Routes()...)
+	}
+	// The document is the whole API's, since one address usually fronts both services.
+	whole := slices.Concat((*ingest.Service)(nil).Routes(), (*explain.Service)(nil).Routes())
+	s.routes = append(s.routes, httpapi.Document(whole, o.Version),
+		httpapi.Route{Pattern: "GET /healthz", Handle: healthy},
+		httpapi.Route{Pattern: "GET /readyz", Handle: s.ready})
+	if o.Metrics != nil {
+		s.routes = append(s.routes, httpapi.Route{Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request) error {
+			o.Metrics.ServeHTTP(w, r)
+			return nil
+		}})
+	}
+}
+
+func healthy(w http.ResponseWriter, _ *http.Request) error {
+	return httpapi.JSON(w, http.StatusOK, map[string]string{"status": "ok"})
+}
+
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) error {
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+	defer cancel()
+	for _, check := range s.checks {
+		if err := check(ctx); err != nil {
+			// Anyone may ask, and the cause can name an address.
+			s.options.Logger.Debug("not ready", "error", err)
+			return api.Errorf(api.Unavailable, "not ready: a store cannot be reached, or the models are still loading")
+		}
+	}
+	return healthy(w, r)
+}
+
+// Run serves until ctx ends. It then finishes the requests under way, lets the
+// stages commit what they hold and give up their leases, and closes the stores.
+func (s *Server) Run(ctx context.Context) error {
+	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	var workers sync.WaitGroup
+	for _, work := range s.workers {
+		workers.Go(func() { work(working) })
+	}
+	s.reportLag(working)
+
+	log := s.options.Logger
+	server := &http.Server{
+		Handler:           s.guard.Wrap(httpapi.Mux(s.routes, log)),
+		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	if s.explain != nil {
+		server.RegisterOnShutdown(s.explain.Drain)
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(s.listener) }()
+	var err error
+	select {
+	case err = <-failed:
+		err = fmt.Errorf("serve HTTP: %w", err)
+	case <-ctx.Done():
+	}
+
+	draining, cancel := context.WithTimeout(working, drainTimeout)
+	defer cancel()
+	if server.Shutdown(draining) != nil {
+		log.Warn("cutting off the requests that have not finished")
+		server.Close()
+	}
+	stopWork()
+	workers.Wait()
+	return errors.Join(err, s.close())
+}
+
+// reportLag has every process report each stage's lag, so that it is known while that stage is dead.
+func (s *Server) reportLag(ctx context.Context) {
+	const description = "Stream positions that a stage is behind the one before it"
+	instrument.Gauge(ctx, "brink.lag.batches", description, func(see func(float64, metric.MeasurementOption)) {
+		for _, m := range s.bus.Models() {
+			acknowledged, merged, labelled := m.Positions()
+			see(float64(acknowledged-merged), instrument.Stage(m.Name, "graph"))
+			see(float64(merged-labelled), instrument.Stage(m.Name, "risk"))
+			if s.explain != nil {
+				see(float64(s.explain.Lag(m)), instrument.Stage(m.Name, "explain"))
+			}
+		}
+	})
+}

@@ -1,0 +1,93 @@
+package analysis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/brink-rl/brink/internal/actions/actionrisk"
+	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/actions/prototype"
+	"github.com/brink-rl/brink/internal/actions/repair"
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/pkg/episode"
+)
+
+const (
+	// studiedStates keeps these views from being most of a report's time. The commands use more.
+	studiedStates = 200_000
+	// Of each failed episode a report follows so many steps, while they fit the bytes.
+	courseSteps, courseBytes = 100, 500_000
+)
+
+// actionStudies are the views of what the agent did. Each is an answer, or the reason why the log allows none.
+type actionStudies struct {
+	risks, rules, repair any
+	table                *actionrisk.Table // nil where there are no risks
+}
+
+func studyActions(ctx context.Context, m *engine.Model, source episode.Source) (s actionStudies, err error) {
+	log, unloaded := experience.Load(ctx, m.Schema(), source, experience.Options{Latest: studiedStates})
+	study := func(view *any, answer func() (any, error)) {
+		if err != nil {
+			return
+		}
+		if err = unloaded; err == nil {
+			*view, err = answer()
+		}
+		if reason, unsuited := errors.AsType[experience.Unsuited](err); unsuited {
+			*view, err = map[string]any{"unsuited": reason}, nil
+		}
+	}
+	study(&s.risks, func() (any, error) {
+		table, err := actionrisk.New(ctx, log, m.Settings().Horizon)
+		if err != nil {
+			return nil, err
+		}
+		s.table = table
+		return table.Summary(log), nil
+	})
+	study(&s.rules, func() (any, error) {
+		set, err := prototype.Find(ctx, log, prototype.Options{})
+		if err != nil {
+			return nil, err
+		}
+		return set, set.Explain(m)
+	})
+	study(&s.repair, func() (any, error) {
+		report, err := repair.Run(ctx, log, repair.Options{})
+		if err == nil {
+			report.Overlay = nil // it can be larger than the rest of these views together
+		}
+		return report, err
+	})
+	return s, err
+}
+
+// addActions adds the studies, and the course of each failed episode that the report shows.
+func (r *reporter) addActions(ctx context.Context, s actionStudies) error {
+	if err := errors.Join(r.Add("actions", s.risks), r.Add("rules", s.rules), r.Add("repair", s.repair)); err != nil || s.table == nil {
+		return err
+	}
+	shown, err := experience.Load(ctx, r.Model.Schema(), r.log, experience.Options{
+		Keep: func(_ *episode.Batch, run ledger.Run) bool { return r.shown[run.Ordinal] },
+	})
+	if _, unsuited := errors.AsType[experience.Unsuited](err); unsuited {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	// The explained episodes come last in the log, and matter most.
+	added, full := map[int64]bool{}, r.Size()+courseBytes
+	for i := len(shown.Episodes) - 1; i >= 0 && r.Size() < full; i-- {
+		e := shown.Episodes[i]
+		if course := s.table.Course(shown, e, courseSteps); course.Loss != nil && !added[e.Ordinal] {
+			added[e.Ordinal] = true
+			if err := r.Add(fmt.Sprint("actions/episodes/", e.Ordinal), course); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+// Package analysis is what `brink analyze` does: it builds a model from files,
+// explains episodes with it, and writes the results.
+package analysis
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/platform/console"
+	"github.com/brink-rl/brink/internal/report/view"
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/logfile"
+	"github.com/brink-rl/brink/pkg/spec"
+)
+
+// A Job says what to analyse.
+type Job struct {
+	Settings spec.Settings
+	Log      *logfile.Log
+	Episodes *logfile.Log // to be explained; may be nil
+	Query    spec.Query
+	Out      string   // a folder; empty for none
+	Pictures []string // the episodes to draw, each as EPISODE or AGENT:EPISODE; by default one of each agent
+}
+
+// A Result is what summary.json holds.
+type Result struct {
+	api.Summary
+	// BuildSeconds is the time for the scale, cover, edges and labels, without reading files.
+	BuildSeconds float64       `json:"build_seconds"`
+	Settings     spec.Settings `json:"settings"`
+	Explained    []Episode     `json:"explained_episodes,omitempty"`
+
+	written []string
+}
+
+// Run does the job. Each file in Out appears whole or not at all.
+func (j Job) Run(ctx context.Context) (*Result, error) {
+	schema, err := spec.Compile(j.Settings)
+	if err != nil {
+		return nil, err
+	}
+	if err := schema.CheckQuery(j.Query); err != nil {
+		return nil, err
+	}
+	if err := j.checkPictures(); err != nil {
+		return nil, err
+	}
+	if j.Out != "" {
+		if err := os.MkdirAll(j.Out, 0o777); err != nil {
+			return nil, err
+		}
+	}
+	m, took, err := Build(ctx, j.Settings, j.Log)
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{Summary: m.Summary(), BuildSeconds: took.Seconds(), Settings: m.Settings()}
+	j.Query.Objective, j.Query.Direction = cmp.Or(j.Query.Objective, spec.ObjectiveRisk), cmp.Or(j.Query.Direction, m.Settings().Direction)
+	var memo *view.Memo
+	if j.Out != "" {
+		memo = view.NewMemo(j.Query)
+	}
+	if j.Episodes != nil {
+		err := j.write(result, "steps.jsonl", func(w io.Writer) (err error) {
+			result.Explained, err = j.explainSteps(ctx, m, w, memo)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	err = j.write(result, "summary.json", func(w io.Writer) error { return console.JSON(w, result) })
+	if err != nil || j.Out == "" {
+		return result, err
+	}
+	return result, j.writeViews(ctx, m, memo, result)
+}
+
+// write writes a file in Out. Where there is no Out, it discards the content.
+func (j Job) write(result *Result, name string, content func(io.Writer) error) error {
+	if j.Out == "" {
+		return content(io.Discard)
+	}
+	path := filepath.Join(j.Out, name)
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(j.Out), renameio.WithPermissions(0o666))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }()
+	buffered := bufio.NewWriterSize(file, 1<<20)
+	if err := content(buffered); err != nil {
+		return err
+	}
+	if err := buffered.Flush(); err != nil {
+		return err
+	}
+	result.written = append(result.written, path)
+	return file.CloseAtomicallyReplace()
+}
+
+// Build builds the model of a log, showing its progress, and returns the time
+// that took apart from reading. A min-max scale takes the whole log's range.
+func Build(ctx context.Context, settings spec.Settings, log *logfile.Log) (*engine.Model, time.Duration, error) {
+	bar := console.Progress("building", log.Steps())
+	defer func() { _ = bar.Finish() }()
+
+	var reading time.Duration
+	source := func(each func(uint64, *episode.Batch) error) error {
+		since := time.Now()
+		return log.Source()(func(position uint64, batch *episode.Batch) error {
+			reading += time.Since(since)
+			defer func() { since = time.Now() }()
+			return each(position, batch)
+		})
+	}
+	started := time.Now()
+	settings, err := engine.DeclareRange(ctx, settings, source)
+	if err != nil {
+		return nil, 0, err
+	}
+	m, err := engine.Build(ctx, settings, source, engine.BuildOptions{
+		Strict:      true,
+		Transitions: log.Steps(),
+		Progress:    func(transitions int64) { _ = bar.Set64(transitions) },
+	})
+	return m, time.Since(started) - reading, err
+}

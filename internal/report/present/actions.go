@@ -1,0 +1,95 @@
+package present
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/brink-rl/brink/internal/actions/actionrisk"
+)
+
+var verdicts = map[actionrisk.Verdict]string{
+	actionrisk.Unfamiliar:    "The log holds nothing like this state.",
+	actionrisk.TooLittleData: fmt.Sprintf("Too little data: no action was taken %d times here.", actionrisk.MinCount),
+	actionrisk.DeadEnd:       "A dead end: no known actions lead out of it.",
+	actionrisk.Avoidable:     "The risk is avoidable: other actions would at least halve it.",
+	actionrisk.Hard:          "A hard place: no known actions would halve the risk.",
+	actionrisk.Low:           "The risk is low.",
+}
+
+// ActionRisks adds the risk of each action in one state.
+func (p *Page) ActionRisks(a actionrisk.Answer, horizon int) {
+	if p.Line("%s", verdicts[a.Verdict]); a.Risk != nil {
+		p.Line("Risk of a failure within %s: %s, and at best %s.", Count(horizon, "step", "steps"), Risk(a.Risk), Risk(a.Lowest))
+	}
+	if len(a.Actions) == 0 {
+		return
+	}
+	rows := [][]string{{"action", "taken", "failed after", "risk", "at best"}}
+	for _, action := range a.Actions {
+		row := []string{numbers(action.Action), humanize.Comma(int64(action.Count)), humanize.Comma(int64(action.Failures)), "too little data", ""}
+		if action.Risk != nil {
+			row[3], row[4] = Risk(action.Risk), Risk(action.Lowest)
+		}
+		rows = append(rows, row)
+	}
+	p.Line("")
+	p.Table("  ", rows)
+	if a.Untried > 0 {
+		p.Line("\n%s too seldom taken here to judge.", Count(a.Untried, "action was", "actions were"))
+	}
+}
+
+// Actions adds where in a log the choice of action matters.
+func (p *Page) Actions(s *actionrisk.Summary) {
+	const listed = 8
+	p.Line("Risk of a failure within %s, from %s on %s.", Count(s.Horizon, "step", "steps"), Count(s.Log.Steps, "step", "steps"), Count(s.Nodes, "node", "nodes"))
+	rows := [][]string{{"", "nodes", "steps"}}
+	for _, v := range []actionrisk.Verdict{actionrisk.Low, actionrisk.Avoidable, actionrisk.Hard, actionrisk.DeadEnd, actionrisk.TooLittleData} {
+		share := s.Verdicts[v]
+		rows = append(rows, []string{strings.ReplaceAll(string(v), "_", " "), humanize.Comma(int64(share.Nodes)), percent(float64(share.Steps) / float64(s.Log.Steps))})
+	}
+	p.Table("  ", rows)
+
+	rows = [][]string{{"riskiest action", "safest action", "state"}}
+	for _, place := range s.Choices[:min(listed, len(s.Choices))] {
+		riskiest, safest := place.Extremes()
+		rows = append(rows, []string{chance(riskiest, riskiest.Risk), chance(safest, safest.Risk), named(s.Features, place.State)})
+	}
+	p.section("Where the choice matters most", rows)
+
+	rows = [][]string{{"visits", "at best", "untried actions", "state"}}
+	for _, place := range s.DeadEnds[:min(listed, len(s.DeadEnds))] {
+		rows = append(rows, []string{humanize.Comma(int64(place.Visits)), Risk(place.Lowest), fmt.Sprint(place.Untried), named(s.Features, place.State)})
+	}
+	p.section("Dead ends", rows)
+
+	rows = [][]string{{"agent", "episode", "lost at step", "failed at", ""}}
+	for _, loss := range s.Losses[max(0, len(s.Losses)-listed):] {
+		step := fmt.Sprint(loss.Step)
+		if loss.Through > loss.Step {
+			step += fmt.Sprint(" to ", loss.Through)
+		}
+		rows = append(rows, []string{loss.Agent, loss.Episode, step, fmt.Sprint(loss.FailedAt), cause(loss)})
+	}
+	p.section(fmt.Sprintf("Episodes lost by an action: %d, by chance: %d, from the start: %d, with too little data to tell: %d. The latest",
+		s.Causes[actionrisk.ByAction], s.Causes[actionrisk.ByChance], s.Causes[actionrisk.FromStart], s.Causes[actionrisk.Unknown]), rows)
+	p.notes(s.Notes)
+}
+
+func cause(loss actionrisk.Loss) string {
+	switch loss.Cause {
+	case actionrisk.ByAction:
+		return fmt.Sprintf("took %s, and not %s", chance(*loss.Taken, loss.Taken.Lowest), chance(*loss.Best, loss.Best.Lowest))
+	case actionrisk.ByChance:
+		return "no known action was clearly better"
+	case actionrisk.FromStart:
+		return "lost from the start"
+	}
+	return "too little data"
+}
+
+func chance(a actionrisk.Action, risk *float64) string {
+	return fmt.Sprintf("%s (%s, n=%d)", numbers(a.Action), Risk(risk), a.Count)
+}

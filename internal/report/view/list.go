@@ -1,0 +1,55 @@
+package view
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/brink-rl/brink/internal/engine/ledger"
+)
+
+// A Filter chooses a page of episodes. An empty field lets all through.
+type Filter struct {
+	Search string // a part of the name, in any letter case
+	Agent  string
+	End    string
+	// Sort is one of Sorts, with a "-" before it for the largest first. The default is the latest first.
+	Sort          string
+	Offset, Limit int
+}
+
+// Sorts are the orders that episodes can be listed in.
+var Sorts = map[string]func(a, b ledger.Episode) int{
+	"ordinal": func(a, b ledger.Episode) int { return cmp.Compare(a.Ordinal, b.Ordinal) },
+	"steps":   func(a, b ledger.Episode) int { return cmp.Compare(a.Steps, b.Steps) },
+	"return":  func(a, b ledger.Episode) int { return cmp.Compare(a.Return, b.Return) },
+}
+
+// A Listing is a page of episodes.
+type Listing struct {
+	Episodes []ledger.Episode `json:"episodes"`
+	Matching int              `json:"matching"`
+	// Recorded and Agents are of all episodes, whatever the filter.
+	Recorded int      `json:"recorded"`
+	Agents   []string `json:"agents"`
+}
+
+// List returns the page of episodes that a filter chooses.
+func (s Subject) List(f Filter) Listing {
+	search, agents := strings.ToLower(f.Search), map[string]bool{}
+	matching := where(s.Episodes, func(e ledger.Episode) bool {
+		agents[e.Agent] = true
+		return (f.Agent == "" || e.Agent == f.Agent) && (f.End == "" || e.End.String() == f.End) && strings.Contains(strings.ToLower(e.Name), search)
+	})
+	by, falling := strings.CutPrefix(cmp.Or(f.Sort, "-ordinal"), "-")
+	slices.SortFunc(matching, func(a, b ledger.Episode) int { return cmp.Or(Sorts[by](a, b), cmp.Compare(a.Ordinal, b.Ordinal)) })
+	if falling {
+		slices.Reverse(matching)
+	}
+	page := matching[min(f.Offset, len(matching)):]
+	return Listing{
+		Episodes: append([]ledger.Episode{}, page[:min(f.Limit, len(page))]...), Matching: len(matching),
+		Recorded: len(s.Episodes), Agents: append([]string{}, slices.Sorted(maps.Keys(agents))...),
+	}
+}

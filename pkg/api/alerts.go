@@ -1,0 +1,61 @@
+package api
+
+import "time"
+
+// An Alert says that a monitored episode's risk has risen above its threshold.
+// Producer, Episode and Step identify it within a model.
+type Alert struct {
+	// ID rises with each alert of a model, not always by one. A stream of alerts resumes from it.
+	ID    uint64    `json:"id"`
+	Model string    `json:"model"`
+	Time  time.Time `json:"time"` // when its batch was acknowledged
+
+	Producer string `json:"producer"`
+	Episode  string `json:"episode"`
+	Step     int64  `json:"step"`
+	Ordinal  int64  `json:"ordinal"` // of the episode
+	Agent    string `json:"agent"`
+	Position uint64 `json:"position"` // of the batch in the stream
+
+	Risk float64 `json:"risk"`
+	Level
+	State       []float32   `json:"state"`    // as logged
+	Features    []string    `json:"features"` // the order of the explanation's direction
+	Explanation Explanation `json:"explanation"`
+}
+
+// Alerts lists alerts, oldest first.
+type Alerts struct {
+	Alerts []Alert `json:"alerts"`
+}
+
+// A Basis says which episodes a threshold was calibrated on.
+type Basis string
+
+const (
+	OnAgent    Basis = "agent"    // the agent's own monitored episodes
+	OnTraining Basis = "training" // a sample of learned episodes, each scored before it was learned
+	OnNothing  Basis = "none"
+)
+
+// A Level is a threshold and where it came from.
+type Level struct {
+	Threshold    float64 `json:"threshold"`
+	CalibratedOn Basis   `json:"calibrated_on"`
+	Episodes     int     `json:"calibration_episodes"`
+}
+
+// A Tally counts an agent's finished episodes.
+type Tally struct {
+	Passed      int64 `json:"episodes_without_failure"`
+	FalseAlarms int64 `json:"false_alarms"` // of those, the ones with an alert
+	Failed      int64 `json:"episodes_with_failure"`
+	Warned      int64 `json:"warned"` // of those, the ones with an alert
+}
+
+// An AgentReport says how alerts have gone for one agent.
+type AgentReport struct {
+	Agent string `json:"agent"`
+	Level
+	Tally
+}

@@ -1,0 +1,179 @@
+package dataset
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/spec"
+)
+
+// Options say how to read a log. The zero value reads all that a model would admit.
+type Options struct {
+	// Strict makes a batch that fails the schema's check an error. Otherwise it
+	// is left out, as a live model leaves it out.
+	Strict bool
+	// StatesOnly leaves out actions, probabilities, rewards and columns.
+	StatesOnly bool
+	// Keep, if set, is asked about each episode as it begins, when it has no steps yet.
+	Keep func(*Episode) bool
+}
+
+// Read calls each with every episode of a log as it ends, and then with those
+// that have not ended. Batches that were sent twice count once.
+func Read(ctx context.Context, schema *spec.Schema, source episode.Source, options Options, each func(*Episode) error) error {
+	r := NewReader(schema, options)
+	err := source(func(position uint64, batch *episode.Batch) error {
+		ended, err := r.Add(position, batch)
+		if err != nil {
+			return err
+		}
+		if err := forEach(ended, each); err != nil {
+			return err
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return err
+	}
+	return forEach(r.Unfinished(), each)
+}
+
+// ReadAll returns the episodes of a log by ordinal.
+func ReadAll(ctx context.Context, schema *spec.Schema, source episode.Source, options Options) ([]*Episode, error) {
+	var episodes []*Episode
+	err := Read(ctx, schema, source, options, func(e *Episode) error {
+		episodes = append(episodes, e)
+		return nil
+	})
+	slices.SortStableFunc(episodes, byOrdinal)
+	return episodes, err
+}
+
+func byOrdinal(a, b *Episode) int { return cmp.Compare(a.Ordinal, b.Ordinal) }
+
+func forEach(episodes []*Episode, each func(*Episode) error) error {
+	for _, e := range episodes {
+		if err := each(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A Reader joins the segments of a log's batches into episodes.
+type Reader struct {
+	schema  *spec.Schema
+	options Options
+	ledger  *ledger.Ledger
+	open    map[int64]*Episode // by ordinal; nil for one that is not kept
+}
+
+// NewReader returns a reader that stands before a log's first batch.
+func NewReader(schema *spec.Schema, options Options) *Reader {
+	return &Reader{schema, options, ledger.New(), map[int64]*Episode{}}
+}
+
+// Add takes the log's next batch, and returns the episodes that can go on no
+// further. They share no memory with the batch.
+func (r *Reader) Add(position uint64, batch *episode.Batch) (ended []*Episode, err error) {
+	if err := r.schema.Check(batch); err != nil && r.options.Strict {
+		return nil, fmt.Errorf("%.80q: %w", batch.Agent, err)
+	} else if err != nil {
+		return nil, nil //nolint:nilerr // a live model leaves it out too
+	}
+	end := func(ordinal int64) {
+		if e := r.open[ordinal]; e != nil {
+			ended = append(ended, e)
+		}
+		delete(r.open, ordinal)
+	}
+	runs, abandoned := r.ledger.Admit(position, batch)
+	for _, run := range runs {
+		if !run.Continues {
+			end(run.Ordinal)
+			r.open[run.Ordinal] = r.begin(position, batch, run)
+		}
+		if e := r.open[run.Ordinal]; e != nil {
+			r.extend(e, run)
+		}
+		if run.IsLast() {
+			end(run.Ordinal)
+		}
+	}
+	for _, ordinal := range abandoned {
+		end(ordinal)
+	}
+	return ended, nil
+}
+
+// Unfinished returns the episodes that may still go on, by ordinal. They are
+// copies, which later batches leave alone.
+func (r *Reader) Unfinished() []*Episode {
+	var episodes []*Episode
+	for _, ordinal := range slices.Sorted(maps.Keys(r.open)) {
+		if e := r.open[ordinal]; e != nil {
+			copied := *e
+			copied.Failures, copied.Columns = slices.Clone(e.Failures), slices.Clone(e.Columns)
+			episodes = append(episodes, &copied)
+		}
+	}
+	return episodes
+}
+
+func (r *Reader) begin(position uint64, batch *episode.Batch, run ledger.Run) *Episode {
+	e := &Episode{Producer: batch.Producer, Agent: batch.Agent, Mode: batch.Mode, Ordinal: run.Ordinal, Position: position, Weight: 1}
+	e.Episode, e.FirstStep, e.States.Width = run.Episode, run.FirstStep, run.States.Width
+	if r.options.Keep != nil && !r.options.Keep(e) {
+		return nil
+	}
+	return e
+}
+
+func (r *Reader) extend(e *Episode, run ledger.Run) {
+	before := max(e.Steps(), 0)
+	if last := len(e.Failures) - 1; run.Retracts == episode.Fatal && last >= 0 && e.Failures[last].At == before {
+		e.Failures = e.Failures[:last] // the log was cut there, and the episode went on
+	}
+	for _, failure := range r.schema.FindFailures(run.Segment) {
+		failure.At += before
+		if last := len(e.Failures) - 1; last >= 0 && e.Failures[last].At == failure.At {
+			if run.Steps() > 0 || run.Cause == "" {
+				continue
+			}
+			e.Failures = e.Failures[:last] // an end in a segment of its own names the cause
+		}
+		e.Failures = append(e.Failures, failure)
+	}
+	e.States.Values = append(e.States.Values, run.FreshStates().Values...)
+	e.End, e.Cause, e.Cut = run.End, run.Cause, run.Cut
+	if !r.options.StatesOnly && run.Steps() > 0 {
+		e.extendSteps(run.Segment, before)
+	}
+}
+
+// extendSteps appends what is logged for each step. What only some segments log is dropped.
+func (e *Episode) extendSteps(s *episode.Segment, before int) {
+	join := func(all, more episode.Rows) episode.Rows {
+		if len(more.Values) == 0 || all.Len() != before || before > 0 && all.Width != more.Width {
+			return episode.Rows{}
+		}
+		return episode.Rows{Width: more.Width, Values: append(all.Values, more.Values...)}
+	}
+	joinValues := func(all, more []float32) []float32 {
+		return join(episode.Rows{Width: 1, Values: all}, episode.Rows{Width: 1, Values: more}).Values
+	}
+	e.Actions, e.Probabilities = join(e.Actions, s.Actions), join(e.Probabilities, s.Probabilities)
+	e.Rewards = joinValues(e.Rewards, s.Rewards)
+	var columns []episode.Column
+	for _, column := range s.Columns {
+		if values := joinValues(e.Column(column.Name), column.Values); values != nil {
+			columns = append(columns, episode.Column{Name: column.Name, Values: values})
+		}
+	}
+	e.Columns = columns
+}
