@@ -38,11 +38,12 @@ func TestACourseIsThatOfTheSameLogInMemory(t *testing.T) {
 	for _, i := range []int{0, 1, 39, 40, 41, 200, 398, 399} {
 		e := log.Episodes[i]
 		course := must(p.model.Course(p.ctx, "", e.Ordinal))
-		want := table.Course(log, e, api.MaxCourseSteps)
+		want := table.Follow(log, e, api.MaxCourseSteps)
 		if want.Loss != nil {
 			want.Loss.Agent = "" // the pipeline's batches name none
 		}
-		equal(t, "the course", asJSON(course.Course), asJSON(want))
+		want.Studied = course.Studied
+		equal(t, "the course", asJSON(course), asJSON(want))
 		equal(t, "whether it has a loss", course.Loss != nil, batch.Segments[i].End == episode.Fatal)
 		equal(t, "its steps", len(course.Steps), 4)
 		equal(t, "its version", course.Studied, api.Studied{Version: status.Position})

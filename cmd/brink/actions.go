@@ -8,7 +8,6 @@ import (
 
 	"github.com/brink-rl/brink/internal/actions/actionrisk"
 	"github.com/brink-rl/brink/internal/actions/experience"
-	"github.com/brink-rl/brink/internal/actions/studied"
 	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
@@ -51,37 +50,37 @@ func (f *actionsFlags) run(cmd *cobra.Command, paths []string) error {
 			return err
 		}
 		answer := struct {
-			actionrisk.Answer
+			api.ActionAnswer
 			Horizon int `json:"horizon"`
 			api.Studied
 		}{answers.Answers[0], answers.Horizon, answers.Studied}
-		return printStudy(cmd, f.asJSON, answer, answer.Studied, func(p *present.Page) { p.ActionRisks(answer.Answer, answer.Horizon) })
+		return printStudy(cmd, f.asJSON, answer, answer.Studied, func(p *present.Page) { p.ActionRisks(answer.ActionAnswer, answer.Horizon) })
 	}
 	result, err := study(cmd, &f.subjectFlags, paths, nil,
-		func(ctx context.Context, m *client.Model) (studied.ActionSummary, error) {
+		func(ctx context.Context, m *client.Model) (api.ActionSummary, error) {
 			return m.Actions(ctx, f.agent)
 		},
 		f.summarise)
 	if err != nil {
 		return err
 	}
-	return printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) { p.Actions(&result.Summary) })
+	return printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) { p.Actions(&result) })
 }
 
-func (f *actionsFlags) askServer(ctx context.Context, m *client.Model) (studied.ActionAnswers, error) {
+func (f *actionsFlags) askServer(ctx context.Context, m *client.Model) (api.ActionAnswers, error) {
 	status, err := m.Status(ctx)
 	if err != nil {
-		return studied.ActionAnswers{}, err
+		return api.ActionAnswers{}, err
 	}
 	state, err := stateFlag(f.state, status.Settings.Features)
 	if err != nil {
-		return studied.ActionAnswers{}, err
+		return api.ActionAnswers{}, err
 	}
 	return m.ActionRisks(ctx, api.ActionQuery{States: state, Agent: f.agent})
 }
 
-func (f *actionsFlags) askFiles(ctx context.Context, s subject) (studied.ActionAnswers, error) {
-	answers := studied.ActionAnswers{Horizon: s.schema.Settings().Horizon}
+func (f *actionsFlags) askFiles(ctx context.Context, s subject) (api.ActionAnswers, error) {
+	answers := api.ActionAnswers{Horizon: s.schema.Settings().Horizon}
 	state, err := stateFlag(f.state, s.Features)
 	if err != nil {
 		return answers, err
@@ -93,21 +92,21 @@ func (f *actionsFlags) askFiles(ctx context.Context, s subject) (studied.ActionA
 	return answers, err
 }
 
-func (f *actionsFlags) summarise(ctx context.Context, s subject) (studied.ActionSummary, error) {
+func (f *actionsFlags) summarise(ctx context.Context, s subject) (api.ActionSummary, error) {
 	table, err := actionrisk.New(ctx, s.Log, s.schema.Settings().Horizon)
 	if err != nil {
-		return studied.ActionSummary{}, err
+		return api.ActionSummary{}, err
 	}
 	traced := s.Log
 	if len(f.episodes) > 0 {
 		files, err := f.reading.open(ctx, f.episodes, s.Features)
 		if err != nil {
-			return studied.ActionSummary{}, err
+			return api.ActionSummary{}, err
 		}
 		defer files.Close()
 		if traced, err = experience.Load(ctx, s.schema, files.Source(), experience.Options{Strict: true}); err != nil {
-			return studied.ActionSummary{}, fmt.Errorf("--episodes: %w", err)
+			return api.ActionSummary{}, fmt.Errorf("--episodes: %w", err)
 		}
 	}
-	return studied.ActionSummary{Summary: *table.Summary(traced)}, nil
+	return *table.Summary(traced), nil
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brink-rl/brink/internal/actions/repair"
-	"github.com/brink-rl/brink/internal/actions/studied"
 	"github.com/brink-rl/brink/internal/platform/console"
 	"github.com/brink-rl/brink/internal/report/present"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 )
 
@@ -22,7 +22,7 @@ func init() { commands = append(commands, newRepairCommand) }
 
 type repairFlags struct {
 	subjectFlags
-	options repair.Options
+	options api.RepairOptions
 	mean    []string
 	out     string
 }
@@ -46,9 +46,9 @@ it is refused: nothing is written, and the command fails.` + subjectHelp,
 	}
 	f.register(cmd, "risky", "derive")
 	flags, o := cmd.Flags(), &f.options
-	flags.Float64Var(&o.KL, "kl", repair.DefaultKL, "the budget: the mean KL of a step from the agent's own policy, in `nats`")
-	flags.Float64Var(&o.Entropy, "entropy", repair.DefaultEntropy, "the floor: the `share` of the agent's entropy to keep")
-	flags.IntVar(&o.MinCount, "min-count", repair.DefaultMinCount, "how many `times` an action must have been taken at a node to have an advantage there")
+	flags.Float64Var(&o.KL, "kl", api.DefaultKL, "the budget: the mean KL of a step from the agent's own policy, in `nats`")
+	flags.Float64Var(&o.Entropy, "entropy", api.DefaultEntropy, "the floor: the `share` of the agent's entropy to keep")
+	flags.IntVar(&o.MinCount, "min-count", api.DefaultMinCount, "how many `times` an action must have been taken at a node to have an advantage there")
 	flags.Uint64Var(&o.Seed, "seed", 0, "the seed of the split into held-out episodes")
 	flags.BoolVar(&o.Force, "force", false, "write the overlay though its gain cannot be told from noise")
 	flags.StringSliceVar(&f.mean, "mean", nil, "the `columns` that hold the mean of a continuous action, before its noise")
@@ -72,15 +72,15 @@ func (f *repairFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 
 	result, err := study(cmd, &f.subjectFlags, paths, f.mean,
-		func(ctx context.Context, m *client.Model) (studied.Repair, error) {
+		func(ctx context.Context, m *client.Model) (api.Repair, error) {
 			return m.Repair(ctx, f.agent, f.mean, f.options)
 		},
-		func(ctx context.Context, s subject) (studied.Repair, error) {
+		func(ctx context.Context, s subject) (api.Repair, error) {
 			report, err := repair.Run(ctx, s.Log, f.options)
 			if err != nil {
-				return studied.Repair{}, err
+				return api.Repair{}, err
 			}
-			return studied.Repair{Report: *report}, nil
+			return *report, nil
 		})
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func (f *repairFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	result.Overlay = nil
 	err = printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) {
-		if p.Repair(&result.Report); overlay != nil && out != nil {
+		if p.Repair(&result); overlay != nil && out != nil {
 			p.Line("\nWrote %s.", console.Text(f.out))
 		}
 	})

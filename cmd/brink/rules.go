@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brink-rl/brink/internal/actions/prototype"
-	"github.com/brink-rl/brink/internal/actions/studied"
 	"github.com/brink-rl/brink/internal/report/analysis"
 	"github.com/brink-rl/brink/internal/report/present"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 )
 
@@ -17,7 +17,7 @@ func init() { commands = append(commands, newRulesCommand) }
 
 type rulesFlags struct {
 	subjectFlags
-	options prototype.Options
+	options api.RuleOptions
 }
 
 func newRulesCommand() *cobra.Command {
@@ -37,7 +37,7 @@ not be able to control it.` + subjectHelp,
 		RunE: f.run,
 	}
 	f.register(cmd)
-	cmd.Flags().IntVar(&f.options.Count, "count", prototype.DefaultCount, "the `number` of rules")
+	cmd.Flags().IntVar(&f.options.Count, "count", api.DefaultRules, "the `number` of rules")
 	cmd.Flags().Uint64Var(&f.options.Seed, "seed", 0, "the seed of the split and the search")
 	return cmd
 }
@@ -48,24 +48,24 @@ func (f *rulesFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	result, err := study(cmd, &f.subjectFlags, paths, nil,
-		func(ctx context.Context, m *client.Model) (studied.Rules, error) {
+		func(ctx context.Context, m *client.Model) (api.Rules, error) {
 			return m.Rules(ctx, f.agent, f.options)
 		},
 		f.fromFiles)
 	if err != nil {
 		return err
 	}
-	return printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) { p.Rules(&result.Set) })
+	return printStudy(cmd, f.asJSON, result, result.Studied, func(p *present.Page) { p.Rules(&result) })
 }
 
-func (f *rulesFlags) fromFiles(ctx context.Context, s subject) (studied.Rules, error) {
+func (f *rulesFlags) fromFiles(ctx context.Context, s subject) (api.Rules, error) {
 	set, err := prototype.Find(ctx, s.Log, f.options)
 	if err != nil {
-		return studied.Rules{}, err
+		return api.Rules{}, err
 	}
 	m, _, err := analysis.Build(ctx, s.schema.Settings(), s.files)
 	if err == nil {
-		err = set.Explain(m)
+		err = prototype.Explain(set, m)
 	}
-	return studied.Rules{Set: *set}, err
+	return *set, err
 }

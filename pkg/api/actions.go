@@ -1,8 +1,9 @@
 package api
 
 import (
+	"fmt"
+
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/filter"
 )
 
 // The limits of questions about actions.
@@ -30,13 +31,54 @@ type ActionQuery struct {
 	Agent string `json:"agent,omitempty"`
 }
 
-// A FilterQuery asks for actions to be brought within limits.
-type FilterQuery struct {
-	Limits  filter.Limits   `json:"limits"`
-	Actions []filter.Vector `json:"actions"`
+// ActionAnswers answers an ActionQuery.
+type ActionAnswers struct {
+	Answers []ActionAnswer `json:"answers"`
+	Horizon int            `json:"horizon"`
+	Studied
 }
 
-// Filtered answers a FilterQuery, with a result for each action.
-type Filtered struct {
-	Results []filter.Result `json:"results"`
+// An ActionSpace is what the logged actions range over. They are discrete if each is
+// one whole number, and those span at most episode.MaxWidth values.
+type ActionSpace struct {
+	Discrete bool `json:"discrete"`
+	// Size is the number of discrete actions, or of the values in a continuous one.
+	Size int `json:"size"`
+	// First is the number of the first discrete action: 0 unless some are negative.
+	First int `json:"first,omitempty"`
+}
+
+// An Origin names a logged state.
+type Origin struct {
+	Producer string `json:"producer"`
+	Agent    string `json:"agent"`
+	Episode  string `json:"episode"`
+	Ordinal  int64  `json:"ordinal"` // the episode's place in the log, from 0
+	Step     int64  `json:"step"`
+}
+
+// An Extent says how much of a log was used.
+type Extent struct {
+	Episodes int `json:"episodes"`
+	Steps    int `json:"steps"`
+	Agents   int `json:"agents"`
+	// Older counts the steps that were left out to bound the memory.
+	Older int64 `json:"older_steps"`
+	// Unusable counts the steps with no action, or one of another size than the latest.
+	Unusable int64 `json:"unusable_steps"`
+}
+
+// Notes says what a reader should know of the extent, a sentence for each thing.
+func (e Extent) Notes() []string {
+	notes := []string{}
+	if e.Agents > 1 {
+		notes = append(notes, fmt.Sprintf("The log holds %d agents, which are taken as one policy. If they differ, name one.", e.Agents))
+	}
+	if e.Older > 0 {
+		notes = append(notes, fmt.Sprintf("Only the latest %d steps are used, and not the %d before them.", e.Steps, e.Older))
+	}
+	if e.Unusable > 0 {
+		notes = append(notes, fmt.Sprintf("Steps with no action, or one of another size, are left out: %d.", e.Unusable))
+	}
+	return notes
 }

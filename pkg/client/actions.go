@@ -7,9 +7,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/brink-rl/brink/internal/actions/prototype"
-	"github.com/brink-rl/brink/internal/actions/repair"
-	"github.com/brink-rl/brink/internal/actions/studied"
 	"github.com/brink-rl/brink/pkg/api"
 )
 
@@ -17,29 +14,29 @@ import (
 // it does. An agent of "" stands for all that the model has learned from.
 
 // Actions says where the choice of action matters, and where episodes were lost.
-func (m *Model) Actions(ctx context.Context, agent string) (studied.ActionSummary, error) {
-	var answer studied.ActionSummary
+func (m *Model) Actions(ctx context.Context, agent string) (api.ActionSummary, error) {
+	var answer api.ActionSummary
 	err := m.study(ctx, m.get("actions", map[string]any{"agent": agent}), &answer, &answer.Studied)
 	return answer, err
 }
 
 // ActionRisks gives the risk of each action in up to api.MaxActionStates states.
-func (m *Model) ActionRisks(ctx context.Context, query api.ActionQuery) (studied.ActionAnswers, error) {
-	var answer studied.ActionAnswers
+func (m *Model) ActionRisks(ctx context.Context, query api.ActionQuery) (api.ActionAnswers, error) {
+	var answer api.ActionAnswers
 	err := m.study(ctx, m.request(http.MethodPost, "actions", "").withJSON(query), &answer, &answer.Studied)
 	return answer, err
 }
 
 // Course follows the episode with the given ordinal, and names the step where it was lost.
-func (m *Model) Course(ctx context.Context, agent string, ordinal int64) (studied.Course, error) {
-	var answer studied.Course
+func (m *Model) Course(ctx context.Context, agent string, ordinal int64) (api.EpisodeActions, error) {
+	var answer api.EpisodeActions
 	err := m.study(ctx, m.get(fmt.Sprint("actions/episodes/", ordinal), map[string]any{"agent": agent}), &answer, &answer.Studied)
 	return answer, err
 }
 
 // Rules sums an agent up.
-func (m *Model) Rules(ctx context.Context, agent string, options prototype.Options) (studied.Rules, error) {
-	var answer studied.Rules
+func (m *Model) Rules(ctx context.Context, agent string, options api.RuleOptions) (api.Rules, error) {
+	var answer api.Rules
 	r := m.get("rules", map[string]any{"agent": agent, "count": options.Count, "seed": options.Seed})
 	err := m.study(ctx, r, &answer, &answer.Studied)
 	return answer, err
@@ -47,8 +44,8 @@ func (m *Model) Rules(ctx context.Context, agent string, options prototype.Optio
 
 // Repair repairs an agent. mean names the columns that hold its mean action, if
 // there are any. A refusal is no error: it is in the report, which then has no overlay.
-func (m *Model) Repair(ctx context.Context, agent string, mean []string, options repair.Options) (studied.Repair, error) {
-	var answer studied.Repair
+func (m *Model) Repair(ctx context.Context, agent string, mean []string, options api.RepairOptions) (api.Repair, error) {
+	var answer api.Repair
 	r := m.get("repair", map[string]any{
 		"agent": agent, "mean": strings.Join(mean, ","), "kl": options.KL, "entropy": options.Entropy,
 		"min_count": options.MinCount, "seed": options.Seed, "force": options.Force,

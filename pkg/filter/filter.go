@@ -7,13 +7,13 @@
 package filter
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/policy/interpolate"
 )
@@ -24,61 +24,19 @@ const Version = 1
 // MaxLimits is the number of linear limits, and of balls, that a filter takes.
 const MaxLimits = 1000
 
-// Limits declare which actions are feasible: those that keep all of them.
-type Limits struct {
-	// Version may be left out, and is then 1.
-	Version int `json:"version,omitempty"`
-	// Anchor is a safe action, strictly within every limit.
-	Anchor Vector `json:"anchor"`
-	// Low and High bound each value of an action. Either may be left out, and a null in one is no bound.
-	Low    []*float64 `json:"low,omitempty"`
-	High   []*float64 `json:"high,omitempty"`
-	Linear []Linear   `json:"linear,omitempty"`
-	Balls  []Ball     `json:"balls,omitempty"`
-}
-
-// A Linear limit holds the actions whose values, times Weights, sum to at most AtMost.
-type Linear struct {
-	Weights Vector   `json:"weights"`
-	AtMost  *float64 `json:"at_most"`
-}
-
-// A Ball holds the actions within a Euclidean distance of its center.
-type Ball struct {
-	Center Vector  `json:"center"`
-	Radius float64 `json:"radius"`
-}
-
-// A Vector is an action, or a number for each of its values. In JSON it may hold
-// no null, which is how some encoders write NaN, and which would be read as 0.
-type Vector []float64
-
-func (v *Vector) UnmarshalJSON(data []byte) error {
-	var values []*float64
-	if err := json.Unmarshal(data, &values); err != nil {
-		return err
-	}
-	*v = make(Vector, len(values))
-	for i, value := range values {
-		if value == nil {
-			return fmt.Errorf("value %d is null, and must be a number", i)
-		}
-		(*v)[i] = *value
-	}
-	return nil
-}
+// The limits and results are those of the server's route, so package api describes them.
+type (
+	Limits = api.Limits
+	Linear = api.Linear
+	Ball   = api.Ball
+	Vector = api.Vector
+	Result = api.FilterResult
+)
 
 // A Filter never changes, so goroutines may share it.
 type Filter struct {
 	size       int
 	projection *interpolate.Projection
-}
-
-// A Result is a feasible action.
-type Result struct {
-	Action []float64 `json:"action"`
-	// Kept is the share of the way from the anchor to the given action: 1 if that was feasible.
-	Kept float64 `json:"kept"`
 }
 
 // New checks the limits, which must not change afterwards.
@@ -123,7 +81,7 @@ func (f *Filter) Apply(action []float64) (Result, error) {
 	if err != nil {
 		return Result{}, errors.New("the action holds NaN or infinity, or is too large to measure")
 	}
-	return Result{projected.Point, projected.Eta}, nil
+	return Result{Action: projected.Point, Kept: projected.Eta}, nil
 }
 
 // A builder gathers limits until the first fault.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -24,35 +24,11 @@ const (
 	Continuous = "continuous"
 )
 
-// A File is an overlay as it is stored, in JSON.
-type File struct {
-	Format  string `json:"format"`
-	Version int    `json:"version"`
-
-	Features []string         `json:"features"`
-	Scale    stategraph.Scale `json:"scale"`
-	// Range holds the logged values of each feature. A state outside it is left alone.
-	Range stategraph.Range `json:"range"`
-
-	Kind string `json:"kind"`
-	// Actions is the number of discrete actions, or of the values in a continuous one.
-	Actions int `json:"actions"`
-	// KL is the budget that the overlay was made for. Applying it does not use it.
-	KL float64 `json:"kl"`
-	// Exponent is the power that probabilities are raised to: 1 unless the entropy floor binds.
-	Exponent float64 `json:"exponent"`
-	Nodes    []Node  `json:"nodes"`
-}
-
-// A Node stands for the states that are nearer to it than to any other.
-type Node struct {
-	Center []float64 `json:"center"` // in scaled units, rounded to float32 for use
-	// Reach is the squared distance from Center beyond which a state is left alone.
-	Reach float64 `json:"squared_reach"`
-	// Tilt is added to the logarithms of the probabilities or, in standard
-	// deviations, to the mean. A node without one is left alone.
-	Tilt []float64 `json:"tilt,omitempty"`
-}
+// A File is an overlay as it is stored, and a Node is one of its nodes.
+type (
+	File = api.Overlay
+	Node = api.OverlayNode
+)
 
 // Load reads an overlay file.
 func Load(path string) (*Overlay, error) {
@@ -72,20 +48,20 @@ func Load(path string) (*Overlay, error) {
 	return o, nil
 }
 
-func (f File) check() error {
+func check(f File) error {
 	switch {
 	case f.Format != Format:
 		return fmt.Errorf("not a Brink overlay: its format is not %q", Format)
 	case f.Version != Version:
 		return fmt.Errorf("the overlay has format version %d, and this program reads version %d", f.Version, Version)
 	}
-	if err := f.damage(); err != nil {
+	if err := damage(f); err != nil {
 		return fmt.Errorf("the overlay is damaged: %w", err)
 	}
 	return nil
 }
 
-func (f File) damage() error {
+func damage(f File) error {
 	width := len(f.Features)
 	sized := func(values []float64, size int) bool { return len(values) == size && finite(values...) }
 	switch {

@@ -12,6 +12,7 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
+	"github.com/brink-rl/brink/internal/kernel/rowwise"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/nearest"
 )
@@ -24,7 +25,7 @@ type Overlay struct {
 
 // New checks a file's content, and keeps it.
 func New(file File) (*Overlay, error) {
-	if err := file.check(); err != nil {
+	if err := check(file); err != nil {
 		return nil, err
 	}
 	o := &Overlay{file, nearest.New(len(file.Features))}
@@ -95,7 +96,9 @@ func (o *Overlay) tilt(observation []float32) ([]float64, error) {
 			return nil, nil
 		}
 	}
-	found, _ := o.index.Nearest(o.file.Scale.Append(nil, observation))
+	scaled := make([]float32, len(observation))
+	rowwise.Scale(scaled, observation, o.file.Scale.Offset, o.file.Scale.Span)
+	found, _ := o.index.Nearest(scaled)
 	if node := o.file.Nodes[found.ID]; found.Squared <= node.Reach {
 		return node.Tilt, nil
 	}

@@ -18,7 +18,6 @@ import (
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/internal/actions/prototype"
 	"github.com/brink-rl/brink/internal/actions/repair"
-	"github.com/brink-rl/brink/internal/actions/studied"
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
@@ -47,22 +46,22 @@ func (a *actions) routes() []httpapi.Route {
 	return []httpapi.Route{{
 		Pattern: "GET /v1/models/{model}/actions", Handle: whenReady(a.summary),
 		ID: "summariseActions", Summary: "List the riskiest choices, the dead ends, and where episodes were lost." + slow,
-		Parameters: []httpapi.Parameter{agent}, Response: studied.ActionSummary{},
+		Parameters: []httpapi.Parameter{agent}, Response: api.ActionSummary{},
 	}, {
 		Pattern: "POST /v1/models/{model}/actions", Handle: whenReady(a.risks),
 		ID: "actionRisks", Summary: "Give the risk of each action in up to 1,000 states." + slow,
-		Request: api.ActionQuery{}, Response: studied.ActionAnswers{},
+		Request: api.ActionQuery{}, Response: api.ActionAnswers{},
 	}, {
 		Pattern: "GET /v1/models/{model}/actions/episodes/{ordinal}", Handle: whenReady(a.course),
 		ID: "followEpisode", Summary: "Give the risk of each action along an episode, and the step where it was lost." + slow,
-		Parameters: []httpapi.Parameter{agent}, Response: studied.Course{},
+		Parameters: []httpapi.Parameter{agent}, Response: api.EpisodeActions{},
 	}, {
 		Pattern: "GET /v1/models/{model}/rules", Handle: whenReady(a.rules),
-		ID: "rules", Summary: "Sum the logged agent up as prototype rules." + slow, Response: studied.Rules{},
+		ID: "rules", Summary: "Sum the logged agent up as prototype rules." + slow, Response: api.Rules{},
 		Parameters: []httpapi.Parameter{agent, seed, {Name: "count", Type: "integer", Description: "How many rules: 10 by default, and at most 100."}},
 	}, {
 		Pattern: "GET /v1/models/{model}/repair", Handle: whenReady(a.repair),
-		ID: "repair", Summary: "Find an overlay that makes the logged agent fail less, or refuse to." + slow, Response: studied.Repair{},
+		ID: "repair", Summary: "Find an overlay that makes the logged agent fail less, or refuse to." + slow, Response: api.Repair{},
 		Parameters: []httpapi.Parameter{
 			agent, seed,
 			{Name: "kl", Type: "number", Description: "The budget of mean KL for a step: 0.02 by default."},
@@ -96,7 +95,7 @@ func whenReady(answer func(http.ResponseWriter, *http.Request) (any, error)) fun
 
 type summarisedTable struct {
 	*actionrisk.Table
-	summary *actionrisk.Summary
+	summary *api.ActionSummary
 }
 
 func (a *actions) table(w http.ResponseWriter, r *http.Request, agent string) (summarisedTable, api.Studied, error) {
@@ -117,7 +116,9 @@ func (a *actions) summary(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return studied.ActionSummary{Summary: *table.summary, Studied: version}, nil
+	summary := *table.summary
+	summary.Studied = version
+	return summary, nil
 }
 
 func (a *actions) risks(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -147,7 +148,7 @@ func (a *actions) risks(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
-	return studied.ActionAnswers{Answers: answers, Horizon: table.summary.Horizon, Studied: version}, nil
+	return api.ActionAnswers{Answers: answers, Horizon: table.summary.Horizon, Studied: version}, nil
 }
 
 func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
@@ -184,7 +185,9 @@ func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	e := log.Episodes[len(log.Episodes)-1]
 	e.Ordinal = wanted.Ordinal // this log starts in the middle of the stream
-	return studied.Course{Course: table.Course(log, e, api.MaxCourseSteps), Studied: version}, nil
+	followed := table.Follow(log, e, api.MaxCourseSteps)
+	followed.Studied = version
+	return followed, nil
 }
 
 // runsOf picks out an episode's runs, in a log that starts at its first batch.
@@ -200,9 +203,9 @@ func runsOf(wanted ledger.Episode, others []ledger.Episode) func(*episode.Batch,
 }
 
 func (a *actions) rules(w http.ResponseWriter, r *http.Request) (any, error) {
-	count, badCount := httpapi.Number(r, "count", 0, prototype.MaxCount)
+	count, badCount := httpapi.Number(r, "count", 0, api.MaxRules)
 	seed, badSeed := httpapi.Number(r, "seed", 0, math.MaxUint64)
-	options, err := prototype.Options{Count: int(count), Seed: seed}.WithDefaults()
+	options, err := api.RuleOptions{Count: int(count), Seed: seed}.WithDefaults()
 	if err := cmp.Or(badCount, badSeed, err); err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
@@ -214,9 +217,10 @@ func (a *actions) rules(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	rules := studied.Rules{Set: *answer.(*prototype.Set), Studied: version}
+	rules := *answer.(*api.Rules)
+	rules.Studied = version
 	rules.Rules = slices.Clone(rules.Rules)
-	err = a.service.read(r.Context(), r.PathValue("model"), func(v View) error { return rules.Explain(v.Model) })
+	err = a.service.read(r.Context(), r.PathValue("model"), func(v View) error { return prototype.Explain(&rules, v.Model) })
 	if errors.Is(err, engine.ErrEmpty) {
 		return nil, api.Errorf(api.EmptyModel, "the model has learned no transitions yet, so it cannot give the rules' risks")
 	}
@@ -233,7 +237,7 @@ func (a *actions) repair(w http.ResponseWriter, r *http.Request) (any, error) {
 	if badForce != nil {
 		badForce = fmt.Errorf("force must be true or false, not %.40q", query.Get("force"))
 	}
-	options, err := repair.Options{KL: kl, Entropy: entropy, MinCount: int(minCount), Seed: seed, Force: force}.WithDefaults()
+	options, err := api.RepairOptions{KL: kl, Entropy: entropy, MinCount: int(minCount), Seed: seed, Force: force}.WithDefaults()
 	if err := cmp.Or(badCount, badSeed, badKL, badEntropy, badForce, err); err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
@@ -248,7 +252,9 @@ func (a *actions) repair(w http.ResponseWriter, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return studied.Repair{Report: *answer.(*repair.Report), Studied: version}, nil
+	report := *answer.(*api.Repair)
+	report.Studied = version
+	return report, nil
 }
 
 // fraction returns a number from a request's query, or 0 if there is none.

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/brink-rl/brink/internal/actions/experience/experiencetest"
-	"github.com/brink-rl/brink/internal/actions/studied"
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
@@ -117,7 +116,7 @@ func TestAClientAsksAgainUntilASlowAnswerIsReady(t *testing.T) {
 		t.Fatalf("before the answer is ready: %d %s", status, body)
 	}
 
-	var answer studied.ActionAnswers
+	var answer api.ActionAnswers
 	answered := make(chan error, 1)
 	go func() {
 		var err error

@@ -14,6 +14,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 // MinCount is how often an action must have been taken at a node for its risk to be given.
@@ -23,7 +24,7 @@ const MinCount = 10
 type Table struct {
 	features []string
 	horizon  int
-	extent   experience.Extent
+	extent   api.Extent
 	scale    stategraph.Scale
 	cover    partition
 	bins     bins

@@ -8,6 +8,7 @@ import (
 	"github.com/brink-rl/brink/internal/actions/actionrisk"
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/internal/actions/experience/experiencetest"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -69,7 +70,7 @@ func TestRisksMatchTheTruth(t *testing.T) {
 		tolerance := map[bool]float64{true: 0.02, false: 0.25}[jitter == 0]
 		for i, answer := range answers[:8] {
 			x := i + 1
-			if dead := answer.Verdict == actionrisk.DeadEnd; dead != (x >= 5) || !dead && *answer.Lowest > 2*tolerance {
+			if dead := answer.Verdict == api.ActionsDeadEnd; dead != (x >= 5) || !dead && *answer.Lowest > 2*tolerance {
 				t.Errorf("jitter %v: %d is %s, with the lowest risk %v", jitter, x, answer.Verdict, *answer.Lowest)
 			}
 			for _, a := range answer.Actions {
@@ -78,7 +79,7 @@ func TestRisksMatchTheTruth(t *testing.T) {
 				}
 			}
 		}
-		if far := answers[8]; far.Verdict != actionrisk.Unfamiliar || far.Risk != nil {
+		if far := answers[8]; far.Verdict != api.ActionsUnfamiliar || far.Risk != nil {
 			t.Errorf("jitter %v: a far state got %+v", jitter, far)
 		}
 	}
@@ -89,7 +90,7 @@ func TestTheStepOntoTheSlideLosesTheEpisode(t *testing.T) {
 		log := experiencetest.Load(t, corridor(jitter).Play(2000, 2))
 		losses, right := build(t, log).Losses(log), 0
 		for _, loss := range losses {
-			if loss.Step == loss.FailedAt-5 && loss.Cause == actionrisk.ByAction && loss.Taken.Action[0] == 1 && loss.Best.Action[0] == 0 {
+			if loss.Step == loss.FailedAt-5 && loss.Cause == api.LostByAction && loss.Taken.Action[0] == 1 && loss.Best.Action[0] == 0 {
 				right++
 			}
 		}
@@ -106,7 +107,7 @@ func TestAFewEpisodesAreTooLittleData(t *testing.T) {
 		t.Fatalf("the summary is %+v", summary)
 	}
 	for _, loss := range summary.Losses {
-		if loss.Cause != actionrisk.Unknown {
+		if loss.Cause != api.LostUnknown {
 			t.Errorf("a loss is %+v", loss)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/spec"
 )
@@ -79,7 +80,7 @@ func Load(ctx context.Context, schema *spec.Schema, source episode.Source, optio
 
 // A piece is an episode that is being put together. It has one state more than it has steps.
 type piece struct {
-	Origin
+	api.Origin
 	end                                     episode.End
 	states, actions, probabilities, rewards []float32
 	failed                                  []bool
@@ -99,7 +100,7 @@ type window struct {
 	open         map[int64]*piece // by ordinal
 	states, most int
 	widest       int // the most values that an action has needed
-	extent       Extent
+	extent       api.Extent
 	agents       map[string]bool // some of those that were left out
 }
 
@@ -122,7 +123,7 @@ func (w *window) add(batch *episode.Batch, run ledger.Run) {
 			return
 		}
 		p = &piece{
-			Origin: Origin{batch.Producer, batch.Agent, run.Episode, run.Ordinal, run.FirstStep},
+			Origin: api.Origin{Producer: batch.Producer, Agent: batch.Agent, Episode: run.Episode, Ordinal: run.Ordinal, Step: run.FirstStep},
 			states: slices.Clone(run.States.Row(0)), failed: []bool{false},
 			actionWidth: run.Actions.Width, probabilityWidth: run.Probabilities.Width,
 		}

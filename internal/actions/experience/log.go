@@ -7,9 +7,8 @@
 package experience
 
 import (
-	"fmt"
-
 	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -31,54 +30,19 @@ type Log struct {
 	Rewards  []float32 // nil unless every step has one
 
 	Space  Space
-	Extent Extent
+	Extent api.Extent
 }
 
 // An Episode is an unbroken run of at least one step.
 type Episode struct {
-	Origin
+	api.Origin
 	End episode.End
 	// Its states are the rows from First through Last.
 	First, Last int
 }
 
-// An Origin names a logged state.
-type Origin struct {
-	Producer string `json:"producer"`
-	Agent    string `json:"agent"`
-	Episode  string `json:"episode"`
-	Ordinal  int64  `json:"ordinal"` // the episode's place in the log, from 0
-	Step     int64  `json:"step"`
-}
-
-// An Extent says how much of a log was used.
-type Extent struct {
-	Episodes int `json:"episodes"`
-	Steps    int `json:"steps"`
-	Agents   int `json:"agents"`
-	// Older counts the steps that were left out to bound the memory.
-	Older int64 `json:"older_steps"`
-	// Unusable counts the steps with no action, or one of another size than the latest.
-	Unusable int64 `json:"unusable_steps"`
-}
-
-// Notes says what a reader should know of the extent, a sentence for each thing.
-func (e Extent) Notes() []string {
-	notes := []string{}
-	if e.Agents > 1 {
-		notes = append(notes, fmt.Sprintf("The log holds %d agents, which are taken as one policy. If they differ, name one.", e.Agents))
-	}
-	if e.Older > 0 {
-		notes = append(notes, fmt.Sprintf("Only the latest %d steps are used, and not the %d before them.", e.Steps, e.Older))
-	}
-	if e.Unusable > 0 {
-		notes = append(notes, fmt.Sprintf("Steps with no action, or one of another size, are left out: %d.", e.Unusable))
-	}
-	return notes
-}
-
 // At names the state in one of the episode's rows.
-func (e Episode) At(row int) Origin {
+func (e Episode) At(row int) api.Origin {
 	e.Step += int64(row - e.First)
 	return e.Origin
 }

@@ -5,22 +5,17 @@ import (
 	"slices"
 
 	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
-// A Space is what the logged actions range over. They are discrete if each is
-// one whole number, and those span at most episode.MaxWidth values.
+// A Space is what the logged actions range over.
 type Space struct {
-	Discrete bool `json:"discrete"`
-	// Size is the number of discrete actions, or of the values in a continuous one.
-	Size int `json:"size"`
-	// First is the number of the first discrete action: 0 unless some are negative.
-	First int `json:"first,omitempty"`
-
+	api.ActionSpace
 	// Range holds the least and greatest of each value.
-	Range stategraph.Range `json:"-"`
+	Range stategraph.Range
 	// Whole says that every value is a whole number, as with several discrete choices at once.
-	Whole bool `json:"-"`
+	Whole bool
 }
 
 func whole(values []float32) bool {
@@ -28,7 +23,7 @@ func whole(values []float32) bool {
 }
 
 func spaceOf(l *Log, means bool) (Space, error) {
-	s := Space{Size: l.Actions.Width, Whole: whole(l.Actions.Values)}
+	s := Space{ActionSpace: api.ActionSpace{Size: l.Actions.Width}, Whole: whole(l.Actions.Values)}
 	for _, e := range l.Episodes {
 		s.Range.Include(l.Actions.Slice(e.First, e.Last).Values, s.Size)
 	}

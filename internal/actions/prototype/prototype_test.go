@@ -8,6 +8,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/actions/experience/experiencetest"
 	"github.com/brink-rl/brink/internal/actions/prototype"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -22,9 +23,9 @@ func play(policy func(r *rand.Rand, x, y float64) float64) *episode.Batch {
 	}.Play(50, 1)
 }
 
-func find(t *testing.T, batch *episode.Batch, count int) *prototype.Set {
+func find(t *testing.T, batch *episode.Batch, count int) *api.Rules {
 	t.Helper()
-	set, err := prototype.Find(t.Context(), experiencetest.Load(t, batch), prototype.Options{Count: count})
+	set, err := prototype.Find(t.Context(), experiencetest.Load(t, batch), api.RuleOptions{Count: count})
 	if err != nil {
 		t.Fatal(err)
 	}

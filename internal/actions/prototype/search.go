@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 const (
@@ -18,7 +19,7 @@ const (
 )
 
 // search swaps prototypes for other logged states at random, and keeps each swap that lowers the error.
-func search(ctx context.Context, log *experience.Log, rows []int, options Options) (*mixture, error) {
+func search(ctx context.Context, log *experience.Log, rows []int, options api.RuleOptions) (*mixture, error) {
 	var drawn []int
 	for _, i := range experience.Sample(len(rows), sampleSteps, options.Seed) {
 		drawn = append(drawn, rows[i])

@@ -7,14 +7,15 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 // describe fills in what the final fit costs, and where it gains.
-func (p *problem) describe(r *Report, f *fit) (err error) {
+func (p *problem) describe(r *api.Repair, f *fit) (err error) {
 	cost := p.cost(f.policy, rowsOf(p.trials))
 	r.KL, r.Changed, r.Nodes = cost.KL, cost.changed, f.cover.Len()
 	if p.Space.Discrete {
-		r.Entropy = &Entropy{cost.before, cost.after, p.options.Entropy * cost.before}
+		r.Entropy = &api.Entropy{Before: cost.before, After: cost.after, Floor: p.options.Entropy * cost.before}
 	}
 	r.Sources = p.sources(f)
 	const mostNodes = 1500 // solving takes the cube of this
@@ -24,11 +25,11 @@ func (p *problem) describe(r *Report, f *fit) (err error) {
 	return err
 }
 
-func (p *problem) sources(f *fit) []Source {
+func (p *problem) sources(f *fit) []api.RepairSource {
 	const listed = 10
-	sources, total := make([]Source, f.cover.Len()), 0.0
+	sources, total := make([]api.RepairSource, f.cover.Len()), 0.0
 	for node := range sources {
-		sources[node] = Source{Node: node, Visits: int(f.evidence.visits[node]), Change: f.tilts[node]}
+		sources[node] = api.RepairSource{Node: node, Visits: int(f.evidence.visits[node]), Change: f.tilts[node]}
 		if p.Space.Discrete {
 			sources[node].Change = make([]float64, p.Space.Size)
 		}
@@ -43,8 +44,8 @@ func (p *problem) sources(f *fit) []Source {
 			floats.AddScaled(source.Change, 1/float64(source.Visits), tilted)
 		}
 	}
-	sources = slices.DeleteFunc(sources, func(s Source) bool { return s.Share <= 0 || total <= 0 })
-	slices.SortStableFunc(sources, func(a, b Source) int { return cmp.Compare(b.Share, a.Share) })
+	sources = slices.DeleteFunc(sources, func(s api.RepairSource) bool { return s.Share <= 0 || total <= 0 })
+	slices.SortStableFunc(sources, func(a, b api.RepairSource) int { return cmp.Compare(b.Share, a.Share) })
 	sources = sources[:min(listed, len(sources))]
 	for i := range sources {
 		sources[i].Share /= total

@@ -9,6 +9,8 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 // heldOut has for each episode what it says of a repair that was made without
@@ -122,16 +124,16 @@ func (t tally) confounding(foretold float64) float64 {
 //
 // Each episode also helped to make the repairs that the other folds judge. That
 // can double the variance, which it does where there is nothing to gain.
-func (t tally) interval(foretold float64) Interval {
+func (t tally) interval(foretold float64) api.Interval {
 	n := float64(len(t.sums))
 	mean, deviation := stat.MeanStdDev(t.sums, nil)
 	margin := distuv.StudentsT{Sigma: 1, Nu: n - 1}.Quantile(0.975)*deviation*math.Sqrt(2/n) + t.confounding(foretold)
-	return Interval{mean, mean - margin, mean + margin}
+	return api.Interval{Value: mean, Low: mean - margin, High: mean + margin}
 }
 
-func (p *problem) judge(r *Report, held *heldOut) {
+func (p *problem) judge(r *api.Repair, held *heldOut) {
 	foretold := p.foretold(held.lifts)
-	gain, change := held.risk.interval(foretold).apply(func(x float64) float64 { return -x }), held.failures.interval(foretold)
+	gain, change := mapInterval(held.risk.interval(foretold), func(x float64) float64 { return -x }), held.failures.interval(foretold)
 	r.Confounding = held.risk.confounding(foretold)
 	r.Gain = &gain
 	r.FailureRate.After = new(moved(r.FailureRate.Before, change, 0, 1))
@@ -142,16 +144,16 @@ func (p *problem) judge(r *Report, held *heldOut) {
 
 	switch {
 	case r.Changed == 0:
-		r.refuse(TooLittleData, fmt.Sprintf("too little data: no action that was taken %d times at a node has an advantage within these limits. Log more episodes", p.options.MinCount))
+		refuse(r, api.RefusedTooLittleData, fmt.Sprintf("too little data: no action that was taken %d times at a node has an advantage within these limits. Log more episodes", p.options.MinCount))
 	case !(gain.Low > 0):
-		r.refuse(WithinNoise, fmt.Sprintf("the gain cannot be told from noise: on held-out episodes it is %.3g, with an interval from %.3g to %.3g. %s",
+		refuse(r, api.RefusedWithinNoise, fmt.Sprintf("the gain cannot be told from noise: on held-out episodes it is %.3g, with an interval from %.3g to %.3g. %s",
 			gain.Value, gain.Low, gain.High, p.advice(r)))
 	case change.Low > 0:
-		r.refuse(OnlyPostpones, "the repair postpones failures, but on held-out episodes there are more of them")
+		refuse(r, api.RefusedOnlyPostpones, "the repair postpones failures, but on held-out episodes there are more of them")
 	}
 }
 
-func (p *problem) advice(r *Report) string {
+func (p *problem) advice(r *api.Repair) string {
 	const unexplained = "Much of that margin is there because the agent's choices could not be told apart from its noise: "
 	switch {
 	case r.Confounding < (r.Gain.High-r.Gain.Value)/4:
@@ -166,8 +168,8 @@ func (p *problem) advice(r *Report) string {
 
 // moved applies a first-order change in log odds between two limits. That is
 // the same when the change is small, and stays within the limits when it is not.
-func moved(before float64, change Interval, low, high float64) Interval {
-	return change.apply(func(x float64) float64 {
+func moved(before float64, change api.Interval, low, high float64) api.Interval {
+	return mapInterval(change, func(x float64) float64 {
 		below, above := before-low, high-before
 		if below <= 0 || above <= 0 {
 			return before

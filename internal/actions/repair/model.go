@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/policy/bounds"
 )
@@ -20,7 +21,7 @@ const (
 )
 
 // model estimates the process on the policy's nodes, with a reward of -1 for a failure.
-func (p *problem) model(f *fit) (*Model, error) {
+func (p *problem) model(f *fit) (*api.EstimatedModel, error) {
 	nodes := f.cover.Len()
 	table := func(width int) [][]float64 { return slices.Collect(slices.Chunk(make([]float64, nodes*width), width)) }
 	mdp := bounds.MDP{Reward: table(actions), Start: make([]float64, nodes), Discount: p.discount}
@@ -63,7 +64,7 @@ func (p *problem) model(f *fit) (*Model, error) {
 	return compare(mdp, old, tilted)
 }
 
-func compare(mdp bounds.MDP, old, tilted bounds.Policy) (*Model, error) {
+func compare(mdp bounds.MDP, old, tilted bounds.Policy) (*api.EstimatedModel, error) {
 	before, err := bounds.Evaluate(mdp, old)
 	if err != nil {
 		return nil, err
@@ -76,7 +77,11 @@ func compare(mdp bounds.MDP, old, tilted bounds.Policy) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{Before: -before.Return, After: -before.Return - difference.Surrogate - difference.Remainder, Surrogate: c.Surrogate}
-	m.Bounds = []Bound{{"dynamics-aware", c.Guarantee(c.Dynamics)}, {"CPO", c.Guarantee(c.CPO)}, {"USPI", c.Guarantee(c.USPI)}}
+	m := &api.EstimatedModel{Before: -before.Return, After: -before.Return - difference.Surrogate - difference.Remainder, Surrogate: c.Surrogate}
+	m.Bounds = []api.Bound{
+		{Name: "dynamics-aware", LeastGain: c.Guarantee(c.Dynamics)},
+		{Name: "CPO", LeastGain: c.Guarantee(c.CPO)},
+		{Name: "USPI", LeastGain: c.Guarantee(c.USPI)},
+	}
 	return m, nil
 }

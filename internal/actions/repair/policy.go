@@ -5,7 +5,10 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/overlay"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // A policy is the logged one with a tilt at each node of a cover.
@@ -86,11 +89,14 @@ func (p *problem) lifts(f *fit) func(row int) float64 {
 }
 
 func (p *problem) overlay(f *fit) *overlay.File {
+	var logged stategraph.Range
+	logged.Include(p.States.Values, p.States.Width)
 	file := &overlay.File{
-		Format: overlay.Format, Version: overlay.Version, Features: p.Features, Scale: p.Scale,
+		Format: overlay.Format, Version: overlay.Version, Features: p.Features,
+		Scale: api.Scale{Offset: p.Scale.Offset, Span: p.Scale.Span}, Range: spec.Range{Min: logged.Min, Max: logged.Max},
 		Kind: overlay.Continuous, Actions: p.Space.Size, KL: p.options.KL, Exponent: f.exponent,
 	}
-	if file.Range.Include(p.States.Values, p.States.Width); p.Space.Discrete {
+	if p.Space.Discrete {
 		file.Kind = overlay.Discrete
 	}
 	for node, tilt := range f.tilts {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -34,7 +35,7 @@ func (t trial) outcome() float64 {
 // A problem is what all fits to one log share. None of it depends on an outcome but the folds and the discount.
 type problem struct {
 	*experience.Log
-	options  Options
+	options  api.RepairOptions
 	trials   []trial
 	failures int
 	// discount makes a later failure cost a little less, so that there is
@@ -46,7 +47,7 @@ type problem struct {
 	covers    []*experience.Cover
 }
 
-func newProblem(log *experience.Log, options Options) (*problem, error) {
+func newProblem(log *experience.Log, options api.RepairOptions) (*problem, error) {
 	p := &problem{Log: log, options: options}
 	longest := 100
 	for _, e := range log.Episodes {

@@ -13,6 +13,7 @@ import (
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/internal/actions/experience/experiencetest"
 	"github.com/brink-rl/brink/internal/actions/repair"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/overlay"
 )
@@ -51,7 +52,7 @@ func drawing(policy func([]float32) []float64, logged bool) actor {
 	}
 }
 
-func run(t *testing.T, w experiencetest.World, episodes int, seed uint64, options repair.Options) *repair.Report {
+func run(t *testing.T, w experiencetest.World, episodes int, seed uint64, options api.RepairOptions) *api.Repair {
 	t.Helper()
 	report, err := repair.Run(t.Context(), experiencetest.Load(t, w.Play(episodes, seed)), options)
 	if err != nil {
@@ -60,7 +61,7 @@ func run(t *testing.T, w experiencetest.World, episodes int, seed uint64, option
 	return report
 }
 
-func accepted(t *testing.T, r *repair.Report) *overlay.Overlay {
+func accepted(t *testing.T, r *api.Repair) *overlay.Overlay {
 	t.Helper()
 	if r.Overlay == nil {
 		t.Fatalf("refused: %s", r.Reason)
@@ -73,7 +74,7 @@ func accepted(t *testing.T, r *repair.Report) *overlay.Overlay {
 }
 
 // checkGain plays the repaired agent, and compares it with the report.
-func checkGain(t *testing.T, r *repair.Report, repaired experiencetest.World) {
+func checkGain(t *testing.T, r *api.Repair, repaired experiencetest.World) {
 	t.Helper()
 	const episodes = 3000
 	failed := slices.DeleteFunc(repaired.Play(episodes, 99).Segments, func(s episode.Segment) bool { return s.End != episode.Fatal })
@@ -85,7 +86,7 @@ func checkGain(t *testing.T, r *repair.Report, repaired experiencetest.World) {
 
 func TestATiltCutsFailuresWithinItsBudget(t *testing.T) {
 	for _, logged := range []bool{true, false} {
-		report := run(t, ridge(drawing(own, logged), sideways), 1000, 1, repair.Options{})
+		report := run(t, ridge(drawing(own, logged), sideways), 1000, 1, api.RepairOptions{})
 		o := accepted(t, report)
 		var kls []float64
 		checkGain(t, report, ridge(drawing(func(s []float32) []float64 {
@@ -93,10 +94,10 @@ func TestATiltCutsFailuresWithinItsBudget(t *testing.T) {
 			kls = append(kls, stat.KullbackLeibler(tilted, own(s)))
 			return tilted
 		}, false), sideways))
-		if kl := stat.Mean(kls, nil); kl > repair.DefaultKL || kl < repair.DefaultKL/2 {
+		if kl := stat.Mean(kls, nil); kl > api.DefaultKL || kl < api.DefaultKL/2 {
 			t.Errorf("logged %v: the mean KL is %v", logged, kl)
 		}
-		if m := report.Model; m.After >= m.Before || slices.ContainsFunc(m.Bounds, func(b repair.Bound) bool { return b.LeastGain > m.Before-m.After }) {
+		if m := report.Model; m.After >= m.Before || slices.ContainsFunc(m.Bounds, func(b api.Bound) bool { return b.LeastGain > m.Before-m.After }) {
 			t.Errorf("logged %v: the estimated model is %+v", logged, m)
 		}
 	}
@@ -111,7 +112,7 @@ func TestAShiftCutsFailures(t *testing.T) {
 		}
 	}
 	for _, logged := range []bool{true, false} {
-		report := run(t, ridge(gaussian(func(_ []float32, mean float64) float64 { return mean }, logged), directly), 1000, 2, repair.Options{})
+		report := run(t, ridge(gaussian(func(_ []float32, mean float64) float64 { return mean }, logged), directly), 1000, 2, api.RepairOptions{})
 		o := accepted(t, report)
 		checkGain(t, report, ridge(gaussian(func(s []float32, mean float64) float64 {
 			shifted, _ := o.Shift(s, []float64{mean}, []float64{noise})
@@ -123,7 +124,7 @@ func TestAShiftCutsFailures(t *testing.T) {
 func TestTheEntropyFloorHolds(t *testing.T) {
 	for _, logged := range []bool{true, false} {
 		world := ridge(drawing(own, logged), sideways)
-		o := accepted(t, run(t, world, 400, 3, repair.Options{KL: 0.5, Entropy: 0.9}))
+		o := accepted(t, run(t, world, 400, 3, api.RepairOptions{KL: 0.5, Entropy: 0.9}))
 		var before, after float64
 		for _, s := range world.Play(400, 3).Segments {
 			for step := range s.Steps() {
@@ -144,7 +145,7 @@ func TestNoGainIsFoundWhereThereIsNone(t *testing.T) {
 		return []float32{0.9*s[0] + sideways(action)}, map[int]episode.End{0: episode.Fatal}[r.IntN(50)]
 	}
 	for seed := range uint64(20) {
-		if report := run(t, world, 100, seed, repair.Options{}); report.Refusal != repair.WithinNoise || report.Overlay != nil {
+		if report := run(t, world, 100, seed, api.RepairOptions{}); report.Refusal != api.RefusedWithinNoise || report.Overlay != nil {
 			found++
 		}
 	}
@@ -165,7 +166,7 @@ func TestWhatOnlyGoesWithFailureIsNotCredited(t *testing.T) {
 			return []float32{s[0] + 1e-5}, map[bool]episode.End{true: episode.Fatal}[r.Float64() < 0.02+0.004*pattern(s)]
 		},
 	}
-	if report := run(t, world, 500, 4, repair.Options{}); report.Refusal != repair.WithinNoise || report.Confounding == 0 {
+	if report := run(t, world, 500, 4, api.RepairOptions{}); report.Refusal != api.RefusedWithinNoise || report.Confounding == 0 {
 		t.Errorf("the gain is %+v, and the allowance for confounding %v", report.Gain, report.Confounding)
 	}
 }
@@ -183,7 +184,7 @@ func TestDeterministicAgentsAreRefused(t *testing.T) {
 		"continuous": ridge(func(_ *rand.Rand, s []float32) (float32, []float32) { return s[0] * s[0] * s[0], nil }, directly),
 		"its mean":   ridge(func(_ *rand.Rand, s []float32) (float32, []float32) { return s[0] / 9, []float32{s[0] / 9} }, directly),
 	} {
-		if report := run(t, w, 100, 5, repair.Options{Force: true}); report.Refusal != repair.Deterministic || report.Overlay != nil {
+		if report := run(t, w, 100, 5, api.RepairOptions{Force: true}); report.Refusal != api.RefusedDeterministic || report.Overlay != nil {
 			t.Errorf("%s: the refusal is %q", name, report.Refusal)
 		}
 	}
@@ -191,17 +192,17 @@ func TestDeterministicAgentsAreRefused(t *testing.T) {
 
 func TestRareActionsHaveNoAdvantage(t *testing.T) {
 	world := ridge(drawing(own, true), sideways)
-	if report := run(t, world, 100, 6, repair.Options{MinCount: 5000, Force: true}); report.Refusal != repair.TooLittleData || report.Overlay != nil {
+	if report := run(t, world, 100, 6, api.RepairOptions{MinCount: 5000, Force: true}); report.Refusal != api.RefusedTooLittleData || report.Overlay != nil {
 		t.Errorf("the refusal is %q", report.Refusal)
 	}
-	_, err := repair.Run(t.Context(), experiencetest.Load(t, world.Play(10, 6)), repair.Options{})
+	_, err := repair.Run(t.Context(), experiencetest.Load(t, world.Play(10, 6)), api.RepairOptions{})
 	if _, unsuited := errors.AsType[experience.Unsuited](err); !unsuited {
 		t.Errorf("ten episodes gave %v", err)
 	}
 }
 
 func TestARepairIsRepeatable(t *testing.T) {
-	world, options := ridge(drawing(own, false), sideways), repair.Options{Force: true}
+	world, options := ridge(drawing(own, false), sideways), api.RepairOptions{Force: true}
 	if !reflect.DeepEqual(run(t, world, 200, 7, options), run(t, world, 200, 7, options)) {
 		t.Error("two runs differ")
 	}

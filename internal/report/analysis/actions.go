@@ -11,6 +11,7 @@ import (
 	"github.com/brink-rl/brink/internal/actions/repair"
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -49,14 +50,14 @@ func studyActions(ctx context.Context, m *engine.Model, source episode.Source) (
 		return table.Summary(log), nil
 	})
 	study(&s.rules, func() (any, error) {
-		set, err := prototype.Find(ctx, log, prototype.Options{})
+		set, err := prototype.Find(ctx, log, api.RuleOptions{})
 		if err != nil {
 			return nil, err
 		}
-		return set, set.Explain(m)
+		return set, prototype.Explain(set, m)
 	})
 	study(&s.repair, func() (any, error) {
-		report, err := repair.Run(ctx, log, repair.Options{})
+		report, err := repair.Run(ctx, log, api.RepairOptions{})
 		if err == nil {
 			report.Overlay = nil // it can be larger than the rest of these views together
 		}
@@ -82,7 +83,7 @@ func (r *reporter) addActions(ctx context.Context, s actionStudies) error {
 	added, full := map[int64]bool{}, r.Size()+courseBytes
 	for i := len(shown.Episodes) - 1; i >= 0 && r.Size() < full; i-- {
 		e := shown.Episodes[i]
-		if course := s.table.Course(shown, e, courseSteps); course.Loss != nil && !added[e.Ordinal] {
+		if course := s.table.Follow(shown, e, courseSteps); course.Loss != nil && !added[e.Ordinal] {
 			added[e.Ordinal] = true
 			if err := r.Add(fmt.Sprint("actions/episodes/", e.Ordinal), course); err != nil {
 				return err

@@ -7,19 +7,20 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/brink-rl/brink/internal/actions/actionrisk"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
-var verdicts = map[actionrisk.Verdict]string{
-	actionrisk.Unfamiliar:    "The log holds nothing like this state.",
-	actionrisk.TooLittleData: fmt.Sprintf("Too little data: no action was taken %d times here.", actionrisk.MinCount),
-	actionrisk.DeadEnd:       "A dead end: no known actions lead out of it.",
-	actionrisk.Avoidable:     "The risk is avoidable: other actions would at least halve it.",
-	actionrisk.Hard:          "A hard place: no known actions would halve the risk.",
-	actionrisk.Low:           "The risk is low.",
+var verdicts = map[api.ActionVerdict]string{
+	api.ActionsUnfamiliar: "The log holds nothing like this state.",
+	api.ActionsUntried:    fmt.Sprintf("Too little data: no action was taken %d times here.", actionrisk.MinCount),
+	api.ActionsDeadEnd:    "A dead end: no known actions lead out of it.",
+	api.ActionsAvoidable:  "The risk is avoidable: other actions would at least halve it.",
+	api.ActionsHard:       "A hard place: no known actions would halve the risk.",
+	api.ActionsLow:        "The risk is low.",
 }
 
 // ActionRisks adds the risk of each action in one state.
-func (p *Page) ActionRisks(a actionrisk.Answer, horizon int) {
+func (p *Page) ActionRisks(a api.ActionAnswer, horizon int) {
 	if p.Line("%s", verdicts[a.Verdict]); a.Risk != nil {
 		p.Line("Risk of a failure within %s: %s, and at best %s.", Count(horizon, "step", "steps"), Risk(a.Risk), Risk(a.Lowest))
 	}
@@ -42,11 +43,11 @@ func (p *Page) ActionRisks(a actionrisk.Answer, horizon int) {
 }
 
 // Actions adds where in a log the choice of action matters.
-func (p *Page) Actions(s *actionrisk.Summary) {
+func (p *Page) Actions(s *api.ActionSummary) {
 	const listed = 8
 	p.Line("Risk of a failure within %s, from %s on %s.", Count(s.Horizon, "step", "steps"), Count(s.Log.Steps, "step", "steps"), Count(s.Nodes, "node", "nodes"))
 	rows := [][]string{{"", "nodes", "steps"}}
-	for _, v := range []actionrisk.Verdict{actionrisk.Low, actionrisk.Avoidable, actionrisk.Hard, actionrisk.DeadEnd, actionrisk.TooLittleData} {
+	for _, v := range []api.ActionVerdict{api.ActionsLow, api.ActionsAvoidable, api.ActionsHard, api.ActionsDeadEnd, api.ActionsUntried} {
 		share := s.Verdicts[v]
 		rows = append(rows, []string{strings.ReplaceAll(string(v), "_", " "), humanize.Comma(int64(share.Nodes)), percent(float64(share.Steps) / float64(s.Log.Steps))})
 	}
@@ -74,22 +75,22 @@ func (p *Page) Actions(s *actionrisk.Summary) {
 		rows = append(rows, []string{loss.Agent, loss.Episode, step, fmt.Sprint(loss.FailedAt), cause(loss)})
 	}
 	p.section(fmt.Sprintf("Episodes lost by an action: %d, by chance: %d, from the start: %d, with too little data to tell: %d. The latest",
-		s.Causes[actionrisk.ByAction], s.Causes[actionrisk.ByChance], s.Causes[actionrisk.FromStart], s.Causes[actionrisk.Unknown]), rows)
+		s.Causes[api.LostByAction], s.Causes[api.LostByChance], s.Causes[api.LostFromStart], s.Causes[api.LostUnknown]), rows)
 	p.notes(s.Notes)
 }
 
-func cause(loss actionrisk.Loss) string {
+func cause(loss api.Loss) string {
 	switch loss.Cause {
-	case actionrisk.ByAction:
+	case api.LostByAction:
 		return fmt.Sprintf("took %s, and not %s", chance(*loss.Taken, loss.Taken.Lowest), chance(*loss.Best, loss.Best.Lowest))
-	case actionrisk.ByChance:
+	case api.LostByChance:
 		return "no known action was clearly better"
-	case actionrisk.FromStart:
+	case api.LostFromStart:
 		return "lost from the start"
 	}
 	return "too little data"
 }
 
-func chance(a actionrisk.Action, risk *float64) string {
+func chance(a api.ActionRisk, risk *float64) string {
 	return fmt.Sprintf("%s (%s, n=%d)", numbers(a.Action), Risk(risk), a.Count)
 }

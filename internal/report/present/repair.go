@@ -7,17 +7,17 @@ import (
 	"github.com/dustin/go-humanize"
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/brink-rl/brink/internal/actions/repair"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 // Repair adds what a repair is expected to do. It leaves the reason for a refusal to the caller.
-func (p *Page) Repair(r *repair.Report) {
+func (p *Page) Repair(r *api.Repair) {
 	p.Line("%s, of which %s failed, with %s.", Count(r.Episodes, "episode", "episodes"), humanize.Comma(int64(r.Failures)), Count(r.Log.Steps, "step", "steps"))
 	if r.Gain == nil {
 		return
 	}
 	// Of a repair that did not hold up, a single figure would only mislead.
-	interval := func(i *repair.Interval, format func(float64) string) string {
+	interval := func(i *api.Interval, format func(float64) string) string {
 		if r.Refusal != "" {
 			return fmt.Sprintf("anywhere from %s to %s", format(i.Low), format(i.High))
 		}
@@ -43,7 +43,7 @@ func (p *Page) Repair(r *repair.Report) {
 	p.notes(r.Notes)
 }
 
-func (p *Page) sources(r *repair.Report) {
+func (p *Page) sources(r *api.Repair) {
 	const listed = 5
 	rows := [][]string{{"share", "visits", "change", "near the state"}}
 	for _, s := range r.Sources[:min(listed, len(r.Sources))] {
@@ -56,7 +56,7 @@ func (p *Page) sources(r *repair.Report) {
 	p.section("Where the gain comes from", rows)
 }
 
-func (p *Page) estimatedModel(m *repair.Model) {
+func (p *Page) estimatedModel(m *api.EstimatedModel) {
 	if m == nil {
 		return
 	}
@@ -65,7 +65,7 @@ func (p *Page) estimatedModel(m *repair.Model) {
 	for _, bound := range m.Bounds {
 		rows = append(rows, []string{bound.Name, number(bound.LeastGain)})
 	}
-	if p.Table("  ", rows); !slices.ContainsFunc(m.Bounds, func(b repair.Bound) bool { return b.LeastGain > 0 }) {
+	if p.Table("  ", rows); !slices.ContainsFunc(m.Bounds, func(b api.Bound) bool { return b.LeastGain > 0 }) {
 		p.Line("Below zero a bound says nothing, as is usual with long episodes.")
 	}
 	p.Line("These describe that model and guarantee nothing. Its coarse nodes can miss a gain, or invent one.")

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/brink-rl/brink/internal/actions/prototype"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 // Rules adds a set of rules with its fit.
-func (p *Page) Rules(s *prototype.Set) {
+func (p *Page) Rules(s *api.Rules) {
 	for i, rule := range s.Rules {
 		p.Line("Rule %d covers %s of the steps", i+1, percent(rule.Coverage))
 		p.Table("  ", [][]string{
@@ -37,7 +37,7 @@ func (p *Page) Rules(s *prototype.Set) {
 }
 
 // ruleAction returns a continuous action, or the likeliest discrete ones.
-func ruleAction(s *prototype.Set, action []float64) string {
+func ruleAction(s *api.Rules, action []float64) string {
 	if !s.Actions.Discrete {
 		return numbers(action)
 	}
@@ -56,7 +56,7 @@ func ruleAction(s *prototype.Set, action []float64) string {
 	return strings.Join(texts, ", ")
 }
 
-func direction(rule prototype.Rule) string {
+func direction(rule api.Rule) string {
 	if rule.Direction == nil {
 		return ", with no direction: " + rule.Reason
 	}

@@ -2,21 +2,12 @@ package actionrisk
 
 import (
 	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
-// A Course follows an episode through the table.
-type Course struct {
-	// Loss is nil for an episode without a failure.
-	Loss *Loss `json:"loss"`
-	// Steps has for each step from FirstStep on its place in Answers, which lists each answer once.
-	FirstStep int64    `json:"first_step"`
-	Steps     []int    `json:"steps"`
-	Answers   []Answer `json:"answers"`
-}
-
-// Course answers for an episode's last steps before its first failure, or before its end if it has none.
-func (t *Table) Course(log *experience.Log, e experience.Episode, steps int) Course {
-	var c Course
+// Follow answers for an episode's last steps before its first failure, or before its end if it has none.
+func (t *Table) Follow(log *experience.Log, e experience.Episode, steps int) api.EpisodeActions {
+	var c api.EpisodeActions
 	last := e.Last
 	if loss, failed := t.Loss(log, e); failed {
 		c.Loss, last = &loss, e.First+int(loss.FailedAt-e.Step)
