@@ -20,10 +20,9 @@ const (
 	// Version 2 adds causes. A batch without one is written as version 1, which every server reads.
 	plainVersion, binaryVersion = 1, 2
 
-	bookmarkBit   = 0x80 // of the mode: a bookmark follows the agent
-	bookmarkBytes = 33
-	cutBit        = 0x80 // of an end
-	causeBit      = 0x40 // of an end: a cause follows
+	bookmarkBit = 0x80 // of the mode: a bookmark follows the agent
+	cutBit      = 0x80 // of an end
+	causeBit    = 0x40 // of an end: a cause follows
 )
 
 // AppendBinary appends the binary encoding of a batch that has passed Check.
@@ -42,7 +41,7 @@ func (b *Batch) AppendBinary(to []byte) ([]byte, error) {
 	w.Text(b.Producer)
 	w.Text(b.Agent)
 	if b.Bookmark != nil {
-		b.Bookmark.Write(&w)
+		w = append(w, b.Bookmark.Encode()...)
 	}
 	w.U32(uint32(len(b.Segments)))
 	for i := range b.Segments {
@@ -58,16 +57,22 @@ func withBit(code, bit uint8, set bool) uint8 {
 	return code
 }
 
-// Write writes a bookmark for ReadBookmark.
-func (m *Bookmark) Write(w *wire.Writer) {
+// BookmarkBytes is the length of a bookmark's binary encoding.
+const BookmarkBytes = 33
+
+// Encode returns the bookmark's binary encoding.
+func (m *Bookmark) Encode() []byte {
+	var w wire.Writer
 	for _, v := range [...]uint64{m.Start, m.From, m.To, m.Episodes} {
 		w.U64(v)
 	}
 	w.Bool(m.Whole)
+	return w
 }
 
-// ReadBookmark reads what Bookmark.Write wrote.
-func ReadBookmark(r *wire.Reader) *Bookmark {
+// DecodeBookmark reads what Encode returned. Fields that data is too short for are zero.
+func DecodeBookmark(data []byte) *Bookmark {
+	r := wire.NewReader(data)
 	return &Bookmark{r.U64(), r.U64(), r.U64(), r.U64(), r.Bool()}
 }
 
@@ -118,7 +123,7 @@ func (b *Batch) Size() int {
 func (b *Batch) headerSize() int {
 	size := 24 + len(b.Producer) + len(b.Agent)
 	if b.Bookmark != nil {
-		size += bookmarkBytes
+		size += BookmarkBytes
 	}
 	return size
 }
@@ -148,7 +153,7 @@ func (b *Batch) UnmarshalBinary(data []byte) error {
 	}
 	*b = Batch{Mode: Mode(r.U8()), Part: r.U8(), More: r.Bool(), Sequence: r.U64(), Producer: r.Text(), Agent: r.Text()}
 	if b.Mode&bookmarkBit != 0 {
-		b.Mode, b.Bookmark = b.Mode&^bookmarkBit, ReadBookmark(r)
+		b.Mode, b.Bookmark = b.Mode&^bookmarkBit, DecodeBookmark(r.Take(BookmarkBytes))
 	}
 	count := r.U32()
 	if count > MaxSegments {

@@ -66,9 +66,9 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		{"nested lists", []byte(`{"obs":` + strings.Repeat("[", 100_000)), "exceeded max depth"},
 		{"CSV columns", []byte(numbered("c%d", 8193) + "\n"), "over 8192 columns"},
 		{"JSON keys", []byte("{" + numbered(`"c%d":1`, 8193) + "}"), "over 8192 columns"},
-		{"features", []byte(numbered("c%d", 1025) + ",end\n" + numbered("%d", 1025) + ",safe\n"), "1025 features, over the limit of 1024"},
-		{"a wide state", []byte(`{"obs":[` + numbered("%d", 1025) + `],"fatal":1}`), "over the limit of 1024"},
-		{"a wide action", []byte(`{"obs":[1],"action":[` + numbered("%d", 1025) + `],"fatal":1}`), "over 1024 values"},
+		{"features", []byte(numbered("c%d", 4097) + ",end\n" + numbered("%d", 4097) + ",safe\n"), "4097 features, over the limit of 4096"},
+		{"a wide state", []byte(`{"obs":[` + numbered("%d", 4097) + `],"fatal":1}`), "over the limit of 4096"},
+		{"a wide action", []byte(`{"obs":[1],"action":[` + numbered("%d", 4097) + `],"fatal":1}`), "over 4096 values"},
 		{"a long id", []byte("episode,x,end\n" + strings.Repeat("e", 300) + ",1,safe\n"), "the id is over the limit"},
 		{"a quote that is never closed", []byte("x,end\n\"" + strings.Repeat("1,safe\n", 10<<20)), "over the limit of 64 MiB"},
 	} {

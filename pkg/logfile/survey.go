@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/brink-rl/brink/internal/damage"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile/internal/assemble"
-	"github.com/brink-rl/brink/pkg/logfile/internal/damage"
 )
 
 // survey looks for signs of damage, and for what is fatal where nothing says so.

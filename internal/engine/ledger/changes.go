@@ -22,7 +22,7 @@ func (l *Ledger) Write(w *wire.Writer, all bool) {
 			w.Uint(s.to)
 		}
 		if w.Bool(p.bookmark != nil); p.bookmark != nil {
-			p.bookmark.Write(w)
+			*w = append(*w, p.bookmark.Encode()...)
 		}
 		w.Len(len(p.versions))
 		for _, version := range p.versions {
@@ -80,7 +80,7 @@ func (l *Ledger) readProducer(r *wire.Reader, id string) {
 		p.seen = append(p.seen, span{r.Uint(), r.Uint()})
 	}
 	if r.Bool() {
-		p.bookmark = episode.ReadBookmark(r)
+		p.bookmark = episode.DecodeBookmark(r.Take(episode.BookmarkBytes))
 	}
 	for range r.Len() {
 		p.versions = append(p.versions, r.U64())
