@@ -44,6 +44,8 @@ type Record struct {
 	Settings   api.Settings `json:"settings"`
 	From       uint64       `json:"from"`
 	Reason     string       `json:"reason,omitempty"`
+	// Forgotten lists what every generation from now on leaves out.
+	Forgotten []Forgotten `json:"forgotten,omitempty"`
 	// Failure says why that generation could not be built. Settings and From
 	// are then those of the generation that still answers.
 	Failure string `json:"failure,omitempty"`
