@@ -81,9 +81,18 @@ type Status struct {
 	Queryable uint64 `json:"queryable"`
 	Lag       Lag    `json:"lag"`
 	Staleness
+	// Stalled lists the work on the model that cannot go on. An entry goes once its cause has.
+	Stalled []Stall `json:"stalled,omitempty"`
 
 	StreamBytes uint64 `json:"stream_bytes"`
 	Trimmed     bool   `json:"trimmed"` // the stream no longer starts at position 1
+}
+
+// A Stall is work on a model that keeps failing, and is being tried again.
+type Stall struct {
+	Work   string    `json:"work"` // such as "graph" or "monitor"
+	Reason string    `json:"reason"`
+	Since  time.Time `json:"since"`
 }
 
 // Lag is how many stream positions each stage is behind the one before it.

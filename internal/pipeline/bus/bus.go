@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -62,6 +63,11 @@ type Bus struct {
 	outdated   Signal // another process has written to the registry
 	changed    Signal
 
+	stalling sync.Mutex
+	stalls   map[stallKey]*ownStall
+
+	reconnected Signal       // the registry has been read on a new connection
+	created     atomic.Int64 // when the registry was, in Unix nanoseconds
 	unread      atomic.Int32 // how many times in a row the registry could not be read
 	storeDownAt atomic.Int64 // Unix nanoseconds
 
@@ -80,6 +86,7 @@ func Open(ctx context.Context, conn *nats.Conn, options Options, log *slog.Logge
 	b := &Bus{
 		conn: conn, js: js, options: options, log: log,
 		fetches: make(chan struct{}, 4), refreshing: make(chan struct{}, 1), entries: map[string]Record{},
+		stalls: map[stallKey]*ownStall{},
 	}
 	b.registry.Store(&registry{})
 	if err := b.openBucket(ctx); err != nil {
@@ -97,6 +104,7 @@ func Open(ctx context.Context, conn *nats.Conn, options Options, log *slog.Logge
 		defer notices.Unsubscribe() //nolint:errcheck // the connection may be closed already
 		b.followRegistry(ctx)
 	})
+	b.running.Go(func() { b.sweep(ctx) })
 	return b, nil
 }
 
@@ -105,6 +113,9 @@ func (b *Bus) Close() {
 	b.stop()
 	b.running.Wait()
 }
+
+// Installation returns a name that all the processes on this registry share, and no others.
+func (b *Bus) Installation() string { return strconv.FormatInt(b.created.Load(), 36) }
 
 // Connected returns an error while there is no connection to NATS.
 func (b *Bus) Connected() error {

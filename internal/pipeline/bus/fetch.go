@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/brink-rl/brink/internal/retry"
 )
 
 // What one fetch returns at most. It may pass fetchBytes by one message.
@@ -46,7 +48,15 @@ func (b *Bus) state(ctx context.Context, stream string) (State, error) {
 	if err != nil {
 		return State{}, err
 	}
-	return State{max(info.State.FirstSeq, 1), Anchor{info.State.LastSeq, info.State.LastTime.UnixNano()}, info.State.Bytes}, nil
+	return stateOf(info), nil
+}
+
+func stateOf(info *jetstream.StreamInfo) State {
+	return State{max(info.State.FirstSeq, 1), Anchor{info.State.LastSeq, info.State.LastTime.UnixNano()}, info.State.Bytes}
+}
+
+func hasLeader(info *jetstream.StreamInfo) bool {
+	return info.Config.Replicas <= 1 || info.Cluster != nil && info.Cluster.Leader != ""
 }
 
 // info returns what a stream's leader says of it. Without a leader a follower answers, which is an error.
@@ -59,7 +69,7 @@ func (b *Bus) info(ctx context.Context, stream string, details ...jetstream.Stre
 		if info = s.CachedInfo(); len(details) > 0 {
 			info, err = s.Info(ctx, details...)
 		}
-		if err == nil && info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
+		if err == nil && !hasLeader(info) {
 			return fmt.Errorf("%s has no leader", stream)
 		}
 		return err
@@ -133,12 +143,12 @@ func (b *Bus) fetchKnown(ctx context.Context, stream, subject string, from uint6
 }
 
 // untilFound repeats a fetch for about a second, or until it finds something.
-func untilFound(ctx context.Context, fetch func() ([]stored, error)) ([]stored, error) {
-	for delay := time.Millisecond; delay < time.Second; delay *= 2 {
-		if messages, err := fetch(); err != nil || len(messages) > 0 {
-			return messages, err
+func untilFound(ctx context.Context, fetch func() ([]stored, error)) (messages []stored, err error) {
+	err = retry.Policy{First: time.Millisecond, Longest: time.Second / 4, Patience: time.Second}.Do(ctx, func() (err error) {
+		if messages, err = fetch(); err == nil && len(messages) == 0 {
+			return errBehind
 		}
-		Await(ctx, nil, delay)
-	}
-	return nil, errBehind
+		return retry.Final(err)
+	})
+	return messages, err
 }

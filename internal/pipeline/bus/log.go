@@ -29,7 +29,20 @@ type Log struct {
 func (b *Bus) Log(id string) Log { return Log{b, id, "BRINK_LOG_" + id, "brink.log." + id} }
 
 // State asks the stream's leader for its extent.
-func (l Log) State(ctx context.Context) (State, error) { return l.bus.state(ctx, l.stream) }
+func (l Log) State(ctx context.Context) (State, error) {
+	m := l.bus.ByID(l.id)
+	if m == nil {
+		return l.bus.state(ctx, l.stream)
+	}
+	before := m.acknowledged()
+	state, err := l.bus.state(ctx, l.stream)
+	if err == nil {
+		m.observeStream(state, before)
+	} else if errors.Is(err, ErrNoStream) {
+		m.loseStream()
+	}
+	return state, err
+}
 
 // Append writes entries of at most MaxMessageBytes in all as one message, and
 // returns its position once it is on disk. After ErrUnavailable it may be there or not.

@@ -1,12 +1,15 @@
 package bus
 
 import (
+	"context"
+	"encoding/json"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/brink-rl/brink/internal/wire"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 // A Stage is a step that a batch passes through.
@@ -25,6 +28,7 @@ const (
 	noticeRegistry
 	noticeStoreDown
 	noticeEnd
+	noticeStall
 )
 
 const (
@@ -34,7 +38,8 @@ const (
 
 // Progress is what this process has heard of how far each stage has come with one model.
 type Progress struct {
-	// Work is notified when the stream grows or the model's record changes.
+	// Work is notified when the stream or the model's record changes. The sweep
+	// makes up for lost notices, so whoever waits for it needs no timer.
 	Work Signal
 	// Alerted is notified when an alert has been published.
 	Alerted Signal
@@ -42,6 +47,34 @@ type Progress struct {
 	mu    sync.Mutex
 	at    [stages]uint64
 	heard [stages]bool
+
+	stream     State
+	streamLost bool
+	stalls     []heardStall
+
+	// exists is cancelled when the model is deleted.
+	exists context.Context
+	delete context.CancelFunc
+}
+
+func newProgress() *Progress {
+	p := &Progress{}
+	p.exists, p.delete = context.WithCancel(context.Background())
+	return p
+}
+
+// Context returns a context that ends with its parent, or when the model is deleted.
+func (p *Progress) Context(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(parent)
+	stop := context.AfterFunc(p.exists, cancel)
+	context.AfterFunc(ctx, func() { stop() })
+	return ctx, cancel
+}
+
+func (p *Progress) acknowledged() uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.at[Ingest]
 }
 
 // Positions returns the last position that each stage has passed. None is ahead of the stage before it.
@@ -64,13 +97,18 @@ func (p *Progress) grow(position uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.at[Ingest] = max(p.at[Ingest], position)
+	p.assumeCaughtUp(position - 1)
+	p.Work.Notify()
+}
+
+// assumeCaughtUp places the stages that have not been heard from, so that they are
+// charged only with what has come since this process started. The caller holds mu.
+func (p *Progress) assumeCaughtUp(position uint64) {
 	for stage := Graph; stage < stages; stage++ {
 		if !p.heard[stage] {
-			// A silent stage is charged only with what has come since this process started.
-			p.at[stage], p.heard[stage] = position-1, true
+			p.at[stage], p.heard[stage] = position, true
 		}
 	}
-	p.Work.Notify()
 }
 
 // shrink records that the stream ends no later than the position.
@@ -93,12 +131,14 @@ func (b *Bus) AnnounceStoreDown() { b.announce(noticeStoreDown, "", 0) }
 // StoreDown reports whether some process has said so in the last few seconds.
 func (b *Bus) StoreDown() bool { return time.Since(time.Unix(0, b.storeDownAt.Load())) < 5*time.Second }
 
-func (b *Bus) announce(kind Stage, id string, position uint64) {
+// announce publishes a notice. What the detail holds depends on its kind.
+func (b *Bus) announce(kind Stage, id string, position uint64, detail ...byte) {
 	w := wire.Writer{noticeFormat, uint8(kind)}
 	w.Text(id)
 	w.U64(position)
+	w.Bytes(detail)
 	if b.conn.IsConnected() {
-		_ = b.conn.Publish(noticeSubject, w) // whoever misses it polls
+		_ = b.conn.Publish(noticeSubject, w) // the sweep makes up for a lost one
 	}
 }
 
@@ -114,6 +154,11 @@ func (b *Bus) hear(notice *nats.Msg) {
 	case kind == noticeStoreDown:
 		b.storeDownAt.Store(time.Now().UnixNano())
 	case m == nil:
+	case kind == noticeStall:
+		var stall api.Stall
+		if json.Unmarshal(r.Bytes(), &stall) == nil {
+			m.noteStall(stall)
+		}
 	case kind == noticeAlert:
 		m.Alerted.Notify()
 	case kind == noticeEnd:

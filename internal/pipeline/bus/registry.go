@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/brink-rl/brink/internal/retry"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/spec"
 )
@@ -122,11 +123,16 @@ func (b *Bus) openBucket(ctx context.Context) error {
 }
 
 func (b *Bus) followRegistry(ctx context.Context) {
+	var last retry.LastError
 	for {
 		outdated := b.outdated.Next()
-		if err := b.Refresh(ctx); err == nil {
+		err := b.Refresh(ctx)
+		if err == nil {
 			b.unread.Store(0)
-		} else if b.unread.Add(1) == 1 && ctx.Err() == nil {
+		} else {
+			b.unread.Add(1)
+		}
+		if last.Changed(err) && err != nil && ctx.Err() == nil {
 			b.log.Warn("cannot read the registry of models; going on with what is known", "error", err)
 		}
 		if !Await(ctx, outdated, time.Second) {
@@ -144,15 +150,20 @@ func (b *Bus) Refresh(ctx context.Context) error {
 		return classify(ctx.Err())
 	}
 	reconnects := b.conn.Stats().Reconnects
-	state, err := b.state(ctx, bucketStream)
+	info, err := b.info(ctx, bucketStream)
 	if errors.Is(err, ErrNoStream) {
 		return fmt.Errorf("%w: the bucket %s is missing. Restore it, or restart Brink to begin with no models", ErrUnavailable, bucketName)
 	}
-	if err != nil || state.Last == b.read {
+	if err != nil {
 		return err
 	}
+	b.created.Store(info.Created.UnixNano())
+	state, reconnected := stateOf(info), reconnects != b.reconnects
+	if state.Last == b.read && !reconnected {
+		return nil
+	}
 	entries, next := maps.Clone(b.entries), b.read.Position+1
-	if state.Last.Position <= b.read.Position || reconnects != b.reconnects { // it may have been restored from a backup
+	if state.Last.Position <= b.read.Position || reconnected { // it may have been restored from a backup
 		entries, next = map[string]Record{}, 1
 	}
 	read := state.Last
@@ -168,6 +179,9 @@ func (b *Bus) Refresh(ctx context.Context) error {
 	}
 	b.entries, b.read, b.reconnects = entries, read, reconnects
 	b.publishRegistry()
+	if reconnected {
+		b.reconnected.Notify()
+	}
 	return nil
 }
 
@@ -206,15 +220,22 @@ func (b *Bus) publishRegistry() {
 	}
 	b.registry.Store(next)
 	b.changed.Notify()
+	for id, m := range old.byID {
+		if next.byID[id] == nil {
+			m.delete()
+		}
+	}
 	for _, m := range altered {
 		m.Work.Notify()
 	}
 }
 
 func newModel(record Record, was *Model) *Model {
-	m := &Model{Record: record, Progress: &Progress{}}
+	m := &Model{Record: record}
 	if was != nil {
 		m.Progress = was.Progress
+	} else {
+		m.Progress = newProgress()
 	}
 	if record.Format > recordFormat {
 		m.Err = fmt.Errorf("model %q was stored by a newer Brink, in format %d", record.Name, record.Format)

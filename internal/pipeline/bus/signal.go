@@ -42,3 +42,12 @@ func Await(ctx context.Context, signal <-chan struct{}, atMost time.Duration) bo
 	}
 	return ctx.Err() == nil
 }
+
+// Wait waits until the channel is closed, and reports whether ctx still lasts.
+func Wait(ctx context.Context, signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -10,10 +10,9 @@ import (
 // mean, and every check on them, is the Store's business. Any call may be
 // carried out twice, as happens when a reply is lost.
 type backend interface {
-	// hold gives the lease to the fence for ttl, and reports whether it could.
-	// It extends the fence's own lease, and takes a free one only if asked to.
-	hold(ctx context.Context, lease Lease, ttl time.Duration, take bool) (bool, error)
-	release(ctx context.Context, lease Lease) error
+	// hold gives each lease to its fence for ttl, and returns those that it could not.
+	// It extends a fence's own lease, and takes a free one only if asked to.
+	hold(ctx context.Context, leases []Lease, ttl time.Duration, take bool) (refused []Lease, err error)
 
 	// attend keeps a member in a group for ttl and returns the live members.
 	attend(ctx context.Context, group, member string, ttl time.Duration) ([]string, error)
@@ -21,6 +20,9 @@ type backend interface {
 	// read returns the manifest, which is empty if there is none, and up to
 	// limit consecutive changes that follow the given record number.
 	read(ctx context.Context, name string, after uint64, limit int) (manifest []byte, changes [][]byte, err error)
+
+	// manifests returns the manifest of each journal, empty where there is none.
+	manifests(ctx context.Context, names []string) ([][]byte, error)
 
 	// stage stores one chunk of the next snapshot, or returns ErrFenced.
 	// Chunk 0 discards whatever was staged before.

@@ -256,7 +256,7 @@ func TestACommitSignalsFollowers(t *testing.T) {
 
 // expectSignal shows that followers do not depend on polling.
 func expectSignal(f *fixture, w *testWriter) {
-	changed, stop := f.commits.watch(w.lease.Journal)
+	changed, stop := f.commits.watch(w.lease.Journal, w.at)
 	defer stop()
 	testbed.Eventually(f.t, "a signal", func() error {
 		if len(changed) > 0 {

@@ -65,6 +65,14 @@ func (e *embedded) read(ctx context.Context, name string, after uint64, limit in
 	return manifest, changes, err
 }
 
+func (e *embedded) manifests(ctx context.Context, names []string) (manifests [][]byte, err error) {
+	manifests = make([][]byte, len(names))
+	for i := 0; i < len(names) && err == nil; i++ {
+		manifests[i], _, err = e.read(ctx, names[i], 0, 0)
+	}
+	return manifests, err
+}
+
 func (e *embedded) chunk(ctx context.Context, name string, index int) (chunk []byte, err error) {
 	err = e.view(ctx, name, func(journal *bolt.Bucket) {
 		snapshot, _ := chunkKeys(journal)

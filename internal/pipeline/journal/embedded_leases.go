@@ -41,24 +41,20 @@ func (l *localLeases) holds(lease Lease) bool {
 	return l.fence(lease.Journal) == lease.Fence
 }
 
-func (l *localLeases) hold(_ context.Context, lease Lease, ttl time.Duration, take bool) (bool, error) {
+func (l *localLeases) hold(_ context.Context, leases []Lease, ttl time.Duration, take bool) (refused []Lease, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	fence := l.fence(lease.Journal)
-	held := fence == lease.Fence || take && fence == ""
-	if held {
-		l.leases[lease.Journal] = localLease{lease.Fence, time.Now().Add(ttl)}
+	for _, lease := range leases {
+		switch fence := l.fence(lease.Journal); {
+		case fence != lease.Fence && (fence != "" || !take):
+			refused = append(refused, lease)
+		case ttl == 0:
+			delete(l.leases, lease.Journal)
+		default:
+			l.leases[lease.Journal] = localLease{lease.Fence, time.Now().Add(ttl)}
+		}
 	}
-	return held, nil
-}
-
-func (l *localLeases) release(_ context.Context, lease Lease) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.leases[lease.Journal].fence == lease.Fence {
-		delete(l.leases, lease.Journal)
-	}
-	return nil
+	return refused, nil
 }
 
 func (l *localLeases) revoke(name string) {

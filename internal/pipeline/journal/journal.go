@@ -110,9 +110,27 @@ func (s *Store) Head(ctx context.Context, name string) (Head, error) {
 	return m.head(), err
 }
 
+// Heads returns the ends of many journals in one call. It leaves out those that are damaged.
+func (s *Store) Heads(ctx context.Context, names []string) (map[string]Cursor, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	stored, err := s.backend.manifests(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	heads := make(map[string]Cursor, len(names))
+	for i, name := range names {
+		if m, err := decodeManifest(name, stored[i]); err == nil {
+			heads[name] = m.Head
+		}
+	}
+	return heads, nil
+}
+
 // Verify reports whether a journal still ends at the cursor, and is not known
-// to be corrupt. A writer with nothing to commit calls it now and then, so
-// that a repair does not wait for the next batch.
+// to be corrupt. A writer with nothing to commit calls it when Wait returns,
+// so that a repair does not wait for the next batch.
 func (s *Store) Verify(ctx context.Context, name string, at Cursor) error {
 	head, err := s.Head(ctx, name)
 	if err == nil && head.Cursor != at {

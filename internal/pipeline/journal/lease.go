@@ -40,23 +40,28 @@ func (s *Store) Renew(ctx context.Context, lease Lease, ttl time.Duration) error
 	return s.hold(ctx, lease, ttl, false, ErrFenced)
 }
 
-func (s *Store) hold(ctx context.Context, lease Lease, ttl time.Duration, take bool, refusal error) error {
-	if err := lease.check(); err != nil {
-		return err
+// RenewAll renews leases in one call, and returns those that have ended.
+func (s *Store) RenewAll(ctx context.Context, leases []Lease, ttl time.Duration) (ended []Lease, err error) {
+	if len(leases) == 0 {
+		return nil, nil
 	}
-	held, err := s.backend.hold(ctx, lease, ttl, take)
-	if err == nil && !held {
-		return refusal
-	}
-	return err
+	return s.backend.hold(ctx, leases, ttl, false)
 }
 
 // Release ends a lease. It does nothing to one that has ended already.
 func (s *Store) Release(ctx context.Context, lease Lease) error {
+	return s.hold(ctx, lease, 0, false, nil)
+}
+
+func (s *Store) hold(ctx context.Context, lease Lease, ttl time.Duration, take bool, refusal error) error {
 	if err := lease.check(); err != nil {
 		return err
 	}
-	return s.backend.release(ctx, lease)
+	refused, err := s.backend.hold(ctx, []Lease{lease}, ttl, take)
+	if len(refused) > 0 {
+		return refusal
+	}
+	return err
 }
 
 // Attend counts a member in a group for the next ttl, and returns the group's

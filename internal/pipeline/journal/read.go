@@ -4,17 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 )
 
-const (
-	// readLimit bounds the changes in one answer, and so a follower's memory.
-	readLimit = 64
-
-	// recheck is how long a follower trusts silence. No signal announces that
-	// a store was emptied, and signals are lost while a connection is down.
-	recheck = time.Second
-)
+// readLimit bounds the changes in one answer, and so a follower's memory.
+const readLimit = 64
 
 // Read returns the next records after the cursor, or none if it is at the
 // head. From the zero cursor, or one that a snapshot has overtaken, the first
@@ -50,24 +43,6 @@ func (s *Store) Read(ctx context.Context, name string, after Cursor) ([]Record, 
 		}
 		if !errors.Is(err, errRaced) {
 			return records, err
-		}
-	}
-}
-
-// Next is like Read, but waits until there is at least one record.
-func (s *Store) Next(ctx context.Context, name string, after Cursor) ([]Record, error) {
-	committed, stop := s.commits.watch(name)
-	defer stop()
-	for {
-		records, err := s.Read(ctx, name, after)
-		if err != nil || len(records) > 0 {
-			return records, err
-		}
-		select {
-		case <-committed:
-		case <-time.After(recheck):
-		case <-ctx.Done():
-			return nil, ctx.Err()
 		}
 	}
 }

@@ -38,7 +38,9 @@ func OpenRedis(ctx context.Context, options *redis.Options, log *slog.Logger) (*
 	listening, stop := context.WithCancel(context.WithoutCancel(ctx))
 	r.stop, r.subscription = stop, r.client.Subscribe(listening)
 	r.listener.Go(func() { r.listen(listening, commits) })
-	return &Store{backend: r, commits: commits}, nil
+	store := &Store{backend: r, commits: commits}
+	r.listener.Go(func() { store.sweep(listening) })
+	return store, nil
 }
 
 // redisBackend keeps a journal under five keys, brink:{NAME}:PART:
@@ -92,14 +94,16 @@ func (r *redisBackend) listen(ctx context.Context, commits *signals) {
 	}
 }
 
-func (r *redisBackend) hold(ctx context.Context, lease Lease, ttl time.Duration, take bool) (bool, error) {
-	held, err := holdScript.Run(ctx, r.client, keys(lease.Journal), lease.Fence, ttl.Milliseconds(), take).Int()
-	return held == 1, fromRedis(err)
-}
-
-func (r *redisBackend) release(ctx context.Context, lease Lease) error {
-	_, err := r.hold(ctx, lease, 0, false)
-	return err
+func (r *redisBackend) hold(ctx context.Context, leases []Lease, ttl time.Duration, take bool) (refused []Lease, err error) {
+	keys, arguments := make([]string, len(leases)), []any{ttl.Milliseconds(), take}
+	for i, lease := range leases {
+		keys[i], arguments = key(lease.Journal, "lease"), append(arguments, lease.Fence)
+	}
+	indices, err := holdScript.Run(ctx, r.client, keys, arguments...).Int64Slice()
+	for _, i := range indices {
+		refused = append(refused, leases[i])
+	}
+	return refused, fromRedis(err)
 }
 
 func (r *redisBackend) attend(ctx context.Context, group, member string, ttl time.Duration) ([]string, error) {
@@ -130,6 +134,20 @@ func (r *redisBackend) read(ctx context.Context, name string, after uint64, limi
 		changes = append(changes, []byte(change))
 	}
 	return []byte(manifest.Val()), changes, nil
+}
+
+func (r *redisBackend) manifests(ctx context.Context, names []string) ([][]byte, error) {
+	keys := make([]string, len(names))
+	for i, name := range names {
+		keys[i] = key(name, "manifest")
+	}
+	values, err := r.client.MGet(ctx, keys...).Result()
+	manifests := make([][]byte, len(values))
+	for i, value := range values {
+		text, _ := value.(string)
+		manifests[i] = []byte(text)
+	}
+	return manifests, fromRedis(err)
 }
 
 func (r *redisBackend) chunk(ctx context.Context, name string, index int) ([]byte, error) {

@@ -17,7 +17,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/retry"
 )
 
 // DefaultTTL is how long a dead replica keeps its models. It leaves half of
@@ -32,6 +34,11 @@ type Work func(ctx context.Context, lease journal.Lease) error
 // A Pool is one replica's share of a stage.
 type Pool struct {
 	TTL time.Duration // may be changed before Run
+
+	// installation keeps apart the groups of installations that share a store.
+	installation func() string
+	// report hears why a journal's work cannot go on, and nil once it can.
+	report func(ctx context.Context, journal string, err error)
 
 	store  *journal.Store
 	group  string
@@ -50,6 +57,12 @@ func NewPool(store *journal.Store, group string, log *slog.Logger, work Work) *P
 	return &Pool{
 		TTL: DefaultTTL, store: store, group: group, member: rand.Text(), log: log, work: work,
 		wake: make(chan struct{}, 1), writers: map[string]*writer{},
+		installation: func() string { return "" },
+		report: func(_ context.Context, journal string, err error) {
+			if err != nil {
+				log.Error("writer failed; it will start again", "journal", journal, "error", err)
+			}
+		},
 	}
 }
 
@@ -85,29 +98,58 @@ func (p *Pool) Owned() []string {
 // Run keeps this replica's share until ctx ends. It returns once all work has
 // returned and the leases are free for other replicas.
 func (p *Pool) Run(ctx context.Context) {
-	var running sync.WaitGroup
+	// The leases outlast ctx, so that the work can drain.
+	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
+	var renewer, running sync.WaitGroup
+	renewer.Go(func() { p.renew(renewing) })
+	defer renewer.Wait()
+	defer stopRenewing()
 	defer running.Wait()
 	defer p.leave(ctx)
 
 	tick := time.NewTicker(p.TTL / 10)
 	defer tick.Stop()
-	for failing := false; ; {
+	var last retry.LastError
+	for {
 		err := p.balance(ctx, &running)
 		if ctx.Err() != nil {
 			return
 		}
-		if err != nil && !failing {
+		if changed := last.Changed(err); changed && err != nil {
 			p.log.Warn("cannot share out models; retrying", "stage", p.group, "error", err)
-		} else if err == nil && failing {
+		} else if changed {
 			p.log.Info("sharing out models again", "stage", p.group)
 		}
-		failing = err != nil
 
 		select {
 		case <-tick.C:
 		case <-p.wake:
 		case <-ctx.Done():
 			return
+		}
+	}
+}
+
+// renew renews all the leases in one call. It stops a writer only once the store
+// says that its lease has ended: while the store cannot be reached, nothing can
+// be committed either.
+func (p *Pool) renew(ctx context.Context) {
+	for bus.Await(ctx, nil, p.TTL/5) {
+		p.mu.Lock()
+		writers := maps.Clone(p.writers)
+		p.mu.Unlock()
+		leases := make([]journal.Lease, 0, len(writers))
+		for _, w := range writers {
+			leases = append(leases, w.lease)
+		}
+		call, cancel := context.WithTimeout(ctx, p.TTL/2)
+		ended, _ := p.store.RenewAll(call, leases, p.TTL) // Run logs an outage
+		cancel()
+		for _, lease := range ended {
+			if w := writers[lease.Journal]; !w.stopping() {
+				w.log.Info("lease ended; stopping the writer")
+				w.stop()
+			}
 		}
 	}
 }
@@ -120,7 +162,7 @@ func (p *Pool) balance(ctx context.Context, running *sync.WaitGroup) error {
 	}
 	call, cancel := context.WithTimeout(ctx, p.TTL/2)
 	defer cancel()
-	members, err := p.store.Attend(call, p.group, p.member, p.TTL)
+	members, err := p.store.Attend(call, p.group+p.installation(), p.member, p.TTL)
 	if err != nil {
 		return err
 	}
@@ -204,7 +246,7 @@ func (p *Pool) start(ctx context.Context, running *sync.WaitGroup, lease journal
 func (p *Pool) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.TTL/2)
 	defer cancel()
-	if _, err := p.store.Attend(ctx, p.group, p.member, 0); err != nil {
+	if _, err := p.store.Attend(ctx, p.group+p.installation(), p.member, 0); err != nil {
 		p.log.Debug("could not leave the group; the membership will expire", "error", err)
 	}
 }

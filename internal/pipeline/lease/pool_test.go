@@ -121,7 +121,7 @@ func TestAFailingModelIsRetriedAndStopsNoOther(t *testing.T) {
 		}
 		return nil
 	})
-	if elapsed := time.Since(began); elapsed < (1+2+4+8)*firstDelay {
+	if elapsed := time.Since(began); elapsed < (1+2+4+8)*restarts.First*3/4 {
 		t.Fatalf("five attempts in %v: there was no back-off", elapsed)
 	}
 }

@@ -5,21 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"runtime/debug"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/retry"
 )
 
-const (
-	firstDelay   = 50 * time.Millisecond
-	longestDelay = 10 * time.Second
-)
+// restarts are the pauses before work that has failed is started again.
+var restarts = retry.Policy{First: 50 * time.Millisecond, Longest: 10 * time.Second}
 
 // A writer runs the work for one journal for as long as one lease lasts. It
 // keeps the lease while the work fails, since the fault would most likely
@@ -43,41 +43,41 @@ func (w *writer) run() {
 	leases, _ := meter.Int64UpDownCounter("brink.leases", metric.WithDescription("Models that this replica writes"))
 	failures, _ := meter.Int64Counter("brink.writer.failures", metric.WithDescription("Times that a model's writer failed and was started again"))
 
-	// The lease outlasts the work's context, so that the work can drain.
 	lasting := context.WithoutCancel(w.ctx)
 	leases.Add(lasting, 1, stage)
 	failures.Add(lasting, 0, stage)
 	defer leases.Add(lasting, -1, stage)
 
-	renewing, stopRenewing := context.WithCancel(lasting)
-	var renewer sync.WaitGroup
-	renewer.Go(func() { w.renew(renewing) })
 	w.retry(func() { failures.Add(lasting, 1, stage) })
-	stopRenewing()
-	renewer.Wait()
 
 	call, cancel := context.WithTimeout(lasting, w.pool.TTL/2)
 	defer cancel()
 	w.log.Debug("lease given up", "error", w.pool.store.Release(call, w.lease))
 }
 
+// retry runs the work until the lease ends. Work counts as going on again once
+// it has run for longer than it took to fail the last time.
 func (w *writer) retry(failed func()) {
-	for delay := firstDelay; ; delay = min(2*delay, longestDelay) {
+	report := func(err error) { w.pool.report(w.ctx, w.lease.Journal, err) }
+	pauses := restarts.Pauses()
+	for recovered := time.Duration(math.MaxInt64); ; {
 		started := time.Now()
+		recovery := time.AfterFunc(recovered, func() { report(nil) })
 		err := w.attempt()
+		recovery.Stop()
 		if w.stopping() || errors.Is(err, journal.ErrFenced) {
 			return
 		}
-		if err == nil || time.Since(started) > longestDelay {
-			delay = firstDelay
+		ran := time.Since(started)
+		if err == nil || ran > restarts.Longest {
+			pauses.Reset()
 		}
 		if err != nil {
 			failed()
-			w.log.Error("writer failed; it will start again", "delay", delay.String(), "error", err)
 		}
-		select {
-		case <-time.After(delay):
-		case <-w.ctx.Done():
+		report(err)
+		recovered = min(2*ran, time.Minute) + time.Second/2
+		if !bus.Await(w.ctx, nil, pauses.NextBackOff()) {
 			return
 		}
 	}
@@ -92,28 +92,4 @@ func (w *writer) attempt() (err error) {
 		}
 	}()
 	return w.pool.work(ctx, w.lease)
-}
-
-// renew stops the writer only once the store says that the lease has ended.
-// While the store cannot be reached nothing can be committed either.
-func (w *writer) renew(ctx context.Context) {
-	tick := time.NewTicker(w.pool.TTL / 5)
-	defer tick.Stop()
-	for {
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
-			return
-		}
-		call, cancel := context.WithTimeout(ctx, w.pool.TTL/2)
-		err := w.pool.store.Renew(call, w.lease, w.pool.TTL)
-		cancel()
-		if errors.Is(err, journal.ErrFenced) {
-			if !w.stopping() {
-				w.log.Info("lease ended; stopping the writer")
-			}
-			w.stop()
-			return
-		}
-	}
 }

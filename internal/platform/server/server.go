@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/brink-rl/brink/internal/platform/access"
@@ -141,7 +142,7 @@ func (s *Server) Run(ctx context.Context) error {
 	for _, work := range s.workers {
 		workers.Go(func() { work(working) })
 	}
-	s.reportLag(working)
+	s.reportProgress(working)
 
 	log := s.options.Logger
 	server := &http.Server{
@@ -172,8 +173,15 @@ func (s *Server) Run(ctx context.Context) error {
 	return errors.Join(err, s.close())
 }
 
-// reportLag has every process report each stage's lag, so that it is known while that stage is dead.
-func (s *Server) reportLag(ctx context.Context) {
+// reportProgress has every process report each stage's lag and stalls, so that they are known while that stage is dead.
+func (s *Server) reportProgress(ctx context.Context) {
+	instrument.Gauge(ctx, "brink.stalled.seconds", "How long some work on a model has been unable to go on", func(see func(float64, metric.MeasurementOption)) {
+		for _, m := range s.bus.Models() {
+			for _, stall := range m.Stalls() {
+				see(time.Since(stall.Since).Seconds(), instrument.Model(m.Name, attribute.String("work", stall.Work)))
+			}
+		}
+	})
 	const description = "Stream positions that a stage is behind the one before it"
 	instrument.Gauge(ctx, "brink.lag.batches", description, func(see func(float64, metric.MeasurementOption)) {
 		for _, m := range s.bus.Models() {

@@ -35,6 +35,6 @@ elseif chunks ~= '0' then
 end
 redis.call('SET', manifest, new)
 
--- Followers also poll, so a user who may not publish only slows them down.
+-- A sweep also wakes followers, so a user who may not publish only slows them down.
 redis.pcall('PUBLISH', channel, name)
 return new == 'damaged' and 'raced' or 'done'
