@@ -20,8 +20,8 @@ type Episode struct {
 	Producer, Agent string
 	Mode            episode.Mode
 	Ordinal         int64 // its place among the log's episodes, from 0
-	// Position is the stream position of its first step.
-	Position uint64
+	// Position and LastPosition are the stream positions of its first and last segments.
+	Position, LastPosition uint64
 
 	Failures []spec.Failure // in order
 	// Weight is how many like it the episode stands for in a sample: 1 where nothing was left out.

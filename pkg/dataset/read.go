@@ -19,6 +19,9 @@ type Options struct {
 	Strict bool
 	// StatesOnly leaves out actions, probabilities, rewards and columns.
 	StatesOnly bool
+	// MaxSteps, if above 0, bounds the memory that an episode takes. One that has
+	// so many steps is handed over as it stands, and goes on as another Episode.
+	MaxSteps int
 	// Keep, if set, is asked about each episode as it begins, when it has no steps yet.
 	Keep func(*Episode) bool
 }
@@ -71,35 +74,41 @@ type Reader struct {
 	options Options
 	ledger  *ledger.Ledger
 	open    map[int64]*Episode // by ordinal; nil for one that is not kept
+	// uncut holds the failures that an episode has without the fatal end where its log was cut.
+	uncut map[int64][]spec.Failure
 }
 
 // NewReader returns a reader that stands before a log's first batch.
 func NewReader(schema *spec.Schema, options Options) *Reader {
-	return &Reader{schema, options, ledger.New(), map[int64]*Episode{}}
+	return &Reader{schema, options, ledger.New(), map[int64]*Episode{}, map[int64][]spec.Failure{}}
 }
 
 // Add takes the log's next batch, and returns the episodes that can go on no
 // further. They share no memory with the batch.
 func (r *Reader) Add(position uint64, batch *episode.Batch) (ended []*Episode, err error) {
-	if err := r.schema.Check(batch); err != nil && r.options.Strict {
-		return nil, fmt.Errorf("%.80q: %w", batch.Agent, err)
-	} else if err != nil {
-		return nil, nil //nolint:nilerr // a live model leaves it out too
+	runs, abandoned, err := r.admit(position, batch)
+	if err != nil {
+		return nil, err
 	}
 	end := func(ordinal int64) {
 		if e := r.open[ordinal]; e != nil {
 			ended = append(ended, e)
 		}
 		delete(r.open, ordinal)
+		delete(r.uncut, ordinal)
 	}
-	runs, abandoned := r.ledger.Admit(position, batch)
 	for _, run := range runs {
+		if r.isFull(run) {
+			r.retract(r.open[run.Ordinal])
+			run.Continues = false
+		}
 		if !run.Continues {
 			end(run.Ordinal)
 			r.open[run.Ordinal] = r.begin(position, batch, run)
 		}
 		if e := r.open[run.Ordinal]; e != nil {
 			r.extend(e, run)
+			e.LastPosition = position
 		}
 		if run.IsLast() {
 			end(run.Ordinal)
@@ -109,6 +118,22 @@ func (r *Reader) Add(position uint64, batch *episode.Batch) (ended []*Episode, e
 		end(ordinal)
 	}
 	return ended, nil
+}
+
+// admit returns no runs for a batch that is left out.
+func (r *Reader) admit(position uint64, batch *episode.Batch) (runs []ledger.Run, abandoned []int64, err error) {
+	if err := r.schema.Check(batch); err == nil {
+		runs, abandoned = r.ledger.Admit(position, batch)
+	} else if r.options.Strict {
+		return nil, nil, fmt.Errorf("%.80q: %w", batch.Agent, err)
+	}
+	return runs, abandoned, nil
+}
+
+// isFull reports whether a run would add steps to an episode that has MaxSteps already.
+func (r *Reader) isFull(run ledger.Run) bool {
+	e := r.open[run.Ordinal]
+	return e != nil && run.Continues && run.Steps() > 0 && r.options.MaxSteps > 0 && e.Steps() >= r.options.MaxSteps
 }
 
 // Unfinished returns the episodes that may still go on, by ordinal. They are
@@ -136,24 +161,41 @@ func (r *Reader) begin(position uint64, batch *episode.Batch, run ledger.Run) *E
 
 func (r *Reader) extend(e *Episode, run ledger.Run) {
 	before := max(e.Steps(), 0)
-	if last := len(e.Failures) - 1; run.Retracts == episode.Fatal && last >= 0 && e.Failures[last].At == before {
-		e.Failures = e.Failures[:last] // the log was cut there, and the episode went on
+	r.retract(e)
+	if run.Cut && run.End == episode.Fatal {
+		unended := *run.Segment
+		unended.End = episode.Open
+		r.uncut[e.Ordinal] = r.appendFailures(slices.Clone(e.Failures), &unended, before)
 	}
-	for _, failure := range r.schema.FindFailures(run.Segment) {
-		failure.At += before
-		if last := len(e.Failures) - 1; last >= 0 && e.Failures[last].At == failure.At {
-			if run.Steps() > 0 || run.Cause == "" {
-				continue
-			}
-			e.Failures = e.Failures[:last] // an end in a segment of its own names the cause
-		}
-		e.Failures = append(e.Failures, failure)
-	}
+	e.Failures = r.appendFailures(e.Failures, run.Segment, before)
 	e.States.Values = append(e.States.Values, run.FreshStates().Values...)
 	e.End, e.Cause, e.Cut = run.End, run.Cause, run.Cut
 	if !r.options.StatesOnly && run.Steps() > 0 {
 		e.extendSteps(run.Segment, before)
 	}
+}
+
+// retract takes back the end that an episode was given where its log was cut, because it went on.
+func (r *Reader) retract(e *Episode) {
+	if failures, wasFatal := r.uncut[e.Ordinal]; wasFatal {
+		e.Failures = failures
+		delete(r.uncut, e.Ordinal)
+	}
+	e.End, e.Cause, e.Cut = episode.Open, "", false
+}
+
+// appendFailures appends those of a segment that starts at the episode's state number first.
+func (r *Reader) appendFailures(failures []spec.Failure, s *episode.Segment, first int) []spec.Failure {
+	for _, failure := range r.schema.FindFailures(s) {
+		failure.At += first
+		last := len(failures) - 1
+		if last < 0 || failures[last].At != failure.At {
+			failures = append(failures, failure)
+		} else if s.Steps() == 0 && s.Cause != "" {
+			failures[last] = failure // an end in a segment of its own names the cause
+		}
+	}
+	return failures
 }
 
 // extendSteps appends what is logged for each step. What only some segments log is dropped.

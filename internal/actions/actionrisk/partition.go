@@ -8,6 +8,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/internal/kernel/ridge"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/nearest"
 )
@@ -106,7 +107,7 @@ func (c *cell) cut(scaled episode.Rows, rows []int, doomed []bool, size int) {
 
 // directionOf regresses doom on the state. For a state too wide for that it takes the difference of the means.
 func directionOf(scaled episode.Rows, rows []int, doomed []bool, rate float64) []float64 {
-	const widest, ridge = 64, 1
+	const widest, penalty = 64, 1
 	width := scaled.Width
 	mean, moments := make([]float64, width), make([]float64, width)
 	for _, row := range rows {
@@ -123,19 +124,13 @@ func directionOf(scaled episode.Rows, rows []int, doomed []bool, rate float64) [
 		return moments
 	}
 	gram, offset := mat.NewSymDense(width, nil), mat.NewVecDense(width, nil)
-	for i := range width {
-		gram.SetSym(i, i, ridge)
-	}
 	for _, row := range rows {
 		for i, z := range scaled.Row(row) {
 			offset.SetVec(i, float64(z)-mean[i])
 		}
 		gram.SymRankOne(gram, 1, offset)
 	}
-	var factor mat.Cholesky
-	if direction := mat.NewVecDense(width, moments); factor.Factorize(gram) {
-		_ = factor.SolveVecTo(direction, direction) // it only warns of the condition, which the ridge bounds
-	}
+	ridge.New(gram, penalty, penalty).Solve(moments)
 	return moments
 }
 

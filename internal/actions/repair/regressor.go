@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/kernel/ridge"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -61,11 +62,11 @@ func newRegressor(log *experience.Log, exact *experience.Cover) *regressor {
 type design struct {
 	*regressor
 	rows    []int
-	factors []mat.Cholesky // by node
+	systems []*ridge.System // by node
 }
 
-// prepare penalises each squared slope by ridge. A node's level is drawn to the mean of all rows by a tenth of that.
-func (r *regressor) prepare(rows []int, ridge float64) design {
+// prepare puts a penalty on each squared slope. A node's level is drawn to the mean of all rows by a tenth of that.
+func (r *regressor) prepare(rows []int, penalty float64) design {
 	width := r.inputs.Width
 	grams := make([]float64, r.cover.Len()*width*width)
 	for _, row := range rows {
@@ -74,15 +75,10 @@ func (r *regressor) prepare(rows []int, ridge float64) design {
 			addScaled(gram[i*width+i:], float64(x), input[i:])
 		}
 	}
-	d := design{r, rows, make([]mat.Cholesky, r.cover.Len())}
-	for node := range d.factors {
-		gram := grams[node*width*width:][:width*width]
-		gram[0] += ridge / 10
-		for i := 1; i < width; i++ {
-			// The relative part keeps rounding from ever making the matrix singular.
-			gram[i*width+i] += ridge + 1e-9*gram[i*width+i]
-		}
-		d.factors[node].Factorize(mat.NewSymDense(width, gram))
+	d := design{r, rows, make([]*ridge.System, r.cover.Len())}
+	for node := range d.systems {
+		gram := mat.NewSymDense(width, grams[node*width*width:][:width*width])
+		d.systems[node] = ridge.New(gram, penalty/10, penalty)
 	}
 	return d
 }
@@ -97,9 +93,8 @@ func (d design) predict(dst, target []float64) {
 	for _, row := range d.rows {
 		addScaled(weights[int(d.cover.Node[row])*width:], target[row]-mean, d.inputs.Row(row))
 	}
-	for node := range d.factors {
-		own := mat.NewVecDense(width, weights[node*width:][:width])
-		_ = d.factors[node].SolveVecTo(own, own) // it only warns of the condition, which the ridge bounds
+	for node, system := range d.systems {
+		system.Solve(weights[node*width:][:width])
 	}
 	for row, node := range d.cover.Node {
 		dst[row] = mean + dot(weights[int(node)*width:], d.inputs.Row(row))

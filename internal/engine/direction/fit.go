@@ -6,6 +6,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/brink-rl/brink/internal/kernel/ridge"
 )
 
 // Classify returns the weights of a logistic regression of the labels on the
@@ -123,14 +125,9 @@ func (x design) newtonStep(w, pulls, curvatures []float64) (step []float64, gain
 	var hessian mat.SymDense
 	hessian.SymOuterK(1, x.scaled)
 	for j := 1; j < x.columns; j++ {
-		hessian.SetSym(j, j, hessian.At(j, j)+1)
 		descent[j] -= w[j]
 	}
-	step = make([]float64, x.columns)
-	var factor mat.Cholesky
-	if factor.Factorize(&hessian) {
-		// The only error says that the system is ill-conditioned; the solution is still written.
-		_ = factor.SolveVecTo(mat.NewVecDense(x.columns, step), mat.NewVecDense(x.columns, descent))
-	}
+	step = slices.Clone(descent)
+	ridge.New(&hessian, 0, 1).Solve(step)
 	return step, floats.Dot(step, descent)
 }

@@ -10,12 +10,13 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/brink-rl/brink/internal/kernel/ridge"
 	"github.com/brink-rl/brink/pkg/policy/gaussian"
 	"github.com/brink-rl/brink/pkg/policy/internal/check"
 )
 
-// ridge suits whitened inputs and standardised targets.
-const ridge = 1e-8
+// penalty suits whitened inputs and standardised targets.
+const penalty = 1e-8
 
 // ErrOverflow is returned for samples or targets too large to be fitted.
 var ErrOverflow = errors.New("the quadratic fit overflowed")
@@ -74,19 +75,10 @@ func Fit(x [][]float64, y, weights []float64) (Model, error) {
 func regress(design *mat.Dense, target *mat.VecDense) (coefficients []float64, ok bool) {
 	var gram mat.SymDense
 	gram.SymOuterK(1, design.T())
-	for i := range gram.SymmetricDim() {
-		// The relative part keeps the ridge above rounding error in a large column.
-		gram.SetSym(i, i, gram.At(i, i)*(1+1e-12)+ridge)
-	}
-	cov, err := gaussian.NewCovariance(&gram)
-	if err != nil {
-		return nil, false
-	}
 	var moments mat.VecDense
 	moments.MulVec(design.T(), target)
 	coefficients = moments.RawVector().Data
-	cov.Solve(coefficients)
-	return coefficients, true
+	return coefficients, ridge.New(&gram, penalty, penalty).Solve(coefficients)
 }
 
 // monomials writes 1, each x_i, and each x_i*x_j with i <= j, all times weight.
