@@ -101,22 +101,17 @@ func (d document) faults(s *schema, value any, at string) (faults []string) {
 func TestTheDocumentAndTheManualListEveryRoute(t *testing.T) {
 	p := newPipeline(t, lenient)
 	d, text := p.document()
-	var served, described []string
+	var listed, described []string
 	manual := string(must(os.ReadFile("../docs/api.md")))
-	for _, route := range p.routes {
-		if strings.Contains(route.Pattern, " /v1/") && !strings.Contains(route.Pattern, "/views/") { // those are the dashboard's own
-			served = append(served, route.Pattern)
-			if !strings.Contains(manual, "`"+route.Pattern+"`") {
-				t.Errorf("docs/api.md does not list %s", route.Pattern)
-			}
-		}
+	for _, route := range regexp.MustCompile("(?m)^\\| `([A-Z]+ /v1/[^`]+)`").FindAllStringSubmatch(manual, -1) {
+		listed = append(listed, route[1])
 	}
 	for path, operations := range d.Paths {
 		for method := range operations {
 			described = append(described, strings.ToUpper(method)+" "+path)
 		}
 	}
-	equal(t, "the document's routes", slices.Sorted(slices.Values(described)), slices.Sorted(slices.Values(served)))
+	equal(t, "the document's routes", slices.Sorted(slices.Values(described)), slices.Sorted(slices.Values(listed)))
 	for _, reference := range regexp.MustCompile(`"#/components/schemas/([^"]+)"`).FindAllStringSubmatch(text, -1) {
 		if d.Components.Schemas[reference[1]] == nil {
 			t.Errorf("the schema %s is missing", reference[1])

@@ -38,7 +38,6 @@ type pipeline struct {
 	ctx    context.Context
 	bus    *bus.Bus
 	store  *journal.Store
-	routes []httpapi.Route
 	url    string
 	client *client.Client
 	model  *client.Model
@@ -85,8 +84,9 @@ func newPipeline(t *testing.T, settings api.Settings) *pipeline {
 	for _, w := range workers {
 		w.start()
 	}
-	p.routes = slices.Concat(ingest.New(p.bus, maxBacklog).Routes(), answers.Routes())
-	mux := httpapi.Mux(append(slices.Clip(p.routes), httpapi.Document(p.routes, "test")), log)
+	mux := httpapi.New("test", log)
+	ingest.New(p.bus, maxBacklog).Register(mux)
+	answers.Register(mux)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if p.loseReplies.Load() > 0 && p.loseReplies.Add(-1) >= 0 {
 			mux.ServeHTTP(httptest.NewRecorder(), r)

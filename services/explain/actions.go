@@ -1,11 +1,9 @@
 package explain
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -37,59 +35,58 @@ func newActions(s *Service, patience time.Duration) *actions {
 	return &actions{studies{service: s, patience: patience}, semaphore.NewWeighted(viewsAtOnce)}
 }
 
-func (s *Service) actionRoutes() []httpapi.Route { return newActions(s, firstPatience).routes() }
+func (s *Service) registerActions(a *httpapi.API) { newActions(s, firstPatience).register(a) }
 
-func (a *actions) routes() []httpapi.Route {
+func (a *actions) register(routes *httpapi.API) {
 	const slow = " While the log is being read the answer is 202: ask again."
-	agent := httpapi.Parameter{Name: "agent", Type: "string", Description: "Use this agent's episodes alone, even those that were only monitored."}
-	seed := httpapi.Parameter{Name: "seed", Type: "integer", Description: "Decides which episodes are held out."}
-	return []httpapi.Route{{
-		Pattern: "GET /v1/models/{model}/actions", Handle: whenReady(a.summary),
-		ID: "summariseActions", Summary: "List the riskiest choices, the dead ends, and where episodes were lost." + slow,
-		Parameters: []httpapi.Parameter{agent}, Response: api.ActionSummary{},
-	}, {
-		Pattern: "POST /v1/models/{model}/actions", Handle: whenReady(a.risks),
+	httpapi.Register(routes, httpapi.Route{
+		Pattern: "GET /v1/models/{model}/actions",
+		ID:      "summariseActions", Summary: "List the riskiest choices, the dead ends, and where episodes were lost." + slow,
+	}, suited(a.summary))
+	httpapi.Register(routes, httpapi.Route{
+		Pattern: "POST /v1/models/{model}/actions", MaxBytes: api.MaxQueryBytes,
 		ID: "actionRisks", Summary: "Give the risk of each action in up to 1,000 states." + slow,
-		Request: api.ActionQuery{}, Response: api.ActionAnswers{},
-	}, {
-		Pattern: "GET /v1/models/{model}/actions/episodes/{ordinal}", Handle: whenReady(a.course),
-		ID: "followEpisode", Summary: "Give the risk of each action along an episode, and the step where it was lost." + slow,
-		Parameters: []httpapi.Parameter{agent}, Response: api.EpisodeActions{},
-	}, {
-		Pattern: "GET /v1/models/{model}/rules", Handle: whenReady(a.rules),
-		ID: "rules", Summary: "Sum the logged agent up as prototype rules." + slow, Response: api.Rules{},
-		Parameters: []httpapi.Parameter{agent, seed, {Name: "count", Type: "integer", Description: "How many rules: 10 by default, and at most 100."}},
-	}, {
-		Pattern: "GET /v1/models/{model}/repair", Handle: whenReady(a.repair),
-		ID: "repair", Summary: "Find an overlay that makes the logged agent fail less, or refuse to." + slow, Response: api.Repair{},
-		Parameters: []httpapi.Parameter{
-			agent, seed,
-			{Name: "kl", Type: "number", Description: "The budget of mean KL for a step: 0.02 by default."},
-			{Name: "entropy", Type: "number", Description: "The share of the agent's entropy to keep: 0.75 by default."},
-			{Name: "min_count", Type: "integer", Description: "How often an action must have been taken at a node: 10 by default."},
-			{Name: "mean", Type: "string", Description: "The columns that hold the mean of a continuous action, with commas between."},
-			{Name: "force", Type: "boolean", Description: "Include the overlay though its gain cannot be told from noise."},
-		},
-	}}
+	}, suited(a.risks))
+	httpapi.Register(routes, httpapi.Route{
+		Pattern: "GET /v1/models/{model}/actions/episodes/{ordinal}",
+		ID:      "followEpisode", Summary: "Give the risk of each action along an episode, and the step where it was lost." + slow,
+	}, suited(a.course))
+	httpapi.Register(routes, httpapi.Route{
+		Pattern: "GET /v1/models/{model}/rules",
+		ID:      "rules", Summary: "Sum the logged agent up as prototype rules." + slow,
+	}, suited(a.rules))
+	httpapi.Register(routes, httpapi.Route{
+		Pattern: "GET /v1/models/{model}/repair",
+		ID:      "repair", Summary: "Find an overlay that makes the logged agent fail less, or refuse to." + slow,
+	}, suited(a.repair))
 }
 
-// whenReady makes a handler of a function that calls studies.get.
-func whenReady(answer func(http.ResponseWriter, *http.Request) (any, error)) func(http.ResponseWriter, *http.Request) error {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		value, err := answer(w, r)
-		if unsuited, ok := errors.AsType[experience.Unsuited](err); ok {
-			if r.URL.Query().Has("dashboard") { // to which this is something to show, and no error
-				return httpapi.JSON(w, http.StatusOK, map[string]any{"unsuited": unsuited})
-			}
-			return api.Errorf(api.UnsuitedLog, "%v", unsuited)
+// StudyInput is what every question about actions has.
+type StudyInput struct {
+	ModelPath
+	Dashboard bool `query:"dashboard" hidden:"true"`
+}
+
+func (in StudyInput) fromDashboard() bool { return in.Dashboard }
+
+// AgentInput is the input of a question that may be about one agent.
+type AgentInput struct {
+	StudyInput
+	Agent string `query:"agent" doc:"Use this agent's episodes alone, even those that were only monitored."`
+}
+
+// suited gives a handler's experience.Unsuited its code. To the dashboard it is something to show, and no error.
+func suited[I interface{ fromDashboard() bool }, O any](handler func(context.Context, *I) (O, error)) func(context.Context, *I) (O, error) {
+	return func(ctx context.Context, in *I) (O, error) {
+		answer, err := handler(ctx, in)
+		unsuited, ok := errors.AsType[experience.Unsuited](err)
+		if !ok {
+			return answer, err
 		}
-		switch {
-		case errors.Is(err, errPending):
-			return nil
-		case err != nil:
-			return err
+		if (*in).fromDashboard() {
+			return answer, httpapi.Instead{Status: http.StatusOK, Body: map[string]any{"unsuited": unsuited}}
 		}
-		return httpapi.JSON(w, http.StatusOK, value)
+		return answer, api.Errorf(api.UnsuitedLog, "%v", unsuited)
 	}
 }
 
@@ -98,8 +95,8 @@ type summarisedTable struct {
 	summary *api.ActionSummary
 }
 
-func (a *actions) table(w http.ResponseWriter, r *http.Request, agent string) (summarisedTable, api.Studied, error) {
-	answer, version, err := a.get(w, r, topic{"actions " + agent, experience.Options{Agent: agent},
+func (a *actions) table(ctx context.Context, name, agent string) (summarisedTable, api.Studied, error) {
+	answer, version, err := a.get(ctx, name, topic{"actions " + agent, experience.Options{Agent: agent},
 		func(ctx context.Context, log *experience.Log, schema *spec.Schema) (any, error) {
 			table, err := actionrisk.New(ctx, log, schema.Settings().Horizon)
 			if err != nil {
@@ -111,52 +108,52 @@ func (a *actions) table(w http.ResponseWriter, r *http.Request, agent string) (s
 	return table, version, err
 }
 
-func (a *actions) summary(w http.ResponseWriter, r *http.Request) (any, error) {
-	table, version, err := a.table(w, r, r.URL.Query().Get("agent"))
+func (a *actions) summary(ctx context.Context, in *AgentInput) (*api.ActionSummary, error) {
+	table, version, err := a.table(ctx, in.Model, in.Agent)
 	if err != nil {
 		return nil, err
 	}
 	summary := *table.summary
 	summary.Studied = version
-	return summary, nil
+	return &summary, nil
 }
 
-func (a *actions) risks(w http.ResponseWriter, r *http.Request) (any, error) {
-	release, err := a.service.budget.Admit(w, r, api.MaxQueryBytes)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	var query api.ActionQuery
-	if err := httpapi.Decode(w, r, api.MaxQueryBytes, api.InvalidQuery, &query); err != nil {
-		return nil, err
-	}
+type risksInput struct {
+	StudyInput
+	Body api.ActionQuery
+}
+
+func (a *actions) risks(ctx context.Context, in *risksInput) (*api.ActionAnswers, error) {
+	query := in.Body
 	if count := query.States.Len(); count > api.MaxActionStates {
 		return nil, api.Errorf(api.TooLarge, "the query has %d states; the limit is %d: ask in several parts", count, api.MaxActionStates)
 	}
-	table, version, err := a.table(w, r, query.Agent)
+	table, version, err := a.table(ctx, in.Model, query.Agent)
 	if err != nil {
 		return nil, err
 	}
 	const actionBytes = 48
-	releaseAnswer, err := a.service.budget.Reserve(int64(query.States.Len() * table.Bins() * actionBytes))
-	if err != nil {
+	if err := httpapi.Reserve(ctx, int64(query.States.Len()*table.Bins()*actionBytes)); err != nil {
 		return nil, err
 	}
-	defer releaseAnswer()
 	answers, err := table.Answers(query.States)
 	if err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
-	return api.ActionAnswers{Answers: answers, Horizon: table.summary.Horizon, Studied: version}, nil
+	return &api.ActionAnswers{Answers: answers, Horizon: table.summary.Horizon, Studied: version}, nil
 }
 
-func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
-	table, version, err := a.table(w, r, r.URL.Query().Get("agent"))
+type courseInput struct {
+	AgentInput
+	Ordinal string `path:"ordinal"`
+}
+
+func (a *actions) course(ctx context.Context, in *courseInput) (*api.EpisodeActions, error) {
+	table, version, err := a.table(ctx, in.Model, in.Agent)
 	if err != nil {
 		return nil, err
 	}
-	if err := a.courses.Acquire(r.Context(), 1); err != nil {
+	if err := a.courses.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer a.courses.Release(1)
@@ -164,13 +161,13 @@ func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
 	var source episode.Source
 	var wanted ledger.Episode
 	var others []ledger.Episode
-	err = a.service.read(r.Context(), r.PathValue("model"), func(v View) error {
-		ordinal, unreadable := strconv.ParseInt(r.PathValue("ordinal"), 10, 64)
+	err = a.service.read(ctx, in.Model, func(v View) error {
+		ordinal, unreadable := strconv.ParseInt(in.Ordinal, 10, 64)
 		e, found := v.Model.Episode(ordinal)
 		if unreadable != nil || !found {
-			return api.Errorf(api.NotFound, "the model has no record of episode number %.20q", r.PathValue("ordinal"))
+			return api.Errorf(api.NotFound, "the model has no record of episode number %.20q", in.Ordinal)
 		}
-		wanted, others, schema, source = e, v.Model.Episodes(), v.Model.Schema(), holding(r.Context(), v, []ledger.Episode{e})
+		wanted, others, schema, source = e, v.Model.Episodes(), v.Model.Schema(), holding(ctx, v, []ledger.Episode{e})
 		return nil
 	})
 	if err != nil {
@@ -179,7 +176,7 @@ func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
 	if !slices.Equal(schema.Settings().Features, table.summary.Features) {
 		return nil, api.Errorf(api.Unavailable, "the model has just been replaced: ask again")
 	}
-	log, err := experience.Load(r.Context(), schema, source, experience.Options{Keep: runsOf(wanted, others)})
+	log, err := experience.Load(ctx, schema, source, experience.Options{Keep: runsOf(wanted, others)})
 	if err != nil {
 		return nil, err
 	}
@@ -187,7 +184,7 @@ func (a *actions) course(w http.ResponseWriter, r *http.Request) (any, error) {
 	e.Ordinal = wanted.Ordinal // this log starts in the middle of the stream
 	followed := table.Follow(log, e, api.MaxCourseSteps)
 	followed.Studied = version
-	return followed, nil
+	return &followed, nil
 }
 
 // runsOf picks out an episode's runs, in a log that starts at its first batch.
@@ -202,15 +199,19 @@ func runsOf(wanted ledger.Episode, others []ledger.Episode) func(*episode.Batch,
 	}
 }
 
-func (a *actions) rules(w http.ResponseWriter, r *http.Request) (any, error) {
-	count, badCount := httpapi.Number(r, "count", 0, api.MaxRules)
-	seed, badSeed := httpapi.Number(r, "seed", 0, math.MaxUint64)
-	options, err := api.RuleOptions{Count: int(count), Seed: seed}.WithDefaults()
-	if err := cmp.Or(badCount, badSeed, err); err != nil {
+type rulesInput struct {
+	AgentInput
+	Seed  uint64 `query:"seed" doc:"Decides which episodes are held out."`
+	Count uint   `query:"count" maximum:"100" doc:"How many rules: 10 by default."`
+}
+
+func (a *actions) rules(ctx context.Context, in *rulesInput) (*api.Rules, error) {
+	options, err := api.RuleOptions{Count: int(in.Count), Seed: in.Seed}.WithDefaults()
+	if err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
-	load := experience.Options{Agent: r.URL.Query().Get("agent")}
-	answer, version, err := a.get(w, r, topic{fmt.Sprintf("rules %q %v", load.Agent, options), load,
+	load := experience.Options{Agent: in.Agent}
+	answer, version, err := a.get(ctx, in.Model, topic{fmt.Sprintf("rules %q %v", load.Agent, options), load,
 		func(ctx context.Context, log *experience.Log, _ *spec.Schema) (any, error) {
 			return prototype.Find(ctx, log, options)
 		}})
@@ -220,32 +221,33 @@ func (a *actions) rules(w http.ResponseWriter, r *http.Request) (any, error) {
 	rules := *answer.(*api.Rules)
 	rules.Studied = version
 	rules.Rules = slices.Clone(rules.Rules)
-	err = a.service.read(r.Context(), r.PathValue("model"), func(v View) error { return prototype.Explain(&rules, v.Model) })
+	err = a.service.read(ctx, in.Model, func(v View) error { return prototype.Explain(&rules, v.Model) })
 	if errors.Is(err, engine.ErrEmpty) {
 		return nil, api.Errorf(api.EmptyModel, "the model has learned no transitions yet, so it cannot give the rules' risks")
 	}
-	return rules, err
+	return &rules, err
 }
 
-func (a *actions) repair(w http.ResponseWriter, r *http.Request) (any, error) {
-	query := r.URL.Query()
-	minCount, badCount := httpapi.Number(r, "min_count", 0, math.MaxInt32)
-	seed, badSeed := httpapi.Number(r, "seed", 0, math.MaxUint64)
-	kl, badKL := fraction(r, "kl")
-	entropy, badEntropy := fraction(r, "entropy")
-	force, badForce := strconv.ParseBool(cmp.Or(query.Get("force"), "false"))
-	if badForce != nil {
-		badForce = fmt.Errorf("force must be true or false, not %.40q", query.Get("force"))
-	}
-	options, err := api.RepairOptions{KL: kl, Entropy: entropy, MinCount: int(minCount), Seed: seed, Force: force}.WithDefaults()
-	if err := cmp.Or(badCount, badSeed, badKL, badEntropy, badForce, err); err != nil {
+type repairInput struct {
+	AgentInput
+	Seed     uint64  `query:"seed" doc:"Decides which episodes are held out."`
+	KL       float64 `query:"kl" doc:"The budget of mean KL for a step: 0.02 by default."`
+	Entropy  float64 `query:"entropy" doc:"The share of the agent's entropy to keep: 0.75 by default."`
+	MinCount uint    `query:"min_count" maximum:"2147483647" doc:"How often an action must have been taken at a node: 10 by default."`
+	Mean     string  `query:"mean" doc:"The columns that hold the mean of a continuous action, with commas between."`
+	Force    bool    `query:"force" doc:"Include the overlay though its gain cannot be told from noise."`
+}
+
+func (a *actions) repair(ctx context.Context, in *repairInput) (*api.Repair, error) {
+	options, err := api.RepairOptions{KL: in.KL, Entropy: in.Entropy, MinCount: int(in.MinCount), Seed: in.Seed, Force: in.Force}.WithDefaults()
+	if err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
-	load := experience.Options{Agent: query.Get("agent"), Mean: strings.FieldsFunc(query.Get("mean"), func(r rune) bool { return r == ',' })}
+	load := experience.Options{Agent: in.Agent, Mean: strings.FieldsFunc(in.Mean, func(r rune) bool { return r == ',' })}
 	if len(load.Mean) > episode.MaxColumns {
 		return nil, api.Errorf(api.InvalidQuery, "mean names more than the %d columns that a step can have", episode.MaxColumns)
 	}
-	answer, version, err := a.get(w, r, topic{fmt.Sprintf("repair %q %q %v", load.Agent, load.Mean, options), load,
+	answer, version, err := a.get(ctx, in.Model, topic{fmt.Sprintf("repair %q %q %v", load.Agent, load.Mean, options), load,
 		func(ctx context.Context, log *experience.Log, _ *spec.Schema) (any, error) {
 			return repair.Run(ctx, log, options)
 		}})
@@ -254,15 +256,5 @@ func (a *actions) repair(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	report := *answer.(*api.Repair)
 	report.Studied = version
-	return report, nil
-}
-
-// fraction returns a number from a request's query, or 0 if there is none.
-func fraction(r *http.Request, name string) (float64, error) {
-	text := cmp.Or(r.URL.Query().Get(name), "0")
-	number, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		return 0, fmt.Errorf("%s must be a number, not %.40q", name, text)
-	}
-	return number, nil
+	return &report, nil
 }

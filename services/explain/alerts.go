@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/brink-rl/brink/internal/pipeline/bus"
@@ -15,77 +14,74 @@ import (
 )
 
 const (
-	defaultAlerts = 100
+	alertsPerRead = 100
 	// heartbeat keeps proxies from closing a quiet stream, and makes up for a lost notice.
 	heartbeat = 3 * time.Second
 )
 
-func (s *Service) alertRoutes() []httpapi.Route {
-	after := httpapi.Parameter{Name: "after", Type: "integer", Description: "Start after the alert with this id; 0 is the oldest that is kept."}
-	return []httpapi.Route{{
-		Pattern: "GET /v1/models/{model}/alerts", Handle: s.listAlerts,
-		ID: "listAlerts", Summary: "The latest alerts, or those after an id, oldest first.", Response: api.Alerts{},
-		Parameters: []httpapi.Parameter{after, {Name: "limit", Type: "integer", Description: "At most so many: 100 by default, up to 1,000."}},
-	}, {
-		Pattern: "GET /v1/models/{model}/alerts/stream", Handle: s.streamAlerts,
-		ID: "streamAlerts", Summary: "Alerts from now on, as server-sent events. Last-Event-ID resumes them.",
-		Parameters: []httpapi.Parameter{after}, Response: api.Alert{}, Produces: "text/event-stream",
-	}}
+func (s *Service) registerAlerts(a *httpapi.API) {
+	httpapi.Register(a, httpapi.Route{
+		Pattern: "GET /v1/models/{model}/alerts",
+		ID:      "listAlerts", Summary: "The latest alerts, or those after an id, oldest first.",
+	}, s.listAlerts)
+	httpapi.Register(a, httpapi.Route{
+		Pattern: "GET /v1/models/{model}/alerts/stream",
+		ID:      "streamAlerts", Summary: "Alerts from now on, as server-sent events. Last-Event-ID resumes them.",
+	}, s.streamAlerts)
 }
 
-func (s *Service) listAlerts(w http.ResponseWriter, r *http.Request) error {
-	ctx := r.Context()
-	m, err := s.bus.Find(ctx, r.PathValue("model"))
-	if err != nil {
-		return err
-	}
-	limit, err := httpapi.Number(r, "limit", defaultAlerts, api.MaxAlerts)
-	if err != nil {
-		return err
-	}
-	after, err := httpapi.Number(r, "after", 0, math.MaxInt64)
-	if err != nil {
-		return err
-	}
+type alertsInput struct {
+	ModelPath
+	After httpapi.Optional[uint64] `query:"after" doc:"Start after the alert with this id; 0 is the oldest that is kept."`
+	Limit uint                     `query:"limit" default:"100" maximum:"1000" doc:"At most so many."`
+}
+
+func (s *Service) listAlerts(ctx context.Context, in *alertsInput) (api.Alerts, error) {
 	list := api.Alerts{Alerts: []api.Alert{}}
-	if !r.URL.Query().Has("after") {
-		list.Alerts, err = s.bus.Alerts(m.ID).Latest(ctx, int(limit))
-	} else if limit > 0 {
-		list.Alerts, _, err = s.bus.Alerts(m.ID).After(ctx, after, int(limit))
-	}
+	m, err := s.bus.Find(ctx, in.Model)
 	if err != nil {
-		return err
+		return list, err
 	}
-	return httpapi.JSON(w, http.StatusOK, list)
+	if !in.After.Set {
+		list.Alerts, err = s.bus.Alerts(m.ID).Latest(ctx, int(in.Limit))
+	} else if in.Limit > 0 {
+		list.Alerts, _, err = s.bus.Alerts(m.ID).After(ctx, min(in.After.Value, math.MaxInt64), int(in.Limit))
+	}
+	return list, err
 }
 
-func (s *Service) streamAlerts(w http.ResponseWriter, r *http.Request) error {
-	release, err := s.budget.Admit(w, r, 0)
-	if err != nil {
-		return err
+type alertStreamInput struct {
+	ModelPath
+	After       httpapi.Optional[uint64] `query:"after" doc:"Start after the alert with this id; 0 is the oldest that is kept."`
+	LastEventID httpapi.Optional[uint64] `header:"Last-Event-ID" doc:"The same, and it comes first."`
+}
+
+func (s *Service) streamAlerts(ctx context.Context, in *alertStreamInput) (httpapi.Events[api.Alert], error) {
+	if err := httpapi.Reserve(ctx, httpapi.RequestBytes); err != nil {
+		return nil, err
 	}
-	defer release()
-	ctx, cancel := context.WithCancel(r.Context())
+	m, err := s.bus.Find(ctx, in.Model)
+	if err != nil {
+		return nil, err
+	}
+	latest, err := s.bus.Alerts(m.ID).LastID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return func(w http.ResponseWriter) { s.relayAlerts(ctx, w, m, in.resumeAt(latest)) }, nil
+}
+
+// relayAlerts writes the model's alerts after an id, until the client leaves, the model is deleted or the service drains.
+func (s *Service) relayAlerts(ctx context.Context, w http.ResponseWriter, m *bus.Model, after uint64) {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.open, cancel)()
-	m, err := s.bus.Find(ctx, r.PathValue("model"))
-	if err != nil {
-		return err
-	}
 	alerts := s.bus.Alerts(m.ID)
-	after, err := resumeAt(r, alerts)
-	if err != nil {
-		return err
-	}
-
-	w.Header().Set("Content-Type", "text/event-stream")
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Accel-Buffering", "no")
 	// An id with no data is no event, but lets a client that has had none yet resume without a gap.
 	fmt.Fprintf(w, "retry: 1000\nid: %d\n\n", after)
 	for flusher := http.NewResponseController(w); flusher.Flush() == nil && s.bus.ByID(m.ID) != nil; {
 		alerted := m.Alerted.Next()
-		next, reached, err := alerts.After(ctx, after, defaultAlerts)
+		next, reached, err := alerts.After(ctx, after, alertsPerRead)
 		if err != nil || reached == after {
 			if !bus.Await(ctx, alerted, heartbeat) {
 				break
@@ -95,25 +91,20 @@ func (s *Service) streamAlerts(w http.ResponseWriter, r *http.Request) error {
 		writeEvents(w, next)
 		after = reached
 	}
-	return nil
 }
 
 // resumeAt returns the id after which a stream starts.
-func resumeAt(r *http.Request, alerts bus.Alerts) (uint64, error) {
-	latest, err := alerts.LastID(r.Context())
-	if err != nil {
-		return 0, err
-	}
-	after, err := httpapi.Number(r, "after", latest, math.MaxInt64)
-	if resumed := r.Header.Get("Last-Event-ID"); resumed != "" {
-		if after, err = strconv.ParseUint(resumed, 10, 63); err != nil {
-			return 0, api.Errorf(api.InvalidQuery, "Last-Event-ID must be an alert's id, not %.40q", resumed)
-		}
+func (in *alertStreamInput) resumeAt(latest uint64) uint64 {
+	after := latest
+	if in.LastEventID.Set {
+		after = in.LastEventID.Value
+	} else if in.After.Set {
+		after = in.After.Value
 	}
 	if after > latest { // the id is from an earlier model of this name
-		after = 0
+		return 0
 	}
-	return after, err
+	return after
 }
 
 func writeEvents(w http.ResponseWriter, alerts []api.Alert) {

@@ -8,14 +8,12 @@ import (
 	"github.com/brink-rl/brink/pkg/api"
 )
 
-func (*Service) dashboardRoutes() []httpapi.Route {
-	return []httpapi.Route{
-		{Pattern: "GET /{$}", Handle: func(w http.ResponseWriter, _ *http.Request) error { return dashboard.ServePage(w) }},
-		{Pattern: "GET /assets/{name...}", Handle: func(w http.ResponseWriter, r *http.Request) error {
-			if name := r.PathValue("name"); !dashboard.ServeAsset(w, r, name) {
-				return api.Errorf(api.NotFound, "the dashboard has no file %.200q", name)
-			}
-			return nil
-		}},
-	}
+func registerDashboard(a *httpapi.API) {
+	a.Handle("GET /{$}", func(w http.ResponseWriter, _ *http.Request) error { return dashboard.ServePage(w) })
+	a.Handle("GET /assets/{name...}", func(w http.ResponseWriter, r *http.Request) error {
+		if name := r.PathValue("name"); !dashboard.ServeAsset(w, r, name) {
+			return api.Errorf(api.NotFound, "the dashboard has no file %.200q", name)
+		}
+		return nil
+	})
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,55 +21,48 @@ import (
 )
 
 const (
-	viewsAtOnce               = 4 // further requests wait, so that dashboards cannot crowd out queries
-	pageEpisodes, maxEpisodes = 50, 1000
-	mapValues                 = 1_000_000 // 250,000 nodes on two axes
+	viewsAtOnce = 4         // further requests wait, so that dashboards cannot crowd out queries
+	mapValues   = 1_000_000 // 250,000 nodes on two axes
 )
 
-// A quickView is computed for each request, and a slowView in the background.
-type (
-	quickView func(*http.Request, view.Subject) (any, error)
-	slowView  func(context.Context, view.Subject) (any, error)
-)
+// A slowView is computed in the background.
+type slowView func(context.Context, view.Subject) (any, error)
 
-// viewRoutes serves the dashboard's data. The routes are the app's own, and no part of the documented API.
-func (s *Service) viewRoutes() []httpapi.Route {
-	const prefix = "GET /v1/models/{model}/views/"
-	turns := semaphore.NewWeighted(viewsAtOnce)
-	quick := func(path string, compute quickView) httpapi.Route {
-		return httpapi.Route{Pattern: prefix + path, Handle: func(w http.ResponseWriter, r *http.Request) error {
-			answer, err := s.computeQuick(r, turns, compute)
-			if err != nil {
-				return err
-			}
-			return httpapi.JSON(w, http.StatusOK, answer)
-		}}
-	}
-	slow := func(path string, compute slowView) httpapi.Route {
-		return httpapi.Route{Pattern: prefix + path, Handle: newKeeper(s, compute).serve}
-	}
-	return []httpapi.Route{
-		quick("growth", func(_ *http.Request, subject view.Subject) (any, error) { return subject.Growth() }),
-		quick("episodes", listEpisodes),
-		quick("episodes/{ordinal}", traceEpisode),
-		quick("map", drawMap),
-		quick("scale", measureScale),
-		slow("modes", func(ctx context.Context, subject view.Subject) (any, error) { return subject.FailureModes(ctx) }),
-		slow("agents", func(ctx context.Context, subject view.Subject) (any, error) { return subject.Agents(ctx) }),
-		slow("trust", func(ctx context.Context, subject view.Subject) (any, error) { return subject.Trust(ctx, false) }),
-	}
+// registerViews adds the routes of the dashboard's data. They are the app's own, and no part of the documented API.
+func (s *Service) registerViews(a *httpapi.API) {
+	slots := semaphore.NewWeighted(viewsAtOnce)
+	httpapi.Register(a, viewRoute("growth"), quickView(s, slots, measureGrowth))
+	httpapi.Register(a, viewRoute("episodes"), quickView(s, slots, listEpisodes))
+	httpapi.Register(a, viewRoute("episodes/{ordinal}"), quickView(s, slots, traceEpisode))
+	httpapi.Register(a, viewRoute("map"), quickView(s, slots, drawMap))
+	httpapi.Register(a, viewRoute("scale"), quickView(s, slots, measureScale))
+	slow := func(path string, compute slowView) { a.Handle(viewRoute(path).Pattern, newKeeper(s, compute).serve) }
+	slow("modes", func(ctx context.Context, subject view.Subject) (any, error) { return subject.FailureModes(ctx) })
+	slow("agents", func(ctx context.Context, subject view.Subject) (any, error) { return subject.Agents(ctx) })
+	slow("trust", func(ctx context.Context, subject view.Subject) (any, error) { return subject.Trust(ctx, false) })
 }
 
-func (s *Service) computeQuick(r *http.Request, turns *semaphore.Weighted, compute quickView) (any, error) {
-	if err := turns.Acquire(r.Context(), 1); err != nil {
-		return nil, err
+func viewRoute(path string) httpapi.Route {
+	return httpapi.Route{Pattern: "GET /v1/models/{model}/views/" + path}
+}
+
+func (p ModelPath) name() string { return p.Model }
+
+// quickView returns the handler of a view that is computed for each request.
+func quickView[I interface{ name() string }](
+	s *Service, slots *semaphore.Weighted, compute func(context.Context, *I, view.Subject) (any, error),
+) func(context.Context, *I) (any, error) {
+	return func(ctx context.Context, in *I) (any, error) {
+		if err := slots.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer slots.Release(1)
+		subject, _, err := s.subject(ctx, (*in).name())
+		if err != nil {
+			return nil, err
+		}
+		return compute(ctx, in, subject)
 	}
-	defer turns.Release(1)
-	subject, _, err := s.subject(r.Context(), r.PathValue("model"))
-	if err != nil {
-		return nil, err
-	}
-	return compute(r, subject)
 }
 
 // subject returns the named model with the episodes that its stream still holds, and its stream position.
@@ -134,41 +126,54 @@ func holding(ctx context.Context, v View, episodes []ledger.Episode) episode.Sou
 	}
 }
 
-func listEpisodes(r *http.Request, subject view.Subject) (any, error) {
-	offset, badOffset := httpapi.Number(r, "offset", 0, math.MaxInt32)
-	limit, badLimit := httpapi.Number(r, "limit", pageEpisodes, maxEpisodes)
-	if err := cmp.Or(badOffset, badLimit); err != nil {
-		return nil, err
-	}
-	query := r.URL.Query()
-	sort := query.Get("sort")
-	if sort != "" && view.Sorts[strings.TrimPrefix(sort, "-")] == nil {
-		return nil, api.Errorf(api.InvalidQuery, "sort must be ordinal, steps or return, with a - before it for the largest first, not %.40q", sort)
+func measureGrowth(_ context.Context, _ *ModelPath, subject view.Subject) (any, error) {
+	return subject.Growth()
+}
+
+type episodesInput struct {
+	ModelPath
+	Search string `query:"search"`
+	Agent  string `query:"agent"`
+	End    string `query:"end"`
+	Sort   string `query:"sort"`
+	Offset uint   `query:"offset" maximum:"2147483647"`
+	Limit  uint   `query:"limit" default:"50" maximum:"1000"`
+}
+
+func listEpisodes(_ context.Context, in *episodesInput, subject view.Subject) (any, error) {
+	if in.Sort != "" && view.Sorts[strings.TrimPrefix(in.Sort, "-")] == nil {
+		return nil, api.Errorf(api.InvalidQuery, "sort must be ordinal, steps or return, with a - before it for the largest first, not %.40q", in.Sort)
 	}
 	return subject.List(view.Filter{
-		Search: query.Get("search"), Agent: query.Get("agent"), End: query.Get("end"), Sort: sort, Offset: int(offset), Limit: int(limit),
+		Search: in.Search, Agent: in.Agent, End: in.End, Sort: in.Sort, Offset: int(in.Offset), Limit: int(in.Limit),
 	}), nil
 }
 
-func traceEpisode(r *http.Request, subject view.Subject) (any, error) {
-	step, err := httpapi.Number(r, "step", math.MaxInt64, math.MaxInt64)
-	if err != nil {
-		return nil, err
+type traceInput struct {
+	ModelPath
+	Ordinal string                   `path:"ordinal"`
+	Step    httpapi.Optional[uint64] `query:"step"` // the last by default
+}
+
+func traceEpisode(ctx context.Context, in *traceInput, subject view.Subject) (_ any, err error) {
+	step := uint64(math.MaxInt64)
+	if in.Step.Set {
+		step = min(step, in.Step.Value)
 	}
 	var trace *view.Trace
-	ordinal, unreadable := strconv.ParseInt(r.PathValue("ordinal"), 10, 64)
+	ordinal, unreadable := strconv.ParseInt(in.Ordinal, 10, 64)
 	if e, found := subject.Episode(ordinal); found && unreadable == nil {
 		windows := []view.Window{subject.WindowAt(e, int64(step))}
-		err = subject.Traces(r.Context(), windows, spec.Query{}, func(t *view.Trace) error { trace = t; return nil })
+		err = subject.Traces(ctx, windows, spec.Query{}, func(t *view.Trace) error { trace = t; return nil })
 	}
 	if trace == nil && err == nil {
 		err = api.Errorf(api.NotFound, "the model has no record of episode number %.20q. It keeps its latest %d, while its stream holds them",
-			r.PathValue("ordinal"), ledger.MaxEpisodes)
+			in.Ordinal, ledger.MaxEpisodes)
 	}
 	return trace, err
 }
 
-func measureScale(_ *http.Request, subject view.Subject) (answer any, err error) {
+func measureScale(_ context.Context, _ *ModelPath, subject view.Subject) (answer any, err error) {
 	err = subject.Read(func(m *engine.Model) error {
 		answer = view.NewScale(m)
 		return nil
@@ -176,14 +181,15 @@ func measureScale(_ *http.Request, subject view.Subject) (answer any, err error)
 	return answer, err
 }
 
-func drawMap(r *http.Request, subject view.Subject) (answer any, err error) {
-	x, badX := httpapi.Number(r, "x", 0, math.MaxInt32)
-	y, badY := httpapi.Number(r, "y", 1, math.MaxInt32)
-	if err := cmp.Or(badX, badY); err != nil {
-		return nil, err
-	}
+type mapInput struct {
+	ModelPath
+	X uint `query:"x" maximum:"2147483647"`
+	Y uint `query:"y" default:"1" maximum:"2147483647"`
+}
+
+func drawMap(_ context.Context, in *mapInput, subject view.Subject) (answer any, err error) {
 	err = subject.Read(func(m *engine.Model) error {
-		answer = view.NewMap(m, []int{int(x), int(y)}, mapValues)
+		answer = view.NewMap(m, []int{int(in.X), int(in.Y)}, mapValues)
 		return nil
 	})
 	return answer, err

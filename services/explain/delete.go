@@ -3,7 +3,6 @@ package explain
 import (
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
 	"github.com/brink-rl/brink/internal/pipeline/bus"
@@ -17,31 +16,29 @@ const (
 	tombstoneLife = 2 * time.Minute
 )
 
-func (s *Service) deleteRoutes() []httpapi.Route {
-	return []httpapi.Route{{
-		Pattern: "DELETE /v1/models/{model}", Handle: s.delete,
-		ID: "deleteModel", Summary: "Remove a model with its batches, graph and alerts.",
-	}}
+func (s *Service) registerDelete(a *httpapi.API) {
+	httpapi.Register(a, httpapi.Route{
+		Pattern: "DELETE /v1/models/{model}",
+		ID:      "deleteModel", Summary: "Remove a model with its batches, graph and alerts.",
+	}, s.delete)
 }
 
-func (s *Service) delete(w http.ResponseWriter, r *http.Request) error {
-	ctx := r.Context()
+func (s *Service) delete(ctx context.Context, in *ModelPath) (done httpapi.NoContent, err error) {
 	if err := s.bus.Refresh(ctx); err != nil {
-		return err
+		return done, err
 	}
-	m, err := s.bus.Find(ctx, r.PathValue("model"))
+	m, err := s.bus.Find(ctx, in.Model)
 	if err != nil {
-		return err
+		return done, err
 	}
 	if err := s.bus.Delete(ctx, m.Record); err != nil {
-		return err
+		return done, err
 	}
 	s.log.Info("deleted", "model", m.Name)
 	if err := s.purge(ctx, m.Record); err != nil {
 		s.log.Warn("some of a deleted model's data is left; it will go once its store is back", "model", m.Name, "error", err)
 	}
-	w.WriteHeader(http.StatusNoContent)
-	return nil
+	return done, nil
 }
 
 func (s *Service) purge(ctx context.Context, deleted bus.Record) error {

@@ -10,7 +10,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,7 +30,7 @@ type Service struct {
 	bus    *bus.Bus
 	store  *journal.Store
 	log    *slog.Logger
-	budget httpapi.Budget
+	budget *httpapi.Budget
 
 	mu        sync.Mutex
 	followers map[string]*follower // by model id
@@ -59,12 +58,24 @@ func New(b *bus.Bus, store *journal.Store, log *slog.Logger) *Service {
 	return s
 }
 
-// Routes returns the service's routes. A nil service gives them for their descriptions.
-func (s *Service) Routes() []httpapi.Route {
-	return slices.Concat(
-		s.actionRoutes(), s.alertRoutes(), s.dashboardRoutes(), s.viewRoutes(), s.deleteRoutes(),
-		s.filterRoutes(), s.producerRoutes(), s.queryRoutes(), s.settingsRoutes(), s.statusRoutes(),
-	)
+// Register adds the service's routes. A zero Service can register them for their descriptions.
+func (s *Service) Register(a *httpapi.API) {
+	a = a.WithBudget(s.budget)
+	s.registerStatus(a)
+	s.registerSettings(a)
+	s.registerDelete(a)
+	s.registerQuery(a)
+	s.registerProducers(a)
+	s.registerAlerts(a)
+	s.registerFilter(a)
+	s.registerActions(a)
+	s.registerViews(a)
+	registerDashboard(a)
+}
+
+// ModelPath is the input of a route that names a model. huma only fills embedded types that are exported.
+type ModelPath struct {
+	Model string `path:"model"`
 }
 
 // Run follows the models until ctx ends.

@@ -3,7 +3,6 @@ package explain
 import (
 	"context"
 	"errors"
-	"net/http"
 	"time"
 
 	"github.com/brink-rl/brink/internal/engine"
@@ -19,56 +18,48 @@ const (
 	chunkStates = 128
 )
 
-func (s *Service) queryRoutes() []httpapi.Route {
-	return []httpapi.Route{{
-		Pattern: "POST /v1/models/{model}/explain", Handle: s.explain,
+func (s *Service) registerQuery(a *httpapi.API) {
+	httpapi.Register(a, httpapi.Route{
+		Pattern: "POST /v1/models/{model}/explain", MaxBytes: api.MaxQueryBytes,
 		ID: "explain", Summary: "Explain up to 10,000 states, all from one version of the model.",
-		Request: api.Query{}, Response: api.Explanations{},
-	}}
+	}, s.explain)
 }
 
-func (s *Service) explain(w http.ResponseWriter, r *http.Request) error {
-	started, name := time.Now(), r.PathValue("model")
-	release, err := s.budget.Admit(w, r, api.MaxQueryBytes)
-	if err != nil {
-		return err
-	}
-	defer release()
-	var query api.Query
-	if err := httpapi.Decode(w, r, api.MaxQueryBytes, api.InvalidQuery, &query); err != nil {
-		return err
-	}
+type queryInput struct {
+	ModelPath
+	Body api.Query
+}
+
+func (s *Service) explain(ctx context.Context, in *queryInput) (answer api.Explanations, err error) {
+	started, name, query := time.Now(), in.Model, in.Body
 	count := query.States.Len()
 	if count > api.MaxStates {
-		return api.Errorf(api.TooLarge, "the query has %d states; the limit is %d: ask in several parts", count, api.MaxStates)
+		return answer, api.Errorf(api.TooLarge, "the query has %d states; the limit is %d: ask in several parts", count, api.MaxStates)
 	}
 	// An explanation is far larger than its state.
 	const explanationBytes = 1 << 10
-	releaseAnswer, err := s.budget.Reserve(int64(count) * explanationBytes)
-	if err != nil {
-		return err
+	if err := httpapi.Reserve(ctx, int64(count)*explanationBytes); err != nil {
+		return answer, err
 	}
-	defer releaseAnswer()
 
 	read := s.read
 	if count <= briefStates {
 		read = s.glance
 	}
-	var answer api.Explanations
-	err = read(r.Context(), name, func(v View) (err error) {
+	err = read(ctx, name, func(v View) (err error) {
 		answer = api.Explanations{Features: v.Model.Schema().Features(), Generation: v.Generation, Staleness: v.Staleness}
-		answer.Explanations, err = explainAll(r.Context(), v.Model, query)
+		answer.Explanations, err = explainAll(ctx, v.Model, query)
 		return err
 	})
 	if errors.Is(err, engine.ErrEmpty) {
-		return api.Errorf(api.EmptyModel, "model %q has learned no transitions yet: send some, and wait for their position", name)
+		return answer, api.Errorf(api.EmptyModel, "model %q has learned no transitions yet: send some, and wait for their position", name)
 	} else if err != nil {
-		return err
+		return answer, err
 	}
 	answer.Version = answer.Explanations[0].Version
-	s.explained.Add(r.Context(), int64(count), instrument.Model(name))
-	s.seconds.Record(r.Context(), time.Since(started).Seconds())
-	return httpapi.JSON(w, http.StatusOK, answer)
+	s.explained.Add(ctx, int64(count), instrument.Model(name))
+	s.seconds.Record(ctx, time.Since(started).Seconds())
+	return answer, nil
 }
 
 func explainAll(ctx context.Context, m *engine.Model, query api.Query) ([]api.Explanation, error) {

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,7 +12,6 @@ import (
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/pkg/api"
-	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -24,27 +22,28 @@ type rebuildRequest struct {
 	FromRemainder bool     `json:"from_remainder,omitempty"`
 }
 
-func (s *Service) settingsRoutes() []httpapi.Route {
-	return []httpapi.Route{{
-		Pattern: "PUT /v1/models/{model}", Handle: s.create,
+func (s *Service) registerSettings(a *httpapi.API) {
+	httpapi.Register(a, httpapi.Route{
+		Pattern: "PUT /v1/models/{model}", MaxBytes: api.MaxSettingsBytes, Invalid: api.InvalidSettings,
 		ID: "createModel", Summary: "Create a model (201). It is no error if it exists with equal settings (200).",
-		Request: api.Settings{}, Response: api.Status{},
-	}, {
-		Pattern: "POST /v1/models/{model}/rebuild", Handle: s.rebuild,
+	}, s.create)
+	rebuild := httpapi.Register(a, httpapi.Route{
+		Pattern: "POST /v1/models/{model}/rebuild", MaxBytes: api.MaxSettingsBytes, Invalid: api.InvalidSettings,
 		ID: "rebuildModel", Summary: "Build a new generation with the given settings changed, while the old one answers. A null restores a default.",
-		Request: rebuildRequest{}, Patch: true, Response: api.Status{},
-	}}
+	}, s.rebuild)
+	httpapi.DescribePatch(a, rebuild)
 }
 
-func (s *Service) create(w http.ResponseWriter, r *http.Request) error {
-	ctx, name := r.Context(), r.PathValue("model")
-	var settings api.Settings
-	if err := httpapi.Decode(w, r, api.MaxSettingsBytes, api.InvalidSettings, &settings); err != nil {
-		return err
-	}
-	settings, err := checked(settings)
+type createInput struct {
+	ModelPath
+	Body api.Settings
+}
+
+func (s *Service) create(ctx context.Context, in *createInput) (api.Status, error) {
+	name := in.Model
+	settings, err := checked(in.Body)
 	if err != nil {
-		return err
+		return api.Status{}, err
 	}
 	code := http.StatusOK
 	err = s.change(ctx, func() error {
@@ -63,9 +62,13 @@ func (s *Service) create(w http.ResponseWriter, r *http.Request) error {
 		return nil
 	})
 	if err != nil {
-		return err
+		return api.Status{}, err
 	}
-	return s.answerStatus(w, r, code, 0)
+	status, err := s.awaitStatus(ctx, name, 0)
+	if err == nil && code == http.StatusCreated {
+		return status, httpapi.Instead{Status: code, Body: status}
+	}
+	return status, err
 }
 
 // change makes a change to the latest registry, and again if another came first.
@@ -94,37 +97,34 @@ func checked(settings api.Settings) (api.Settings, error) {
 	return settings, nil
 }
 
-func (s *Service) rebuild(w http.ResponseWriter, r *http.Request) error {
-	ctx := r.Context()
-	body, err := httpapi.Body(w, r, api.MaxSettingsBytes, api.InvalidSettings)
-	if err != nil {
-		return err
-	}
-	var request rebuildRequest
+type rebuildInput struct {
+	ModelPath
+	Body    rebuildRequest
+	RawBody []byte
+}
+
+func (s *Service) rebuild(ctx context.Context, in *rebuildInput) (api.Status, error) {
 	var changes api.Changes
-	if len(bytes.TrimSpace(body)) > 0 {
-		if err := episode.DecodeJSON(body, &request); err != nil {
-			return api.Errorf(api.InvalidSettings, "%v", err)
-		}
-		if err := json.Unmarshal(body, &changes); err != nil {
-			return api.Errorf(api.InvalidSettings, "%v", err)
+	if len(in.RawBody) > 0 {
+		if err := json.Unmarshal(in.RawBody, &changes); err != nil {
+			return api.Status{}, api.Errorf(api.InvalidSettings, "%v", err)
 		}
 	}
-	err = s.change(ctx, func() error {
-		m, err := s.bus.Find(ctx, r.PathValue("model"))
+	err := s.change(ctx, func() error {
+		m, err := s.bus.Find(ctx, in.Model)
 		if err != nil {
 			return err
 		}
-		record, err := s.nextRecord(ctx, m.Record, changes, request.FromRemainder)
+		record, err := s.nextRecord(ctx, m.Record, changes, in.Body.FromRemainder)
 		if err != nil {
 			return err
 		}
 		return s.bus.Update(ctx, record)
 	})
 	if err != nil {
-		return err
+		return api.Status{}, err
 	}
-	return s.answerStatus(w, r, http.StatusOK, 0)
+	return s.awaitStatus(ctx, in.Model, 0)
 }
 
 // nextRecord returns the record that asks for a rebuild.

@@ -2,8 +2,6 @@ package explain
 
 import (
 	"context"
-	"math"
-	"net/http"
 	"time"
 
 	"github.com/brink-rl/brink/internal/pipeline/bus"
@@ -11,41 +9,34 @@ import (
 	"github.com/brink-rl/brink/pkg/api"
 )
 
-func (s *Service) statusRoutes() []httpapi.Route {
-	return []httpapi.Route{{
-		Pattern: "GET /v1/models", Handle: s.list,
-		ID: "listModels", Summary: "The status of every model.", Response: api.Models{},
-	}, {
-		Pattern: "GET /v1/models/{model}", Handle: s.get,
-		ID: "getModel", Summary: "A model's summary, settings and lag.", Response: api.Status{},
-		Parameters: []httpapi.Parameter{{Name: "wait_for", Type: "integer",
-			Description: "Hold the answer, for up to 30 s, until this position is queryable. Compare `queryable` with it."}},
-	}}
+func (s *Service) registerStatus(a *httpapi.API) {
+	httpapi.Register(a, httpapi.Route{Pattern: "GET /v1/models", ID: "listModels", Summary: "The status of every model."}, s.list)
+	httpapi.Register(a, httpapi.Route{Pattern: "GET /v1/models/{model}", ID: "getModel", Summary: "A model's summary, settings and lag."}, s.get)
 }
 
-func (s *Service) list(w http.ResponseWriter, r *http.Request) error {
-	s.refresh(r.Context())
+func (s *Service) list(ctx context.Context, _ *struct{}) (api.Models, error) {
+	s.refresh(ctx)
 	list := api.Models{Models: []api.Status{}}
 	for _, m := range s.bus.Models() {
 		list.Models = append(list.Models, s.status(m))
 	}
-	return httpapi.JSON(w, http.StatusOK, list)
+	return list, nil
 }
 
-func (s *Service) get(w http.ResponseWriter, r *http.Request) error {
-	position, err := httpapi.Number(r, "wait_for", 0, math.MaxInt64)
-	if err != nil {
-		return err
-	}
-	return s.answerStatus(w, r, http.StatusOK, position)
+type statusInput struct {
+	ModelPath
+	WaitFor uint64 `query:"wait_for" doc:"Hold the answer, for up to 30 s, until this position is queryable. Compare queryable with it."`
 }
 
-// answerStatus answers with the status of the request's model, once the position is queryable.
-func (s *Service) answerStatus(w http.ResponseWriter, r *http.Request, code int, position uint64) error {
-	ctx, name := r.Context(), r.PathValue("model")
+func (s *Service) get(ctx context.Context, in *statusInput) (api.Status, error) {
+	return s.awaitStatus(ctx, in.Model, in.WaitFor)
+}
+
+// awaitStatus returns the status of the named model, once the position is queryable.
+func (s *Service) awaitStatus(ctx context.Context, name string, position uint64) (api.Status, error) {
 	m, err := s.bus.Find(ctx, name)
 	if err != nil {
-		return err
+		return api.Status{}, err
 	}
 	patience := loadPatience
 	if position > 0 && m.Failure == "" {
@@ -55,10 +46,10 @@ func (s *Service) answerStatus(w http.ResponseWriter, r *http.Request, code int,
 
 	s.refresh(ctx)
 	if m, err = s.bus.Find(ctx, name); err != nil {
-		return err
+		return api.Status{}, err
 	}
 	s.follower(m).askStream(ctx)
-	return httpapi.JSON(w, code, s.status(m))
+	return s.status(m), nil
 }
 
 // refresh takes in what other replicas have changed. If NATS does not say soon, what was known stands.

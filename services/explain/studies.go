@@ -77,15 +77,12 @@ func (s *study) serves(now *study) bool {
 
 func (s *study) near(now *study) bool { return 10*(now.transitions-s.transitions) < s.transitions }
 
-// errPending says that a request has been answered with 202.
-var errPending = errors.New("the answer is not ready")
-
 // get returns the answer to a topic of the request's model.
-func (s *studies) get(w http.ResponseWriter, r *http.Request, t topic) (any, api.Studied, error) {
+func (s *studies) get(ctx context.Context, name string, t topic) (any, api.Studied, error) {
 	var version View
 	var schema *spec.Schema
 	now := &study{question: t.question, done: make(chan struct{})}
-	err := s.service.glance(r.Context(), r.PathValue("model"), func(v View) error {
+	err := s.service.glance(ctx, name, func(v View) error {
 		summary := v.Model.Summary()
 		version, schema, now.transitions = v, v.Model.Schema(), summary.Transitions+summary.Monitored
 		now.id, now.generation, now.position = v.ID, v.Generation, v.Position
@@ -105,9 +102,9 @@ func (s *studies) get(w http.ResponseWriter, r *http.Request, t topic) (any, api
 	select {
 	case <-found.done:
 	case <-time.After(s.patience):
-		return nil, api.Studied{}, errors.Join(errPending, httpapi.JSON(w, http.StatusAccepted, api.Studied{Pending: true}))
-	case <-r.Context().Done():
-		return nil, api.Studied{}, r.Context().Err()
+		return nil, api.Studied{}, httpapi.Instead{Status: http.StatusAccepted, Body: api.Studied{Pending: true}}
+	case <-ctx.Done():
+		return nil, api.Studied{}, ctx.Err()
 	}
 	s.mu.Lock()
 	found.claimed = true

@@ -68,7 +68,10 @@ func newStalled(t *testing.T) *stalled {
 	hasty := newActions(service, 10*time.Millisecond)
 	hasty.turn.mu.Lock()
 	s := &stalled{resume: sync.OnceFunc(hasty.turn.mu.Unlock)}
-	studying, rest := httpapi.Mux(hasty.routes(), log), httpapi.Mux(slices.Concat(ingest.New(b, 64).Routes(), service.Routes()), log)
+	studying, rest := httpapi.New("test", log), httpapi.New("test", log)
+	hasty.register(studying)
+	ingest.New(b, 64).Register(rest)
+	service.Register(rest)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !strings.HasSuffix(r.URL.Path, "/actions") {
 			rest.ServeHTTP(w, r)

@@ -32,7 +32,7 @@ const heldBytes = 128 << 20
 type Service struct {
 	bus        *bus.Bus
 	maxBacklog uint64
-	budget     httpapi.Budget
+	budget     *httpapi.Budget
 
 	mu      sync.Mutex
 	waiting map[string][]*write // by model id; a key is there while its writer runs
@@ -58,67 +58,65 @@ func New(b *bus.Bus, maxBacklog uint64) *Service {
 	return s
 }
 
-// Routes returns the service's routes. A nil service gives them for their descriptions.
-func (s *Service) Routes() []httpapi.Route {
-	return []httpapi.Route{{
-		Pattern: "POST /v1/ingest/{model}", Handle: s.handle,
+type batchInput struct {
+	Model       string `path:"model"`
+	ContentType string `header:"Content-Type" hidden:"true"`
+	RawBody     []byte `contentType:"application/vnd.brink.batch"`
+}
+
+// Register adds the service's route. A zero Service can register it for its description.
+func (s *Service) Register(a *httpapi.API) {
+	op := httpapi.Register(a.WithBudget(s.budget), httpapi.Route{
+		Pattern: "POST /v1/ingest/{model}", MaxBytes: episode.MaxBatchBytes, Invalid: api.InvalidBatch, Around: s.observe,
 		ID: "ingest", Summary: "Append a batch to the model's stream. The answer comes once it is on disk.",
-		Request: episode.Batch{}, Accepts: episode.ContentType, Response: api.Ack{},
-	}}
+	}, s.ingest)
+	httpapi.DescribeRawBody[episode.Batch](a, op)
 }
 
 // Ready returns an error while batches cannot be taken.
 func (s *Service) Ready(context.Context) error { return s.bus.Ready() }
 
-func (s *Service) handle(w http.ResponseWriter, r *http.Request) error {
+// observe traces a request from before its body is read, and counts its outcome.
+func (s *Service) observe(r *http.Request, serve func(context.Context) error) {
 	started := time.Now()
 	ctx, span := otel.Tracer("brink").Start(telemetry.WithTraceparent(r.Context(), r.Header.Get("Traceparent")),
 		"ingest", trace.WithSpanKind(trace.SpanKindServer))
 	defer span.End()
 
-	position, err := s.ingest(ctx, w, r)
-	if err != nil {
+	if err := serve(ctx); err != nil {
 		code := string(httpapi.Refusal(err).Code)
 		span.SetStatus(codes.Error, code)
 		s.refusals.Add(ctx, 1, metric.WithAttributes(attribute.String("code", code)))
-		return err
+		return
 	}
-	span.SetAttributes(attribute.String("brink.model", r.PathValue("model")), attribute.Int64("brink.position", int64(position)))
 	s.seconds.Record(ctx, time.Since(started).Seconds())
-	return httpapi.JSON(w, http.StatusOK, api.Ack{Position: position})
 }
 
-func (s *Service) ingest(ctx context.Context, w http.ResponseWriter, r *http.Request) (uint64, error) {
-	release, err := s.budget.Admit(w, r, episode.MaxBatchBytes)
+func (s *Service) ingest(ctx context.Context, in *batchInput) (api.Ack, error) {
+	m, err := s.bus.Find(ctx, in.Model)
 	if err != nil {
-		return 0, err
-	}
-	defer release()
-	// The body is read first: many clients cannot hear a refusal while they are still sending.
-	body, err := httpapi.Body(w, r, episode.MaxBatchBytes, api.InvalidBatch)
-	if err != nil {
-		return 0, err
-	}
-	m, err := s.bus.Find(ctx, r.PathValue("model"))
-	if err != nil {
-		return 0, err
+		return api.Ack{}, err
 	}
 	if err := s.checkBacklog(m); err != nil {
-		return 0, err
+		return api.Ack{}, err
 	}
-	batch, err := decode(body, r.Header.Get("Content-Type"))
+	batch, err := decode(in.RawBody, in.ContentType)
 	if err != nil {
-		return 0, api.Errorf(api.InvalidBatch, "%v", err)
+		return api.Ack{}, api.Errorf(api.InvalidBatch, "%v", err)
 	}
 
 	position, err := s.store(ctx, m, batch)
 	if errors.Is(err, bus.ErrUnavailable) && s.bus.Refresh(ctx) == nil && s.bus.ByID(m.ID) == nil {
 		// The model has just been deleted, and may have been made anew.
 		if m, err = s.bus.Find(ctx, m.Name); err == nil {
-			return s.store(ctx, m, batch)
+			position, err = s.store(ctx, m, batch)
 		}
 	}
-	return position, err
+	if err != nil {
+		return api.Ack{}, err
+	}
+	trace.SpanFromContext(ctx).SetAttributes(attribute.String("brink.model", in.Model), attribute.Int64("brink.position", int64(position)))
+	return api.Ack{Position: position}, nil
 }
 
 // checkBacklog pushes back on the producers of a model whose stages cannot keep

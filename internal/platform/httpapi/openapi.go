@@ -1,12 +1,9 @@
 package httpapi
 
 import (
-	"encoding/json"
-	"net/http"
+	"maps"
 	"reflect"
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -14,19 +11,6 @@ import (
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/spec"
 )
-
-// Document returns the route that serves the OpenAPI document of the given
-// ones. Its schemas come from the Go types, so they cannot drift.
-func Document(routes []Route, version string) Route {
-	document := sync.OnceValues(func() ([]byte, error) { return json.Marshal(describe(routes, version)) })
-	return Route{Pattern: "GET /openapi.json", Handle: func(w http.ResponseWriter, _ *http.Request) error {
-		encoded, err := document()
-		if err != nil {
-			return err
-		}
-		return JSON(w, http.StatusOK, json.RawMessage(encoded))
-	}}
-}
 
 // These describe the types that encode themselves.
 type (
@@ -46,6 +30,7 @@ type (
 		Rewards       []float32            `json:"rewards,omitempty"`
 		Columns       map[string][]float32 `json:"columns,omitempty"`
 		End           string               `json:"end,omitempty" enum:"fatal,safe,truncated,open"`
+		Cause         string               `json:"cause,omitempty"`
 	}
 	epsilon struct{}
 )
@@ -54,30 +39,51 @@ func (epsilon) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{OneOf: []*huma.Schema{{Type: huma.TypeNumber}, {Type: huma.TypeString, Enum: []any{"auto"}}}}
 }
 
-func describe(routes []Route, version string) *huma.OpenAPI {
-	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
+func newDocument(version string) *huma.OpenAPI {
+	schemas := huma.NewMapRegistry(schemaPrefix, schemaName)
 	schemas.RegisterTypeAlias(reflect.TypeFor[episode.Batch](), reflect.TypeFor[batch]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[episode.Segment](), reflect.TypeFor[segment]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[episode.Rows](), reflect.TypeFor[[][]float32]())
 	schemas.RegisterTypeAlias(reflect.TypeFor[spec.Epsilon](), reflect.TypeFor[epsilon]())
-	document := &huma.OpenAPI{
-		OpenAPI: "3.1.0",
-		Info:    &huma.Info{Title: "Brink", Version: version},
+	schemas.RegisterTypeAlias(reflect.TypeFor[humaError](), reflect.TypeFor[api.Error]())
+	return &huma.OpenAPI{
+		Info: &huma.Info{Title: "Brink", Version: version},
 		Components: &huma.Components{
 			Schemas:         schemas,
 			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
 		},
 		Security: []map[string][]string{{"token": {}}, {}},
 	}
-	for _, route := range routes {
-		if route.ID != "" {
-			document.AddOperation(operation(route, schemas))
-		}
-	}
+}
+
+const schemaPrefix = "#/components/schemas/"
+
+// finishDocument is called once, after the last route has been registered.
+func finishDocument(document *huma.OpenAPI) *huma.OpenAPI {
+	schemas := document.Components.Schemas
 	for name, schema := range schemas.Map() {
-		allowNilStructs(schema, schemas.TypeFromRef("#/components/schemas/"+name))
+		allowNilStructs(schema, schemas.TypeFromRef(schemaPrefix+name))
 	}
 	return document
+}
+
+// content describes a body that holds a T.
+func content[T any](a *API, mediaType string) map[string]*huma.MediaType {
+	return map[string]*huma.MediaType{mediaType: {Schema: a.config.Components.Schemas.Schema(reflect.TypeFor[T](), true, "")}}
+}
+
+// DescribeRawBody says in the document that an operation's RawBody may also be a T in JSON.
+func DescribeRawBody[T any](a *API, op *huma.Operation) {
+	maps.Copy(op.RequestBody.Content, content[T](a, jsonType))
+}
+
+// DescribePatch lets an operation's body be left out, and says in the document that each of its fields may be null.
+func DescribePatch(a *API, op *huma.Operation) {
+	op.RequestBody.Required = false
+	fields := a.config.Components.Schemas.SchemaFromRef(op.RequestBody.Content[jsonType].Schema.Ref).Properties
+	for name, field := range fields {
+		fields[name] = orNull(field)
+	}
 }
 
 func orNull(s *huma.Schema) *huma.Schema {
@@ -106,46 +112,4 @@ func schemaName(t reflect.Type, hint string) string {
 	default:
 		return owner + "." + name
 	}
-}
-
-var wildcard = regexp.MustCompile(`\{(\w+)\}`)
-
-func operation(route Route, schemas huma.Registry) *huma.Operation {
-	content := func(mediaType string, value any) map[string]*huma.MediaType {
-		if mediaType == "" {
-			mediaType = "application/json"
-		}
-		if value == nil {
-			return map[string]*huma.MediaType{mediaType: {}}
-		}
-		return map[string]*huma.MediaType{mediaType: {Schema: schemas.Schema(reflect.TypeOf(value), true, route.ID)}}
-	}
-	method, path, _ := strings.Cut(route.Pattern, " ")
-	o := &huma.Operation{Method: method, Path: path, OperationID: route.ID, Summary: route.Summary, Responses: map[string]*huma.Response{
-		"default": {Description: "An error. Send the request again after Retry-After if it is a 429 or 503.", Content: content("", api.Error{})},
-	}}
-	if route.Response == nil && route.Produces == "" {
-		o.Responses["204"] = &huma.Response{Description: "Done."}
-	} else {
-		o.Responses["2XX"] = &huma.Response{Description: "The answer.", Content: content(route.Produces, route.Response)}
-	}
-	if route.Request != nil {
-		o.RequestBody = &huma.RequestBody{Required: true, Content: content("", route.Request)}
-		if route.Patch {
-			fields := schemas.Schema(reflect.TypeOf(route.Request), false, route.ID).Properties
-			for name, field := range fields {
-				fields[name] = orNull(field)
-			}
-		}
-		if route.Accepts != "" {
-			o.RequestBody.Content[route.Accepts] = &huma.MediaType{}
-		}
-	}
-	for _, match := range wildcard.FindAllStringSubmatch(path, -1) {
-		o.Parameters = append(o.Parameters, &huma.Param{Name: match[1], In: "path", Required: true, Schema: &huma.Schema{Type: huma.TypeString}})
-	}
-	for _, p := range route.Parameters {
-		o.Parameters = append(o.Parameters, &huma.Param{Name: p.Name, In: "query", Description: p.Description, Schema: &huma.Schema{Type: p.Type}})
-	}
-	return o
 }

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
@@ -51,7 +50,7 @@ type Server struct {
 	guard    *access.Guard
 	*stores
 
-	routes  []httpapi.Route
+	api     *httpapi.API
 	checks  []func(context.Context) error
 	workers []func(context.Context)
 	explain *explain.Service // or nil
@@ -87,9 +86,14 @@ func (s *Server) URL() string {
 
 func (s *Server) wire() {
 	o := s.options
+	s.api = httpapi.New(o.Version, o.Logger)
 	if o.runs("ingest") {
 		service := ingest.New(s.bus, o.MaxBacklog)
-		s.routes, s.checks = append(s.routes, service.Routes()...), append(s.checks, service.Ready)
+		service.Register(s.api)
+		s.checks = append(s.checks, service.Ready)
+	} else {
+		// The document is the whole API's, since one address usually fronts both services.
+		new(ingest.Service).Register(s.api.DocumentOnly())
 	}
 	if o.runs("graph") {
 		service := graph.New(s.bus, s.journals, o.Logger)
@@ -102,18 +106,17 @@ func (s *Server) wire() {
 	if o.runs("explain") {
 		s.explain = explain.New(s.bus, s.journals, o.Logger)
 		s.workers, s.checks = append(s.workers, s.explain.Run), append(s.checks, s.explain.Ready)
-		s.routes = append(s.routes, s.explain.Routes()...)
+		s.explain.Register(s.api)
+	} else {
+		new(explain.Service).Register(s.api.DocumentOnly())
 	}
-	// The document is the whole API's, since one address usually fronts both services.
-	whole := slices.Concat((*ingest.Service)(nil).Routes(), (*explain.Service)(nil).Routes())
-	s.routes = append(s.routes, httpapi.Document(whole, o.Version),
-		httpapi.Route{Pattern: "GET /healthz", Handle: healthy},
-		httpapi.Route{Pattern: "GET /readyz", Handle: s.ready})
+	s.api.Handle("GET /healthz", healthy)
+	s.api.Handle("GET /readyz", s.ready)
 	if o.Metrics != nil {
-		s.routes = append(s.routes, httpapi.Route{Pattern: "GET /metrics", Handle: func(w http.ResponseWriter, r *http.Request) error {
+		s.api.Handle("GET /metrics", func(w http.ResponseWriter, r *http.Request) error {
 			o.Metrics.ServeHTTP(w, r)
 			return nil
-		}})
+		})
 	}
 }
 
@@ -146,7 +149,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 	log := s.options.Logger
 	server := &http.Server{
-		Handler:           s.guard.Wrap(httpapi.Mux(s.routes, log)),
+		Handler:           s.guard.Wrap(s.api),
 		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
