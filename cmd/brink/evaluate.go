@@ -45,7 +45,6 @@ early, at --false-alarm-rate. Each log is one agent; agents are ranked by risk.`
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.episodes, "episodes", nil, "one agent's `log` to score, and not learn; may be repeated")
 	flags.Float64Var(&f.options.HoldOut, "hold-out", evaluate.DefaultHoldOut, "the `share` of episodes to score, without --episodes")
-	flags.Uint64Var(&f.options.Seed, "seed", 0, "the seed of the split and the intervals")
 	flags.BoolVar(&f.asJSON, "json", false, "print the report as JSON")
 	cmd.MarkFlagsMutuallyExclusive("episodes", "hold-out")
 	return cmd
@@ -55,6 +54,7 @@ func (f *evaluateFlags) run(cmd *cobra.Command, paths []string) error {
 	if share := f.options.HoldOut; !(share > 0 && share < 1) {
 		return fmt.Errorf("--hold-out must be above 0 and below 1, not %v", share)
 	}
+	f.options.Seed = f.model.values.Seed
 	report, err := f.evaluate(cmd.Context(), paths)
 	switch {
 	case errors.Is(err, evaluate.ErrNoFailure):

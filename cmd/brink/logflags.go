@@ -9,7 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/brink-rl/brink/internal/platform/console"
+	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/logfile"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // logFlags are the flags of every command that reads logs.
@@ -72,6 +74,28 @@ func (f *logFlags) read(ctx context.Context, paths, required []string) (*logfile
 	options.Require = required
 	options.Progress = func(rows int64) { _ = bar.Set64(rows) }
 	return logfile.Open(ctx, paths, options)
+}
+
+// checkSurvivals refuses a log to learn from in which nearly every known outcome
+// is a failure, unless the user has said which episodes were safe.
+func (f *logFlags) checkSurvivals(ctx context.Context, log *logfile.Log, settings spec.Settings) error {
+	if f.options.Safe != "" || log.Counts().TruncatedEpisodes < dataset.FewestCensored {
+		return nil
+	}
+	schema, err := spec.Compile(settings)
+	if err != nil {
+		return err
+	}
+	var coverage dataset.Coverage
+	err = dataset.Read(ctx, schema, log.Source(), dataset.Options{StatesOnly: true}, func(e *dataset.Episode) error {
+		coverage.Add(e, schema.Settings().Horizon)
+		return nil
+	})
+	if err != nil || !coverage.TooFewSurvivals() {
+		return err
+	}
+	return fmt.Errorf("%s: %v.\nIf those episodes ended well, pass --safe true, or a rule for those that did. "+
+		"If they were only cut short, choose a shorter --horizon, or pass --safe false to go on as it is", log.Files()[0].Path, &coverage)
 }
 
 func needsLogs(cmd *cobra.Command, logs []string) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -18,9 +17,9 @@ import (
 
 // modelFlags are the flags of every command that makes a model.
 type modelFlags struct {
-	flags  *pflag.FlagSet
-	values spec.Settings
-	derive []string
+	flags                 *pflag.FlagSet
+	values                spec.Settings
+	derive, risky, groups []string
 }
 
 func (f *modelFlags) register(cmd *cobra.Command) {
@@ -33,7 +32,10 @@ func (f *modelFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&s.Depth, "depth", spec.DefaultDepth, "how many `edges` the reachable set extends over")
 	flags.StringVar(&s.Direction, "direction", spec.ByForecast, "where the direction comes from: `forecast|reachable`")
 	flags.StringSliceVar(&s.Actionable, "actionable", nil, "the `features` that a person can act on; they are listed first")
-	flags.StringVar(&s.Risky, "risky", "", "a `rule` for states that count as failures though the episode goes on, such as 'abs(angle) > 0.8' or 'cost > 0'")
+	flags.StringArrayVar(&f.risky, "risky", nil, "a `rule` for states that count as failures though the episode goes on, such as 'abs(angle) > 0.8'; repeat it as NAME=RULE to name causes")
+	flags.StringArrayVar(&f.groups, "group", nil, "report some features as one, as `name=a,b`; may be repeated")
+	flags.IntVar(&s.History, "history", 0, "let the forecast also see this many of an episode's last `steps`")
+	flags.Uint64Var(&s.Seed, "seed", 0, "the seed of the forecast's fit, and of any split or search")
 	flags.StringArrayVar(&f.derive, "derive", nil, "add a feature, as `name=expression`, such as 'speed=hypot(vx, vy)'; may be repeated")
 	flags.Float64Var(&s.FalseAlarmRate, "false-alarm-rate", spec.DefaultFalseAlarmRate, "the `share` of episodes without a failure that may raise an alert")
 	completeWith(cmd, "scale", spec.Standard, spec.MinMax)
@@ -61,7 +63,18 @@ func (f *modelFlags) apply(s spec.Settings) (spec.Settings, error) {
 		case "actionable":
 			s.Actionable = f.values.Actionable
 		case "risky":
-			s.Risky = f.values.Risky
+			var bad error
+			s.Risky, s.Causes, bad = parseRisky(f.risky)
+			err = errors.Join(err, bad)
+		case "group":
+			var bad error
+			s.Groups, bad = parseGroups(f.groups)
+			err = errors.Join(err, bad)
+		case "history":
+			s.History = f.values.History
+		case "seed":
+			// A command may have declared the flag itself.
+			s.Seed, _ = f.flags.GetUint64(flag.Name)
 		case "derive":
 			var bad error
 			s.Derived, bad = parseDerived(f.derive)
@@ -87,34 +100,32 @@ func setPositive[T int | float64](setting *T, value T, flag *pflag.Flag) error {
 	return nil
 }
 
-func parseDerived(definitions []string) ([]spec.Derived, error) {
-	var features []spec.Derived
-	for _, definition := range definitions {
-		if definition == "" {
-			continue
-		}
-		name, expression, ok := strings.Cut(definition, "=")
-		if !ok {
-			return nil, fmt.Errorf("--derive %q has no name: write it as in 'speed=hypot(vx, vy)'", definition)
-		}
-		features = append(features, spec.Derived{Name: strings.TrimSpace(name), Expression: strings.TrimSpace(expression)})
-	}
-	return features, nil
-}
-
 // openLog reads the logs of a new model, and returns the model's checked settings with them.
 func (f *modelFlags) openLog(ctx context.Context, reading *logFlags, paths []string) (*logfile.Log, spec.Settings, error) {
 	settings, err := f.apply(spec.Settings{})
 	if err != nil {
 		return nil, settings, err
 	}
-	reading.want(rule.Mentions(settings.Risky)...)
+	reading.want(settings.Actionable...)
+	for _, cause := range settings.RiskyRules() {
+		reading.want(rule.Mentions(cause.Rule)...)
+	}
+	for _, derived := range settings.Derived {
+		reading.want(rule.Mentions(derived.Expression)...)
+	}
+	for _, group := range settings.Groups {
+		reading.want(group.Features...)
+	}
 	log, err := reading.open(ctx, paths, nil)
 	if err != nil {
 		return nil, settings, err
 	}
 	settings.Features, settings.Columns = log.Features(), log.Columns()
-	if _, err := spec.Compile(settings); err != nil {
+	_, err = spec.Compile(settings)
+	if usesHorizon := f.flags.Lookup("horizon") != nil; err == nil && usesHorizon {
+		err = reading.checkSurvivals(ctx, log, settings)
+	}
+	if err != nil {
 		return nil, settings, errors.Join(err, log.Close())
 	}
 	return log, settings, nil

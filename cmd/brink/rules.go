@@ -38,11 +38,11 @@ not be able to control it.` + subjectHelp,
 	}
 	f.register(cmd)
 	cmd.Flags().IntVar(&f.options.Count, "count", api.DefaultRules, "the `number` of rules")
-	cmd.Flags().Uint64Var(&f.options.Seed, "seed", 0, "the seed of the split and the search")
 	return cmd
 }
 
 func (f *rulesFlags) run(cmd *cobra.Command, paths []string) error {
+	f.options.Seed = f.model.values.Seed
 	_, err := f.options.WithDefaults()
 	if err := cmp.Or(setPositive(&f.options.Count, f.options.Count, cmd.Flags().Lookup("count")), err); err != nil {
 		return err

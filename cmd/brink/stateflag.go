@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,11 +21,19 @@ func stateFlag(text string, features []string) (episode.Rows, error) {
 	return episode.Rows{Width: len(state), Values: state}, nil
 }
 
-// parseState reads numbers in the features' order, as NumPy or JSON prints them, or name=number pairs in any order.
+var (
+	dictionaryKey = regexp.MustCompile(`(?:"([^"]*)"|'([^']*)')\s*:`)
+	spacedEquals  = regexp.MustCompile(`\s*=\s*`)
+)
+
+// parseState reads numbers in the features' order, as NumPy or JSON prints them, or
+// named ones in any order: name=number pairs, or a dictionary of JSON or Python.
 func parseState(text string, features []string) ([]float32, error) {
-	fields := strings.Fields(strings.Trim(text, "[]() \n"))
+	text = dictionaryKey.ReplaceAllString(text, "${1}${2}=")
+	text = spacedEquals.ReplaceAllString(strings.Trim(text, "[](){} \n"), "=")
+	fields := strings.Fields(text)
 	if strings.Contains(text, ",") {
-		fields = strings.Split(strings.Trim(text, "[]() \n"), ",")
+		fields = strings.Split(text, ",")
 	}
 	if len(fields) == 0 {
 		return nil, errors.New("give a number for each feature")

@@ -55,7 +55,7 @@ func (f *subjectFlags) register(cmd *cobra.Command, modelFlags ...string) {
 }
 
 func (f *subjectFlags) check(cmd *cobra.Command, logs []string) error {
-	given := slices.IndexFunc(f.forFiles, func(flag *pflag.Flag) bool { return flag.Changed })
+	given := slices.IndexFunc(f.forFiles, func(flag *pflag.Flag) bool { return flag.Changed && flag.Name != "seed" })
 	switch {
 	case (f.live == "") == (len(logs) == 0):
 		return fmt.Errorf("name either logs, or a model with --model. See: %s --help", cmd.CommandPath())

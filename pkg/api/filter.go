@@ -46,16 +46,22 @@ type Ball struct {
 type Vector []float64
 
 func (v *Vector) UnmarshalJSON(data []byte) error {
-	var values []*float64
-	if err := json.Unmarshal(data, &values); err != nil {
-		return err
+	var values []any
+	if json.Unmarshal(data, &values) != nil {
+		return fmt.Errorf("it is %.40s, and must be a list of finite numbers, such as [0, 0.5]", data)
 	}
 	*v = make(Vector, len(values))
 	for i, value := range values {
-		if value == nil {
+		switch value := value.(type) {
+		case float64:
+			(*v)[i] = value
+		case nil:
 			return fmt.Errorf("value %d is null, and must be a number", i)
+		case string:
+			return fmt.Errorf("value %d is the text %.40q, and must be a number: write it without quotes", i, value)
+		default:
+			return fmt.Errorf("value %d is %.40s, and must be a number", i, fmt.Sprint(value))
 		}
-		(*v)[i] = *value
 	}
 	return nil
 }
