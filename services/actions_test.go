@@ -28,7 +28,7 @@ var fork = experiencetest.World{
 	},
 }
 
-func TestACourseIsThatOfTheSameLogInMemory(t *testing.T) {
+func TestAnEpisodesActionsAreThoseOfTheSameLogInMemory(t *testing.T) {
 	p := newPipeline(t, api.Settings{})
 	batch := fork.Play(400, 1)
 	status := p.settle(episode.Learn, batch.Segments...)
@@ -38,7 +38,7 @@ func TestACourseIsThatOfTheSameLogInMemory(t *testing.T) {
 	for _, i := range []int{0, 1, 39, 40, 41, 200, 398, 399} {
 		e := log.Episodes[i]
 		course := must(p.model.Course(p.ctx, "", e.Ordinal))
-		want := table.Follow(log, e, api.MaxCourseSteps)
+		want := table.Follow(e.Episode, api.MaxCourseSteps)
 		if want.Loss != nil {
 			want.Loss.Agent = "" // the pipeline's batches name none
 		}

@@ -15,15 +15,17 @@ const folds = 5
 func judgeAlerts(traces []*episodeTrace, rate float64, horizon int, options Options) *Alerts {
 	var members [folds][]*episodeTrace
 	var peaks [folds][]float64
-	var failed, passed int
+	var failed, survived int
 	for _, i := range options.random(forFolds).Perm(len(traces)) {
-		t, dealt := traces[i], &failed
-		if !t.failed() {
-			dealt = &passed
-			peaks[passed%folds] = append(peaks[passed%folds], t.peak())
+		switch t := traces[i]; {
+		case t.failed():
+			members[failed%folds] = append(members[failed%folds], t)
+			failed++
+		case t.survived():
+			members[survived%folds] = append(members[survived%folds], t)
+			peaks[survived%folds] = append(peaks[survived%folds], t.safePeak)
+			survived++
 		}
-		members[*dealt%folds] = append(members[*dealt%folds], t)
-		*dealt++
 	}
 	for fold := range folds {
 		threshold, ok := alert.Threshold(slices.Concat(slices.Concat(peaks[:fold], peaks[fold+1:])...), rate)
@@ -42,7 +44,7 @@ func judgeAlerts(traces []*episodeTrace, rate float64, horizon int, options Opti
 // An alert warns of the failure only if its excursion lasts until then.
 func (t *episodeTrace) watch(threshold float64, horizon int) {
 	if !t.failed() {
-		t.alerted = t.peak() > threshold
+		t.alerted = t.safePeak > threshold
 		return
 	}
 	var watch alert.Watch
@@ -50,22 +52,28 @@ func (t *episodeTrace) watch(threshold float64, horizon int) {
 		if watch.Observe(s.risk, threshold, horizon) {
 			t.lead = t.failsAt - i
 		}
-		t.alerted = t.alerted || s.risk > threshold && s.doomed
+		t.alerted = t.alerted || s.risk > threshold && s.doomed()
 	}
 }
 
 func outcomes(traces []*episodeTrace) Outcomes {
-	var failed, falseAlarms int
+	var failed, survived, falseAlarms int
 	var leads []float64
 	for _, t := range traces {
-		if !t.failed() {
+		switch {
+		case t.survived():
+			survived++
 			falseAlarms += int(indicator(t.alerted))
-		} else if failed++; t.alerted {
-			leads = append(leads, float64(t.lead))
+		case t.failed():
+			failed++
+			if t.alerted {
+				leads = append(leads, float64(t.lead))
+			}
 		}
 	}
-	o := Outcomes{FalseAlarms: shareOf(falseAlarms, len(traces)-failed), Warned: shareOf(len(leads), failed)}
-	if slices.Sort(leads); len(leads) > 0 {
+	o := Outcomes{FalseAlarms: shareOf(falseAlarms, survived), Warned: shareOf(len(leads), failed)}
+	if len(leads) > 0 {
+		slices.Sort(leads)
 		o.LeadSteps = &Quartiles{quantile(leads, 0.25), quantile(leads, 0.5), quantile(leads, 0.75)}
 	}
 	return o

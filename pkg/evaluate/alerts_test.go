@@ -14,7 +14,7 @@ func TestOnlyAnAlertInForceAtTheFailureWarnsOfIt(t *testing.T) {
 	}{{"......", 0}, {".....x", 1}, {"...x..", 3}, {"..x...", 0}, {"x.x..x", 6}, {"x...xx", 2}} {
 		trace := &episodeTrace{failsAt: len(c.risks)}
 		for i, risk := range c.risks {
-			trace.states = append(trace.states, state{risk: indicator(risk == 'x'), doomed: len(c.risks)-i <= horizon})
+			trace.states = append(trace.states, state{risk: indicator(risk == 'x'), outcome: outcome(len(c.risks)-i <= horizon)})
 		}
 		if trace.watch(0.5, horizon); trace.alerted != (c.lead > 0) || trace.alerted && trace.lead != c.lead {
 			t.Errorf("%s gave %v with a lead of %d", c.risks, trace.alerted, trace.lead)
@@ -30,7 +30,7 @@ func TestFalseAlarmsKeepToTheRateOnAverage(t *testing.T) {
 		for seed := range uint64(runs) {
 			traces := make([]*episodeTrace, 60)
 			for i := range traces {
-				traces[i] = &episodeTrace{failsAt: -1, states: []state{{risk: random.Float64()}}}
+				traces[i] = &episodeTrace{failsAt: -1, safePeak: random.Float64()}
 			}
 			mean += judgeAlerts(traces, rate, 1, Options{Seed: seed}).FalseAlarms.Rate / runs
 		}

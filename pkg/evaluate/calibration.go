@@ -13,7 +13,7 @@ func calibrate(traces []*episodeTrace) []Bin {
 	bins := make([]Bin, len(binEdges)-1)
 	for _, t := range traces {
 		visited := make([]bool, len(bins))
-		for _, s := range t.states {
+		for s := range t.seen() {
 			if !s.known {
 				continue
 			}
@@ -21,7 +21,7 @@ func calibrate(traces []*episodeTrace) []Bin {
 			bin := &bins[i]
 			bin.States++
 			bin.MeanRisk += s.risk
-			bin.Observed += indicator(s.doomed)
+			bin.Observed += indicator(s.doomed())
 			if !visited[i] {
 				visited[i] = true
 				bin.Episodes++

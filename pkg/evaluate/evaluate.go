@@ -3,7 +3,8 @@
 //
 // Neighbouring states of an episode are nearly copies of each other, so the
 // episode is the unit of everything random here: the split, the intervals, and
-// the choice of an alert threshold.
+// the choice of an alert threshold. A state whose outcome nobody saw, as package
+// dataset decides, counts neither for the forecast nor against it.
 package evaluate
 
 import (
@@ -14,6 +15,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/spec"
 )
@@ -58,6 +60,10 @@ func (o Options) report(stage Stage, transitions int64) {
 	}
 }
 
+func (o Options) reading() dataset.Options {
+	return dataset.Options{Strict: o.Strict, StatesOnly: true}
+}
+
 // The uses of chance, each with a stream of its own.
 const (
 	forSplit uint64 = iota
@@ -74,7 +80,7 @@ func Split(ctx context.Context, settings spec.Settings, log episode.Source, opti
 	if err != nil {
 		return nil, err
 	}
-	learned, held, err := split(reader{ctx, schema, log, options.Strict}, options)
+	learned, held, err := split(ctx, schema, log, options)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +109,7 @@ func Score(ctx context.Context, m *engine.Model, held episode.Source, options Op
 	if m.Graph().Failures() == 0 {
 		return nil, ErrNoFailure
 	}
-	traces, err := trace(m, reader{ctx, m.Schema(), held, options.Strict}, options)
+	traces, err := trace(ctx, m, held, options)
 	if err != nil {
 		return nil, err
 	}
@@ -117,18 +123,18 @@ func Score(ctx context.Context, m *engine.Model, held episode.Source, options Op
 		Seed:    options.Seed,
 		Learned: Learned{summary.Episodes, summary.Transitions, summary.Failures, summary.Nodes, summary.Epsilon},
 		HeldOut: count(traces),
-		Ranking: rank(traces, func(s state) float64 { return s.risk }, options),
+		Ranking: rank(ctx, traces, func(s state) float64 { return s.risk }, options),
 		Paper: Paper{
-			Risky:  rank(traces, func(s state) float64 { return indicator(labels.Risky(s.node)) }, options),
-			Graded: rank(traces, func(s state) float64 { return labels.Graded(s.node) }, options),
-			Hops: rank(traces, func(s state) float64 {
+			Risky:  rank(ctx, traces, func(s state) float64 { return indicator(labels.Risky(s.node)) }, options),
+			Graded: rank(ctx, traces, func(s state) float64 { return labels.Graded(s.node) }, options),
+			Hops: rank(ctx, traces, func(s state) float64 {
 				hops, reachable := labels.Hops(s.node)
 				return indicator(reachable) / float64(1+hops)
 			}, options),
 		},
 		Calibration: calibrate(traces),
 		Alerts:      warnings,
-		Agents:      rankAgents(traces, warnings != nil, options),
+		Agents:      rankAgents(ctx, traces, warnings != nil, options),
 	}
 	report.Warnings = append(report.caveats(settings.FalseAlarmRate, overlap(m, traces)), unlearned(summary)...)
 	return report, ctx.Err()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -83,6 +84,73 @@ func TestWhatCannotBeMeasuredIsSaid(t *testing.T) {
 		if _, err := evaluate.Split(t.Context(), settings, log, evaluate.Options{}); !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
 		}
+	}
+}
+
+// falls returns episodes that hover until, in a share of them, x climbs for 15 steps to a fall.
+// A time limit cuts the given share of those a few steps before it.
+func falls(seed uint64, count int, falling, cut float64) []episode.Segment {
+	random := rand.New(rand.NewPCG(seed, 0))
+	episodes := make([]episode.Segment, count)
+	for i := range episodes {
+		s := episode.Segment{Episode: fmt.Sprint(i), States: episode.Rows{Width: 2}, End: episode.Truncated}
+		for range 60 {
+			s.States.Values = append(s.States.Values, 0.1*random.Float32(), random.Float32())
+		}
+		if random.Float64() < falling {
+			climb := 15
+			if random.Float64() < cut {
+				climb -= 2
+			} else {
+				s.End = episode.Fatal
+			}
+			for step := range climb {
+				s.States.Values = append(s.States.Values, 0.3+0.05*float32(step)+0.01*random.Float32(), random.Float32())
+			}
+		}
+		episodes[i] = s
+	}
+	return episodes
+}
+
+func TestEpisodesCutJustBeforeAFallAreNoFalseAlarms(t *testing.T) {
+	settings := spec.Settings{Features: drift.Features, Horizon: 15}
+	held := falls(2, 200, 0.4, 0.5)
+	r, err := evaluate.HeldOut(t.Context(), settings, logOf("p", falls(1, 200, 0.4, 0.5), 500), logOf("q", held, 500), evaluate.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	truncated := len(slices.DeleteFunc(held, isFatal))
+	if r.HeldOut.Unseen != truncated*(settings.Horizon-1) {
+		t.Errorf("%d truncated episodes have %d unseen states", truncated, r.HeldOut.Unseen)
+	}
+	if a := r.Alerts; a.Threshold > 0.5 || a.Warned.Rate < 0.95 || a.FalseAlarms.Rate > 0.1 {
+		t.Errorf("the threshold is %v, with warnings of %+v and false alarms of %+v", a.Threshold, a.Warned, a.FalseAlarms)
+	}
+	if top := r.Calibration[len(r.Calibration)-1]; *r.AveragePrecision < 0.9 || top.Observed < 0.99 {
+		t.Errorf("the average precision is %v, and the highest bin %+v", *r.AveragePrecision, top)
+	}
+}
+
+func TestAnEpisodeShorterThanTheHorizonIsNeitherSurvivalNorFailure(t *testing.T) {
+	held := drift.Episodes(5, 80)
+	learned := logOf("p", drift.Episodes(4, 60), 500)
+	before, err := evaluate.HeldOut(t.Context(), settings, learned, logOf("q", held, 500), evaluate.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, s := range slices.DeleteFunc(drift.Episodes(6, 40), func(s episode.Segment) bool { return s.Steps() < 6 }) {
+		s = s.Slice(s.Steps()-5, s.Steps()-1)
+		s.Episode, s.End = "cut "+s.Episode, episode.Truncated
+		held = append(held, s)
+	}
+	after, err := evaluate.HeldOut(t.Context(), settings, learned, logOf("q", held, 500), evaluate.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if *after.AveragePrecision != *before.AveragePrecision || !cmp.Equal(after.Calibration, before.Calibration) || after.HeldOut.UnseenEpisodes != len(held)-80 ||
+		after.Alerts.Threshold != before.Alerts.Threshold || after.Agents[0].FalseAlarms.Of != before.Agents[0].FalseAlarms.Of {
+		t.Errorf("the cut episodes changed %+v to %+v", before, after)
 	}
 }
 

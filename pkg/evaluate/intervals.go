@@ -1,6 +1,7 @@
 package evaluate
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -13,10 +14,14 @@ const resamples = 1000
 
 // bootstrap returns the percentile interval of each of measure's figures over
 // resamples of whole episodes. measure is told how many copies of each episode
-// were drawn, and gives NaN for a figure that they leave undefined.
-func bootstrap(episodes int, options Options, measure func(copies []float64) []float64) []*Interval {
+// were drawn, and gives NaN for a figure that they leave undefined. The
+// intervals mean nothing if the context has ended.
+func bootstrap(ctx context.Context, episodes int, options Options, measure func(copies []float64) []float64) []*Interval {
 	figures := make([][]float64, resamples)
 	parallel.For(resamples, 16, func(i int) {
+		if i > 0 && ctx.Err() != nil {
+			return
+		}
 		random, copies := options.random(forResamples+uint64(i)), make([]float64, episodes)
 		for range episodes {
 			copies[random.IntN(episodes)]++
@@ -27,11 +32,12 @@ func bootstrap(episodes int, options Options, measure func(copies []float64) []f
 	for j := range intervals {
 		var values []float64
 		for _, row := range figures {
-			if !math.IsNaN(row[j]) {
+			if row != nil && !math.IsNaN(row[j]) {
 				values = append(values, row[j])
 			}
 		}
-		if slices.Sort(values); len(values) > 0 {
+		slices.Sort(values)
+		if len(values) > 0 {
 			intervals[j] = &Interval{quantile(values, 0.025), quantile(values, 0.975)}
 		}
 	}

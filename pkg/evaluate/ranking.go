@@ -2,12 +2,13 @@ package evaluate
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 )
 
 // rank measures how well a score ranks the doomed states above the others.
-func rank(traces []*episodeTrace, score func(state) float64, options Options) Ranking {
+func rank(ctx context.Context, traces []*episodeTrace, score func(state) float64, options Options) Ranking {
 	cells := tabulate(traces, score)
 	precision, auroc := areas(cells, slices.Repeat([]float64{1}, len(traces)))
 	if math.IsNaN(auroc) {
@@ -15,7 +16,7 @@ func rank(traces []*episodeTrace, score func(state) float64, options Options) Ra
 	}
 	ranking := Ranking{AveragePrecision: &precision, AUROC: &auroc}
 	if count(traces).FailedEpisodes > 1 {
-		intervals := bootstrap(len(traces), options, func(copies []float64) []float64 {
+		intervals := bootstrap(ctx, len(traces), options, func(copies []float64) []float64 {
 			precision, auroc := areas(cells, copies)
 			return []float64{precision, auroc}
 		})
@@ -38,8 +39,8 @@ type cell struct {
 func tabulate(traces []*episodeTrace, score func(state) float64) []cell {
 	var marks []float64
 	for _, t := range traces {
-		for _, s := range t.states {
-			if s.doomed {
+		for s := range t.seen() {
+			if s.doomed() {
 				marks = append(marks, score(s))
 			}
 		}
@@ -51,15 +52,15 @@ func tabulate(traces []*episodeTrace, score func(state) float64) []cell {
 	places := map[int32]int{} // of the current episode's levels in cells
 	for i, t := range traces {
 		clear(places)
-		for _, s := range t.states {
+		for s := range t.seen() {
 			below, tied := slices.BinarySearch(marks, score(s))
 			level := int32(2*below) + int32(indicator(tied))
 			if _, seen := places[level]; !seen {
 				places[level], cells = len(cells), append(cells, cell{level: level, episode: int32(i)})
 			}
 			c := &cells[places[level]]
-			c.doomed += indicator(s.doomed)
-			c.others += indicator(!s.doomed)
+			c.doomed += indicator(s.doomed())
+			c.others += indicator(!s.doomed())
 		}
 	}
 	slices.SortFunc(cells, func(a, b cell) int { return cmp.Compare(b.level, a.level) })

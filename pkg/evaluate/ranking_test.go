@@ -4,21 +4,30 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/brink-rl/brink/pkg/dataset"
 )
+
+func outcome(failed bool) dataset.Outcome {
+	if failed {
+		return dataset.Failed
+	}
+	return dataset.Survived
+}
 
 // naiveAreas compares every doomed state with every state.
 func naiveAreas(states []state) (precision, auroc float64) {
 	var doomed, pairs float64
 	for _, s := range states {
-		if !s.doomed {
+		if !s.doomed() {
 			continue
 		}
 		var above, right float64
 		for _, other := range states {
 			above += indicator(other.risk >= s.risk)
-			right += indicator(other.risk >= s.risk && other.doomed)
-			pairs += indicator(!other.doomed)
-			auroc += indicator(!other.doomed) * (indicator(other.risk < s.risk) + indicator(other.risk == s.risk)/2)
+			right += indicator(other.risk >= s.risk && other.doomed())
+			pairs += indicator(!other.doomed())
+			auroc += indicator(!other.doomed()) * (indicator(other.risk < s.risk) + indicator(other.risk == s.risk)/2)
 		}
 		doomed, precision = doomed+1, precision+right/above
 	}
@@ -35,7 +44,7 @@ func TestTheAreasOfAResampleEqualTheirNaiveTwins(t *testing.T) {
 		for range 1 + random.IntN(6) {
 			trace, count := &episodeTrace{}, random.IntN(3)
 			for range 1 + random.IntN(20) {
-				trace.states = append(trace.states, state{risk: float64(random.IntN(levels)), doomed: random.IntN(4) == 0})
+				trace.states = append(trace.states, state{risk: float64(random.IntN(levels)), outcome: outcome(random.IntN(4) == 0)})
 			}
 			for traces, copies = append(traces, trace), append(copies, float64(count)); count > 0; count-- {
 				drawn = append(drawn, trace.states...)
@@ -54,12 +63,12 @@ func TestRepeatingEveryStateDoesNotNarrowAnInterval(t *testing.T) {
 		random, traces := rand.New(rand.NewPCG(2, 2)), make([]*episodeTrace, 30)
 		for i := range traces {
 			traces[i] = &episodeTrace{failsAt: i%2 - 1}
-			s := state{risk: random.Float64() + float64(i%2)/2, doomed: i%2 == 1}
+			s := state{risk: random.Float64() + float64(i%2)/2, outcome: outcome(i%2 == 1)}
 			for range repeats {
 				traces[i].states = append(traces[i].states, s)
 			}
 		}
-		return *rank(traces, func(s state) float64 { return s.risk }, Options{}).AUROCInterval
+		return *rank(t.Context(), traces, func(s state) float64 { return s.risk }, Options{}).AUROCInterval
 	}
 	if once, repeated := interval(1), interval(64); once != repeated || once[1]-once[0] < 0.1 {
 		t.Errorf("the intervals are %v and %v", once, repeated)

@@ -53,10 +53,14 @@ type Learned struct {
 type Counts struct {
 	Episodes       int `json:"episodes"`
 	FailedEpisodes int `json:"episodes_with_failure"`
+	// UnseenEpisodes have no failure, but were cut off before any state was seen to survive the horizon.
+	UnseenEpisodes int `json:"unseen_episodes"`
 	States         int `json:"states"`
 	Doomed         int `json:"states_before_failure"` // within the horizon
-	Unfamiliar     int `json:"unfamiliar_states"`
-	Unknown        int `json:"unknown_states"` // without a risk; they rank as 0
+	// Unseen states were cut off within the horizon. They are in no ranking, bin or false alarm.
+	Unseen     int `json:"unseen_states"`
+	Unfamiliar int `json:"unfamiliar_states"`
+	Unknown    int `json:"unknown_states"` // without a risk; they rank as 0
 }
 
 // A Bin compares the risks from From up to To with what followed.
@@ -80,7 +84,8 @@ type Alerts struct {
 
 // Outcomes counts episodes by whether they failed and whether they were warned.
 type Outcomes struct {
-	// FalseAlarms is the share of the episodes without a failure that raised an alert.
+	// FalseAlarms is the share of the episodes without a failure that raised
+	// an alert at a state which is known to have survived the horizon.
 	FalseAlarms *Share `json:"false_alarms"`
 	// Warned is the share of the others in which an alert was in force at the first failure.
 	Warned *Share `json:"warned"`
@@ -125,15 +130,15 @@ func (r *Report) caveats(falseAlarmRate float64, overlap int) []string {
 	switch {
 	case held.Doomed == 0:
 		warn("no scored state comes before a failure, so there is no average precision or AUROC")
-	case held.Doomed == held.States:
-		warn("every scored state comes before a failure, so there is no average precision or AUROC; try a shorter horizon")
+	case held.Doomed == held.States-held.Unseen:
+		warn("no scored state is known to have survived, so there is no average precision or AUROC; try a shorter horizon, or say which ends are safe with --safe")
 	case held.FailedEpisodes < fewFailures:
 		warn("the figures rest on few episodes with a failure (%d), so their intervals are too narrow", held.FailedEpisodes)
 	}
 	if r.Alerts == nil {
 		needed := math.Ceil(math.Ceil(1/falseAlarmRate-1-1e-9) * folds / (folds - 1))
 		warn("judging alerts at a false-alarm rate of %g takes %g scored episodes without a failure, and there are %d",
-			falseAlarmRate, max(needed, 2), held.Episodes-held.FailedEpisodes)
+			falseAlarmRate, max(needed, 2), held.Episodes-held.FailedEpisodes-held.UnseenEpisodes)
 	}
 	return warnings
 }

@@ -1,12 +1,15 @@
 package evaluate
 
 import (
+	"context"
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/brink-rl/brink/internal/engine"
-	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/internal/kernel/parallel"
+	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -15,88 +18,90 @@ type state struct {
 	risk            float64 // 0 unless known
 	node            stategraph.NodeID
 	known, familiar bool
-	failure         bool
-	doomed          bool // a failure follows within the horizon
+	outcome         dataset.Outcome
 }
 
-// An episodeTrace holds the scored states of one episode, in order.
+func (s state) doomed() bool { return s.outcome == dataset.Failed }
+
+// An episodeTrace holds the states of one episode at which a warning would be in time, in order.
 type episodeTrace struct {
 	producer, name, agent string
 
 	states  []state
-	stretch int // where the latest unbroken run of states starts
 	failsAt int // how many states come before the first failure; -1 without one
+	// safePeak is the highest risk at a state that is known to have survived, and -1 without one.
+	safePeak float64
 
 	// What judgeAlerts finds.
-	alerted bool // raised an alert; if the episode failed, one that was in force then
+	alerted bool // raised a false alarm or, if the episode failed, an alert that was in force then
 	lead    int
 }
 
 func (t *episodeTrace) failed() bool { return t.failsAt >= 0 }
 
-func (t *episodeTrace) peak() float64 {
-	peak := 0.0
-	for _, s := range t.states {
-		peak = max(peak, s.risk)
-	}
-	return peak
-}
+// survived reports whether the episode could have raised a false alarm.
+func (t *episodeTrace) survived() bool { return !t.failed() && t.safePeak >= 0 }
 
-// trace scores every episode of a log that has a state to score.
-func trace(m *engine.Model, log reader, options Options) ([]*episodeTrace, error) {
-	var traces []*episodeTrace
-	var transitions int64
-	err := log.read(func(batch *episode.Batch, runs []ledger.Run) error {
-		scored := forecastRuns(m, runs)
-		for _, run := range runs {
-			if int(run.Ordinal) == len(traces) {
-				traces = append(traces, &episodeTrace{producer: batch.Producer, name: run.Episode, agent: batch.Agent})
+// seen returns the states whose outcome is known.
+func (t *episodeTrace) seen() iter.Seq[state] {
+	return func(yield func(state) bool) {
+		for _, s := range t.states {
+			if s.outcome != dataset.Unseen && !yield(s) {
+				return
 			}
-			fresh := run.States.Len() - run.Fresh()
-			traces[run.Ordinal].extend(run, scored[:fresh], log.schema.Failures(run.Segment), m.Settings().Horizon)
-			scored = scored[fresh:]
-			transitions += int64(run.Steps())
 		}
-		options.report(Scoring, transitions)
-		return nil
-	})
-	for _, t := range traces {
-		t.failsAt = slices.IndexFunc(t.states, func(s state) bool { return s.failure })
-		t.states = slices.DeleteFunc(t.states[:len(t.states)-1], func(s state) bool { return s.failure })
 	}
-	return slices.DeleteFunc(traces, func(t *episodeTrace) bool { return len(t.states) == 0 }), err
 }
 
-// forecastRuns scores the fresh states of the runs, one after another.
-func forecastRuns(m *engine.Model, runs []ledger.Run) []state {
-	z := episode.Rows{Width: m.Graph().Width()}
-	for _, run := range runs {
-		z.Values = m.Scale().Append(z.Values, m.Schema().Extend(run.FreshStates()).Values)
+// trace scores every episode of a log that has a state to score, and returns them in the log's order.
+func trace(ctx context.Context, m *engine.Model, log episode.Source, options Options) ([]*episodeTrace, error) {
+	byOrdinal := map[int64]*episodeTrace{}
+	var transitions int64
+	err := dataset.Read(ctx, m.Schema(), log, options.reading(), func(e *dataset.Episode) error {
+		if byOrdinal[e.Ordinal] == nil {
+			byOrdinal[e.Ordinal] = &episodeTrace{producer: e.Producer, name: e.Episode, agent: e.Agent, failsAt: -1, safePeak: -1}
+		}
+		byOrdinal[e.Ordinal].extend(e, forecastStates(ctx, m, e), m.Settings().Horizon)
+		transitions += int64(e.Steps())
+		options.report(Scoring, transitions)
+		return ctx.Err()
+	})
+	var traces []*episodeTrace
+	for _, ordinal := range slices.Sorted(maps.Keys(byOrdinal)) {
+		if t := byOrdinal[ordinal]; len(t.states) > 0 {
+			traces = append(traces, t)
+		}
 	}
+	return traces, err
+}
+
+func forecastStates(ctx context.Context, m *engine.Model, e *dataset.Episode) []state {
+	z := episode.Rows{Width: m.Graph().Width(), Values: m.Scale().Append(nil, m.Schema().Extend(e.States).Values)}
 	states := make([]state, z.Len())
 	parallel.For(len(states), 32, func(i int) {
-		e := m.Forecaster().At(z.Row(i))
-		states[i] = state{risk: e.Risk, node: e.Nearest.ID, known: e.Known, familiar: e.Familiar}
+		if ctx.Err() == nil {
+			e := m.Forecaster().At(z.Row(i))
+			states[i] = state{risk: e.Risk, node: e.Nearest.ID, known: e.Known, familiar: e.Familiar}
+		}
 	})
 	return states
 }
 
-// extend adds a run's fresh states, and dooms those that its failures follow.
-func (t *episodeTrace) extend(run ledger.Run, fresh []state, failures []bool, horizon int) {
-	if !run.Continues {
-		t.stretch = len(t.states)
+// extend adds an unbroken part of the episode, given the forecast of each of its states.
+func (t *episodeTrace) extend(e *dataset.Episode, states []state, horizon int) {
+	risks := make([]float64, len(states))
+	for i, s := range states {
+		risks[i] = s.risk
+		switch fate := e.Fate(i); {
+		case fate.Steps > 0:
+			s.outcome = e.Scored(i, horizon)
+			t.states = append(t.states, s)
+		case fate.End == episode.Fatal && !t.failed():
+			t.failsAt = len(t.states)
+		}
 	}
-	t.states = append(t.states, fresh...)
-	first := len(t.states) - len(failures)
-	for i, failure := range failures {
-		if !failure {
-			continue
-		}
-		at := first + i
-		t.states[at].failure = true
-		for before := at; before >= max(at-horizon, t.stretch) && !t.states[before].doomed; before-- {
-			t.states[before].doomed = true
-		}
+	if peak, seen := e.Peak(risks, horizon); seen {
+		t.safePeak = max(t.safePeak, peak)
 	}
 }
 
@@ -104,9 +109,11 @@ func count(traces []*episodeTrace) Counts {
 	c := Counts{Episodes: len(traces)}
 	for _, t := range traces {
 		c.FailedEpisodes += int(indicator(t.failed()))
+		c.UnseenEpisodes += int(indicator(!t.failed() && !t.survived()))
 		c.States += len(t.states)
 		for _, s := range t.states {
-			c.Doomed += int(indicator(s.doomed))
+			c.Doomed += int(indicator(s.doomed()))
+			c.Unseen += int(indicator(s.outcome == dataset.Unseen))
 			c.Unfamiliar += int(indicator(!s.familiar))
 			c.Unknown += int(indicator(!s.known))
 		}

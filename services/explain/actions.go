@@ -19,7 +19,6 @@ import (
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
-	"github.com/brink-rl/brink/internal/report/view"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/spec"
@@ -157,46 +156,28 @@ func (a *actions) course(ctx context.Context, in *courseInput) (*api.EpisodeActi
 		return nil, err
 	}
 	defer a.courses.Release(1)
-	var schema *spec.Schema
-	var source episode.Source
-	var wanted ledger.Episode
-	var others []ledger.Episode
-	err = a.service.read(ctx, in.Model, func(v View) error {
-		ordinal, unreadable := strconv.ParseInt(in.Ordinal, 10, 64)
-		e, found := v.Model.Episode(ordinal)
-		if unreadable != nil || !found {
-			return api.Errorf(api.NotFound, "the model has no record of episode number %.20q", in.Ordinal)
-		}
-		wanted, others, schema, source = e, v.Model.Episodes(), v.Model.Schema(), holding(ctx, v, []ledger.Episode{e})
-		return nil
-	})
+	subject, _, err := a.service.subject(ctx, in.Model)
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Equal(schema.Settings().Features, table.summary.Features) {
+	ordinal, unreadable := strconv.ParseInt(in.Ordinal, 10, 64)
+	e, found := subject.Episode(ordinal)
+	if unreadable != nil || !found {
+		return nil, api.Errorf(api.NotFound, "the model has no record of episode number %.20q", in.Ordinal)
+	}
+	if !slices.Equal(subject.Schema.Settings().Features, table.summary.Features) {
 		return nil, api.Errorf(api.Unavailable, "the model has just been replaced: ask again")
 	}
-	log, err := experience.Load(ctx, schema, source, experience.Options{Keep: runsOf(wanted, others)})
+	all, err := subject.Follow(ctx, table.Table, []ledger.Episode{e}, api.MaxCourseSteps)
 	if err != nil {
 		return nil, err
 	}
-	e := log.Episodes[len(log.Episodes)-1]
-	e.Ordinal = wanted.Ordinal // this log starts in the middle of the stream
-	followed := table.Follow(log, e, api.MaxCourseSteps)
+	followed, found := all[ordinal]
+	if !found {
+		return nil, experience.Unsuited("the episode has no steps yet")
+	}
 	followed.Studied = version
 	return &followed, nil
-}
-
-// runsOf picks out an episode's runs, in a log that starts at its first batch.
-func runsOf(wanted ledger.Episode, others []ledger.Episode) func(*episode.Batch, ledger.Run) bool {
-	ahead := len(slices.DeleteFunc(others, func(e ledger.Episode) bool { return !view.Precedes(e, wanted) }))
-	var namesakes []int64
-	return func(batch *episode.Batch, run ledger.Run) bool {
-		if batch.Producer == wanted.Producer && run.Episode == wanted.Name && !slices.Contains(namesakes, run.Ordinal) {
-			namesakes = append(namesakes, run.Ordinal)
-		}
-		return ahead < len(namesakes) && run.Ordinal == namesakes[ahead]
-	}
 }
 
 type rulesInput struct {

@@ -30,7 +30,8 @@ func (t *Table) answer(id int32, familiar bool) api.ActionAnswer {
 		answer.Risk, answer.Lowest = new(n.risk), new(n.lowest)
 	}
 	for _, a := range n.actions {
-		if answer.Actions = append(answer.Actions, t.describe(a)); a.known() {
+		answer.Actions = append(answer.Actions, t.describe(a))
+		if a.known() {
 			answer.Untried--
 		}
 	}

@@ -1,26 +1,26 @@
 package actionrisk
 
 import (
-	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/dataset"
 )
 
 // Follow answers for an episode's last steps before its first failure, or before its end if it has none.
-func (t *Table) Follow(log *experience.Log, e experience.Episode, steps int) api.EpisodeActions {
+func (t *Table) Follow(e *dataset.Episode, steps int) api.EpisodeActions {
 	var c api.EpisodeActions
-	last := e.Last
-	if loss, failed := t.Loss(log, e); failed {
-		c.Loss, last = &loss, e.First+int(loss.FailedAt-e.Step)
+	last := e.Steps()
+	if loss, failed := t.Loss(e); failed {
+		c.Loss, last = &loss, int(loss.FailedAt-e.FirstStep)
 	}
 	type place struct {
 		node     int32
 		familiar bool
 	}
-	first, listed := max(e.First, last-steps), map[place]int{}
-	c.FirstStep = e.At(first).Step
-	for row := first; row < last; row++ {
+	first, listed := max(0, last-steps), map[place]int{}
+	c.FirstStep = e.FirstStep + int64(first)
+	for i := first; i < last; i++ {
 		var at place
-		at.node, at.familiar = t.locate(log.States.Row(row))
+		at.node, at.familiar = t.locate(e.States.Row(i))
 		if _, ok := listed[at]; !ok {
 			listed[at], c.Answers = len(c.Answers), append(c.Answers, t.answer(at.node, at.familiar))
 		}

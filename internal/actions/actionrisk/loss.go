@@ -5,31 +5,33 @@ import (
 
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/dataset"
 )
 
 // Loss returns where an episode of any log with the table's features was lost, or false if it has no failure.
-func (t *Table) Loss(log *experience.Log, e experience.Episode) (api.Loss, bool) {
-	failure, failed := log.Failure(e)
+func (t *Table) Loss(e *dataset.Episode) (api.Loss, bool) {
+	failure, failed := experience.FirstFailure(e)
 	if !failed {
 		return api.Loss{}, false
 	}
-	loss := api.Loss{Origin: e.Origin, FailedAt: e.At(failure).Step, Cause: api.LostUnknown}
-	lost := failure // the first row that is known to be lost, of those after the last that is not
-	for row := failure - 1; row >= e.First; row-- {
-		id, familiar := t.locate(log.States.Row(row))
+	loss := api.Loss{Origin: experience.Origin(e, 0), FailedAt: e.FirstStep + int64(failure), Cause: api.LostUnknown}
+	lost := failure // the first state that is known to be lost, of those after the last that is not
+	for i := failure - 1; i >= 0; i-- {
+		id, familiar := t.locate(e.States.Row(i))
 		switch n := &t.nodes[id]; {
 		case !familiar || !n.known():
 		case n.lowest >= 0.5:
-			lost = row
+			lost = i
 		default:
-			loss.Origin, loss.Through = e.At(row), e.At(lost-1).Step
-			if lost == row+1 {
-				t.blame(&loss, n, t.bins.of(log.Actions.Row(row)))
+			loss.Origin, loss.Through = experience.Origin(e, i), e.FirstStep+int64(lost-1)
+			if lost == i+1 {
+				t.blame(&loss, n, t.bins.of(e.Actions.Row(i)))
 			}
 			return loss, true
 		}
 	}
-	if loss.Through = e.At(max(lost-1, e.First)).Step; lost == e.First {
+	loss.Through = e.FirstStep + int64(max(lost-1, 0))
+	if lost == 0 {
 		loss.Cause = api.LostFromStart
 	}
 	return loss, true
@@ -47,7 +49,8 @@ func (t *Table) blame(loss *api.Loss, n *node, bin int) {
 	if i < 0 {
 		return
 	}
-	switch loss.Taken = new(t.describe(n.actions[i])); {
+	loss.Taken = new(t.describe(n.actions[i]))
+	switch {
 	case !n.actions[i].known():
 	case n.best != nil && n.actions[i].lowest-best.lowest >= min(max(best.lowest, 0.05), 0.2):
 		loss.Cause = api.LostByAction
@@ -60,7 +63,7 @@ func (t *Table) blame(loss *api.Loss, n *node, bin int) {
 func (t *Table) Losses(log *experience.Log) []api.Loss {
 	losses := []api.Loss{}
 	for _, e := range log.Episodes {
-		if loss, failed := t.Loss(log, e); failed {
+		if loss, failed := t.Loss(e.Episode); failed {
 			losses = append(losses, loss)
 		}
 	}

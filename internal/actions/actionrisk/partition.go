@@ -1,6 +1,7 @@
 package actionrisk
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/internal/kernel/ridge"
+	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/nearest"
 )
@@ -32,18 +34,21 @@ type cell struct {
 	cuts      []float64 // along the direction, ascending; one fewer than the cell has nodes
 }
 
-// newPartition also returns each row's node. doomed says which rows a failure soon followed.
-func newPartition(log *experience.Log, doomed []bool, stepsPerNode int) (partition, []int32) {
+// newPartition also returns each row's node. outcomes says what followed each row within the horizon.
+func newPartition(ctx context.Context, log *experience.Log, outcomes []dataset.Outcome, stepsPerNode int) (partition, []int32) {
 	cover := log.Exact()
 	if cover == nil {
-		cover = coverFor(log, doomed, stepsPerNode)
+		cover = coverFor(ctx, log, outcomes, stepsPerNode)
 	}
 	p := partition{index: cover.Index, exact: cover.Exact, cells: make([]cell, cover.Len())}
 	members, failures := make([][]int, cover.Len()), make([]map[int]bool, cover.Len())
 	for i, e := range log.Episodes {
 		for row := e.First; row < e.Last && !p.exact; row++ {
 			id := cover.Node[row]
-			if members[id] = append(members[id], row); doomed[row] {
+			if outcomes[row] != dataset.Unseen {
+				members[id] = append(members[id], row)
+			}
+			if outcomes[row] == dataset.Failed {
 				if failures[id] == nil {
 					failures[id] = map[int]bool{}
 				}
@@ -55,8 +60,8 @@ func newPartition(log *experience.Log, doomed []bool, stepsPerNode int) (partiti
 	leastFailures := max(5, log.Scaled.Width/2)
 	for id := range p.cells {
 		c := &p.cells[id]
-		if len(failures[id]) >= leastFailures {
-			c.cut(log.Scaled, members[id], doomed, stepsPerNode)
+		if len(failures[id]) >= leastFailures && ctx.Err() == nil {
+			c.cut(log.Scaled, members[id], outcomes, stepsPerNode)
 		}
 		c.first, p.nodes = p.nodes, p.nodes+1+int32(len(c.cuts))
 		p.reach = max(p.reach, cover.Reach(int32(id)))
@@ -69,10 +74,10 @@ func newPartition(log *experience.Log, doomed []bool, stepsPerNode int) (partiti
 }
 
 // coverFor places the cells by a sample that is half of doomed steps. Those are rare, and are where the answers matter.
-func coverFor(log *experience.Log, doomed []bool, stepsPerNode int) *experience.Cover {
+func coverFor(ctx context.Context, log *experience.Log, outcomes []dataset.Outcome, stepsPerNode int) *experience.Cover {
 	const mostCells, rounds = 2048, 6
 	all := log.StepRows()
-	few := slices.DeleteFunc(slices.Clone(all), func(row int) bool { return !doomed[row] })
+	few := slices.DeleteFunc(slices.Clone(all), func(row int) bool { return outcomes[row] != dataset.Failed })
 	var rows []int
 	for _, from := range [][]int{few, all} {
 		for _, i := range experience.Sample(len(from), min(max(len(few), 100), stategraph.SampleSize), 0) {
@@ -80,18 +85,18 @@ func coverFor(log *experience.Log, doomed []bool, stepsPerNode int) *experience.
 		}
 	}
 	like := episode.Rows{Width: log.Scaled.Width, Values: experience.Gather(log.Scaled, rows)}
-	return experience.CoverLike(like, log.Scaled, min(max(len(few)/(2*stepsPerNode), 4), mostCells), rounds)
+	return experience.CoverLike(ctx, like, log.Scaled, min(max(len(few)/(2*stepsPerNode), 4), mostCells), rounds)
 }
 
 // cut makes bands of at least size steps, from the riskiest end until twice as many steps are in them as were doomed.
-func (c *cell) cut(scaled episode.Rows, rows []int, doomed []bool, size int) {
+func (c *cell) cut(scaled episode.Rows, rows []int, outcomes []dataset.Outcome, size int) {
 	count := 0
 	for _, row := range rows {
-		if doomed[row] {
+		if outcomes[row] == dataset.Failed {
 			count++
 		}
 	}
-	c.direction = directionOf(scaled, rows, doomed, float64(count)/float64(len(rows)))
+	c.direction = directionOf(scaled, rows, outcomes, float64(count)/float64(len(rows)))
 	along := make([]float64, len(rows))
 	for i, row := range rows {
 		along[i] = c.along(scaled.Row(row))
@@ -106,13 +111,13 @@ func (c *cell) cut(scaled episode.Rows, rows []int, doomed []bool, size int) {
 }
 
 // directionOf regresses doom on the state. For a state too wide for that it takes the difference of the means.
-func directionOf(scaled episode.Rows, rows []int, doomed []bool, rate float64) []float64 {
+func directionOf(scaled episode.Rows, rows []int, outcomes []dataset.Outcome, rate float64) []float64 {
 	const widest, penalty = 64, 1
 	width := scaled.Width
 	mean, moments := make([]float64, width), make([]float64, width)
 	for _, row := range rows {
 		excess := -rate
-		if doomed[row] {
+		if outcomes[row] == dataset.Failed {
 			excess++
 		}
 		for i, z := range scaled.Row(row) {

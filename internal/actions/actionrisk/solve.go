@@ -2,6 +2,7 @@ package actionrisk
 
 import (
 	"context"
+	"math"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/pkg/episode"
@@ -26,9 +27,10 @@ func (t *Table) solve(ctx context.Context, log *experience.Log, steps []step) er
 		moved := 0.0
 		for _, e := range log.Episodes {
 			for row := e.First; row < e.Last; row++ {
-				value, a := t.after(log, e, row, steps, values), steps[row].action
-				a.risk, a.lowest, a.squares = a.risk+value.risk, a.lowest+value.lowest, a.squares+value.lowest*value.lowest
-				moved = max(moved, value.risk-values[row].risk, value.lowest-values[row].lowest)
+				value, a := t.after(row, steps, values), steps[row].action
+				a.add(value)
+				a.squares += (1 - value.unseen) * value.lowest * value.lowest
+				moved = max(moved, value.risk-values[row].risk, value.lowest-values[row].lowest, value.unseen-values[row].unseen)
 				values[row] = value
 			}
 		}
@@ -43,21 +45,37 @@ func (t *Table) solve(ctx context.Context, log *experience.Log, steps []step) er
 }
 
 // after returns the prospect after a row's step, from the values of the round before.
-func (t *Table) after(log *experience.Log, e experience.Episode, row int, steps []step, values []prospect) prospect {
-	next, ends := steps[row+1], row+1 == e.Last
+func (t *Table) after(row int, steps []step, values []prospect) prospect {
+	now, next := steps[row], steps[row+1]
 	switch {
-	case log.Failed[row+1]:
-		return prospect{1, 1}
-	case ends && e.End == episode.Safe:
+	case now.end == episode.Fatal:
+		return prospect{risk: 1, lowest: 1}
+	case now.end == episode.Safe:
 		return prospect{}
-	case next.node.visits == 0:
-		return steps[row].node.prospect // nothing is known of the next node, which does not make it safe
-	case ends || t.cover.exact:
+	case next.node.visits == 0, now.end == episode.Truncated && !t.cover.exact && !next.node.known():
+		return prospect{unseen: 1}
+	case now.end == episode.Truncated || t.cover.exact:
 		return next.node.prospect
 	case next.node.best != nil && next.node.best != next.action:
-		return prospect{values[row+1].risk, next.node.lowest}
+		return prospect{values[row+1].risk, next.node.lowest, values[row+1].unseen}
 	}
 	return values[row+1]
+}
+
+// add adds a step to a sum, as far as its outcome is known.
+func (p *prospect) add(step prospect) {
+	p.risk += (1 - step.unseen) * step.risk
+	p.lowest += (1 - step.unseen) * step.lowest
+	p.unseen += step.unseen
+}
+
+// over turns the sum of so many steps into their mean.
+func (p *prospect) over(count float64) prospect {
+	seen := count - p.unseen
+	if seen < 1e-6 {
+		return prospect{unseen: 1}
+	}
+	return prospect{min(p.risk/seen, 1), min(p.lowest/seen, 1), p.unseen / count}
 }
 
 // decide turns the actions' sums into means, and chooses the best action.
@@ -67,22 +85,27 @@ func (t *Table) after(log *experience.Log, e experience.Episode, row int, steps 
 // more than chance would, since steps of one episode share their outcome.
 func (n *node) decide(exact bool) {
 	var sum prospect
-	squares, visits := 0.0, float64(max(n.visits, 1))
+	squares := 0.0
 	n.best = nil
 	for i := range n.actions {
 		a := &n.actions[i]
-		sum, squares = prospect{sum.risk + a.risk, sum.lowest + a.lowest}, squares+a.squares
-		a.prospect = prospect{a.risk / float64(a.count), a.lowest / float64(a.count)}
+		sum = prospect{sum.risk + a.risk, sum.lowest + a.lowest, sum.unseen + a.unseen}
+		squares += a.squares
+		if exact {
+			a.seen = a.count - int(math.Round(a.unseen))
+		}
+		a.prospect = a.over(float64(a.count))
 		if a.known() && (n.best == nil || a.lowest < n.best.lowest) {
 			n.best = a
 		}
 	}
-	n.prospect = prospect{sum.risk / visits, sum.lowest / visits}
+	n.prospect = sum.over(float64(n.visits))
 	if n.best == nil {
 		return
 	}
 	const deviations = 2
-	gain, variance := n.lowest-n.best.lowest, (squares/visits-n.lowest*n.lowest)*(1/float64(n.best.count)-1/visits)
+	seen, seenOfBest := float64(n.visits)-sum.unseen, float64(n.best.count)*(1-n.best.unseen)
+	gain, variance := n.lowest-n.best.lowest, (squares/seen-n.lowest*n.lowest)*(1/seenOfBest-1/seen)
 	if gain > 0 && (exact || gain*gain > deviations*deviations*variance) {
 		n.lowest = n.best.lowest
 	} else {

@@ -17,7 +17,7 @@ const (
 // Summary describes the table, and the losses of a log with its features.
 func (t *Table) Summary(log *experience.Log) *api.ActionSummary {
 	s := &api.ActionSummary{
-		Features: t.features, Actions: t.bins.space.ActionSpace, Log: t.extent, Notes: t.extent.Notes(), Horizon: t.horizon,
+		Features: t.features, Actions: t.bins.space, Log: t.extent, Notes: t.extent.Notes(), Horizon: t.horizon,
 		MinCount: MinCount, Nodes: len(t.nodes), Verdicts: map[api.ActionVerdict]api.ActionShare{}, Causes: map[api.LossCause]int{},
 	}
 	if !t.cover.exact {
@@ -61,7 +61,8 @@ func (t *Table) foremost(score func(*node) float64) []api.ActionPlace {
 	var ids []int32
 	scores := make([]float64, len(t.nodes))
 	for i := range t.nodes {
-		if scores[i] = score(&t.nodes[i]); scores[i] > 0 {
+		scores[i] = score(&t.nodes[i])
+		if scores[i] > 0 {
 			ids = append(ids, int32(i))
 		}
 	}

@@ -1,8 +1,10 @@
 package actionrisk_test
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"testing"
 
 	"github.com/brink-rl/brink/internal/actions/actionrisk"
@@ -123,5 +125,53 @@ func TestContinuousActionsAreBinned(t *testing.T) {
 	answers, _ := build(t, experiencetest.Load(t, world.Play(1000, 4))).Answers(episode.Rows{Width: 1, Values: []float32{4}})
 	if riskiest, safest := answers[0].Extremes(); riskiest.Action[0] < 0 || *riskiest.Risk < 0.99 || safest.Action[0] > 0 || *safest.Risk > 0.5 {
 		t.Errorf("the riskiest is %+v, and the safest %+v", riskiest, safest)
+	}
+}
+
+func TestAnActionWhoseOutcomeNobodySawHasNoRisk(t *testing.T) {
+	for _, jitter := range []float32{0, 0.02} {
+		// Action 0 leads along a ledge on which every episode is cut off, and action 1 falls half the time.
+		ledge := experiencetest.World{
+			Start: func(*rand.Rand) []float32 { return []float32{0} }, Limit: 3,
+			Act: func(r *rand.Rand, _ []float32) (float32, []float32) { return float32(r.IntN(2)), nil },
+			Step: func(r *rand.Rand, s []float32, action float32) ([]float32, episode.End) {
+				if s[0] == 0 && action == 1 {
+					return []float32{-1}, []episode.End{episode.Fatal, episode.Safe}[r.IntN(2)]
+				}
+				return []float32{s[0] + 1 + jitter*r.Float32()}, episode.Open
+			},
+		}
+		answers, err := build(t, experiencetest.Load(t, ledge.Play(1000, 1))).Answers(episode.Rows{Width: 1, Values: []float32{0, 2}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		start, onLedge := answers[0], answers[1]
+		if start.Actions[0].Risk != nil || math.Abs(*start.Actions[1].Risk-0.5) > 0.1 || math.Abs(*start.Risk-0.5) > 0.1 || *start.Lowest < 0.4 {
+			t.Errorf("jitter %v: the start has the risk %v, at best %v, and the actions %+v", jitter, *start.Risk, *start.Lowest, start.Actions)
+		}
+		if onLedge.Verdict != api.ActionsUntried {
+			t.Errorf("jitter %v: the ledge is %s", jitter, onLedge.Verdict)
+		}
+	}
+}
+
+func TestADecodedTableGivesTheSameAnswers(t *testing.T) {
+	continuous := corridor(0.02)
+	continuous.Act = func(r *rand.Rand, _ []float32) (float32, []float32) { return 2 * r.Float32(), nil }
+	for _, world := range []experiencetest.World{corridor(0), continuous} {
+		log := experiencetest.Load(t, world.Play(500, 5))
+		table, decoded := build(t, log), &actionrisk.Table{}
+		encoded, err := table.MarshalBinary()
+		if err := errors.Join(err, decoded.UnmarshalBinary(encoded)); err != nil {
+			t.Fatal(err)
+		}
+		want, _ := table.Answers(log.States)
+		got, _ := decoded.Answers(log.States)
+		if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(decoded.Summary(log), table.Summary(log)) {
+			t.Error("the decoded table differs")
+		}
+		if decoded.UnmarshalBinary(encoded[:len(encoded)/2]) == nil {
+			t.Error("half a table was read")
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package experience
 
 import (
+	"context"
 	"slices"
 
 	"github.com/brink-rl/brink/internal/engine/stategraph"
@@ -51,24 +52,26 @@ func (l *Log) Exact() *Cover {
 // state graph does, with one radius for all nodes, which resolves rare states as
 // finely as common ones. Each round then moves every node to the mean of its
 // points, which shares the points out more evenly.
-func NewCover(points episode.Rows, nodes, rounds int) *Cover {
-	return CoverLike(points, points, nodes, rounds)
+//
+// If the context ends it returns early, with a cover that is valid and means nothing.
+func NewCover(ctx context.Context, points episode.Rows, nodes, rounds int) *Cover {
+	return CoverLike(ctx, points, points, nodes, rounds)
 }
 
 // CoverLike is NewCover with the nodes placed for other points, which say where detail is wanted.
-func CoverLike(like, points episode.Rows, nodes, rounds int) *Cover {
-	c := place(findNodes(like, nodes, rounds), points)
+func CoverLike(ctx context.Context, like, points episode.Rows, nodes, rounds int) *Cover {
+	c := place(ctx, findNodes(ctx, like, nodes, rounds), points)
 	c.measure()
 	return c
 }
 
 // Coarser is NewCover for the points of an exact cover, each distinct one counting once.
-func (c *Cover) Coarser(nodes, rounds int) *Cover {
+func (c *Cover) Coarser(ctx context.Context, nodes, rounds int) *Cover {
 	distinct := episode.Rows{Width: len(c.Index.Point(0))}
 	for node := range int32(c.Len()) {
 		distinct.Values = append(distinct.Values, c.Index.Point(node)...)
 	}
-	placed := place(findNodes(distinct, nodes, rounds), distinct)
+	placed := place(ctx, findNodes(ctx, distinct, nodes, rounds), distinct)
 	coarse := &Cover{Index: placed.Index}
 	for _, node := range c.Node {
 		coarse.Node, coarse.squared = append(coarse.Node, placed.Node[node]), append(coarse.squared, placed.squared[node])
@@ -77,7 +80,7 @@ func (c *Cover) Coarser(nodes, rounds int) *Cover {
 	return coarse
 }
 
-func findNodes(points episode.Rows, nodes, rounds int) *nearest.Index {
+func findNodes(ctx context.Context, points episode.Rows, nodes, rounds int) *nearest.Index {
 	nodes = min(max(nodes, 1), MaxNodes)
 	size := min(max(40*nodes, 2000), 2*stategraph.SampleSize)
 	sample := episode.Rows{Width: points.Width, Values: Gather(points, Sample(points.Len(), size, 0))}
@@ -85,16 +88,18 @@ func findNodes(points episode.Rows, nodes, rounds int) *nearest.Index {
 	index, ids := nearest.New(points.Width), make([]int32, sample.Len())
 	index.Cover(sample.Values, stategraph.EpsilonFor(sample.Values, points.Width, nodes), min(2*nodes, MaxNodes), ids)
 	for range rounds {
-		index = place(index, sample).means(sample)
+		index = place(ctx, index, sample).means(sample)
 	}
 	return index
 }
 
-func place(index *nearest.Index, points episode.Rows) *Cover {
+func place(ctx context.Context, index *nearest.Index, points episode.Rows) *Cover {
 	c := &Cover{Index: index, Node: make([]int32, points.Len()), squared: make([]float64, points.Len())}
 	parallel.For(points.Len(), 2048, func(i int) {
-		found, _ := index.Nearest(points.Row(i))
-		c.Node[i], c.squared[i] = found.ID, found.Squared
+		if ctx.Err() == nil {
+			found, _ := index.Nearest(points.Row(i))
+			c.Node[i], c.squared[i] = found.ID, found.Squared
+		}
 	})
 	return c
 }
@@ -128,7 +133,8 @@ func (c *Cover) measure() {
 	}
 	c.reach = make([]float64, c.Len())
 	for node, own := range distances {
-		if slices.Sort(own); len(own) > 0 {
+		if len(own) > 0 {
+			slices.Sort(own)
 			c.reach[node] = own[int(share*float64(len(own)))]
 		}
 	}

@@ -9,6 +9,3 @@ func (u Unsuited) Error() string { return string(u) }
 
 // Unsuitedf returns an Unsuited.
 func Unsuitedf(format string, args ...any) error { return Unsuited(fmt.Sprintf(format, args...)) }
-
-// ErrNoFailure is returned by the methods that learn from failures.
-const ErrNoFailure = Unsuited("the log holds no failure, so it says nothing of risk. Add a log with failures, or say what counts as one with a fatal or a risky rule")

@@ -5,10 +5,11 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sort"
 
-	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/spec"
 )
@@ -22,232 +23,152 @@ const (
 // Options say which episodes to load.
 type Options struct {
 	// Agent, if set, keeps that agent's episodes alone, even those that were only monitored.
+	// Otherwise the episodes that a model would learn are kept.
 	Agent string
-	// Keep, if set, decides instead. Without either, the episodes that a model would learn are kept.
-	Keep func(*episode.Batch, ledger.Run) bool
 	// Mean names the columns that hold the mean of a continuous action, before its noise.
 	Mean []string
-	// Latest, if set, keeps no more than that many states.
+	// Latest, if set, takes the place of MaxStates.
 	Latest int
 	// Strict makes a batch that fails the schema's check an error. Otherwise it is left out, as a model does.
 	Strict bool
 }
 
-func (o Options) keeps(batch *episode.Batch, run ledger.Run) bool {
-	switch {
-	case o.Keep != nil:
-		return o.Keep(batch, run)
-	case o.Agent != "":
-		return batch.Agent == o.Agent
-	}
-	return batch.Mode.Learns()
-}
-
 // Load reads a source once. It returns an Unsuited if no step has an action.
 func Load(ctx context.Context, schema *spec.Schema, source episode.Source, options Options) (*Log, error) {
-	w := window{schema: schema, mean: options.Mean, most: cmp.Or(options.Latest, MaxStates), open: map[int64]*piece{}, agents: map[string]bool{}}
-	checked := func(admit func(uint64, *episode.Batch) error) error {
-		return source(func(position uint64, batch *episode.Batch) error {
-			if err := schema.Check(batch); err == nil {
-				return cmp.Or(ctx.Err(), admit(position, batch))
-			} else if options.Strict {
-				return Unsuitedf("%.80q: %v", batch.Agent, err)
-			}
-			return ctx.Err()
-		})
-	}
-	err := ledger.Runs(checked, func(batch *episode.Batch, run ledger.Run) error {
+	features := schema.Settings().Features
+	w := window{options: options}
+	others := map[string]bool{} // some of the agents that were left out
+	keep := func(e *dataset.Episode) bool {
 		const listed = 10
-		if options.keeps(batch, run) {
-			w.add(batch, run)
-		} else if len(w.agents) < listed {
-			w.agents[batch.Agent] = true
+		wanted := e.Agent == options.Agent
+		if options.Agent == "" {
+			wanted = e.Mode.Learns()
 		}
-		return nil
-	})
-	switch {
+		if !wanted && len(others) < listed {
+			others[e.Agent] = true
+		}
+		return wanted
+	}
+	reading := dataset.Options{Strict: options.Strict, MaxSteps: w.room(len(features)) / 2, Keep: keep}
+	switch err := dataset.Read(ctx, schema, source, reading, w.add); {
 	case err != nil:
 		return nil, err
-	case len(w.pieces) > 0:
-		return w.log()
+	case len(w.episodes) > 0:
+		return w.log(features)
 	case w.extent.Unusable > 0:
 		return nil, Unsuited("the log holds no actions. Record each step's action, or name its column with --action-column")
-	case len(w.agents) > 0:
-		return nil, Unsuitedf("no step is left to use. Name one of the log's agents: %q", slices.Sorted(maps.Keys(w.agents)))
+	case len(others) > 0:
+		return nil, Unsuitedf("no step is left to use. Name one of the log's agents: %q", slices.Sorted(maps.Keys(others)))
 	}
 	return nil, Unsuited("the log holds no steps yet")
 }
 
-// A piece is an episode that is being put together. It has one state more than it has steps.
-type piece struct {
-	api.Origin
-	end                                     episode.End
-	states, actions, probabilities, rewards []float32
-	failed                                  []bool
-	actionWidth                             int
-	// probabilityWidth is 0, and unrewarded set, once a step has come without.
-	probabilityWidth int
-	unrewarded       bool
-}
-
-func (p *piece) steps() int { return len(p.failed) - 1 }
-
-// A window keeps the latest pieces.
+// A window keeps the latest episodes.
 type window struct {
-	schema       *spec.Schema
-	mean         []string
-	pieces       []*piece
-	open         map[int64]*piece // by ordinal
-	states, most int
-	widest       int // the most values that an action has needed
-	extent       api.Extent
-	agents       map[string]bool // some of those that were left out
+	options  Options
+	episodes []*dataset.Episode // by ordinal
+	states   int
+	widest   int // the most values that an action has needed
+	extent   api.Extent
 }
 
-func (w *window) add(batch *episode.Batch, run ledger.Run) {
-	p := w.open[run.Ordinal]
-	if run.Steps() > 0 && run.Actions.Len() == 0 {
-		w.extent.Unusable += int64(run.Steps())
-		delete(w.open, run.Ordinal)
-		return
-	}
-	// A fatal end is marked only once all is read, since one where a file was cut may be taken back.
-	unended := *run.Segment
-	unended.End = episode.Open
-	failed := w.schema.Failures(&unended)
-	if len(w.mean) > 0 {
-		run.Segment = withMeans(*run.Segment, w.mean)
-	}
-	if p == nil || !run.Continues || run.Steps() > 0 && run.Actions.Width != p.actionWidth {
-		if delete(w.open, run.Ordinal); run.Steps() == 0 {
-			return
-		}
-		p = &piece{
-			Origin: api.Origin{Producer: batch.Producer, Agent: batch.Agent, Episode: run.Episode, Ordinal: run.Ordinal, Step: run.FirstStep},
-			states: slices.Clone(run.States.Row(0)), failed: []bool{false},
-			actionWidth: run.Actions.Width, probabilityWidth: run.Probabilities.Width,
-		}
-		w.pieces, w.open[run.Ordinal] = append(w.pieces, p), p
-		w.states++
-	}
-	p.extend(run.Segment, failed)
-	if w.states += run.Steps(); run.IsLast() {
-		delete(w.open, run.Ordinal)
-	}
-	w.widest = max(w.widest, valuesOfAction(run.Segment))
-	w.trim(min(w.most, MaxValues/(run.States.Width+w.widest)))
+// room returns how many states the window may hold.
+func (w *window) room(features int) int {
+	return min(cmp.Or(w.options.Latest, MaxStates), MaxValues/(features+w.widest))
 }
 
-// withMeans puts the named columns in the place of a segment's probabilities, or nothing if one is missing.
-func withMeans(s episode.Segment, names []string) *episode.Segment {
-	s.Probabilities = episode.Rows{Width: len(names), Values: make([]float32, s.Steps()*len(names))}
+// add takes an episode, and drops the oldest ones until the states fit or one is left.
+func (w *window) add(e *dataset.Episode) error {
+	if e.Actions.Len() == 0 {
+		w.extent.Unusable += int64(e.Steps())
+		return nil
+	}
+	if len(w.options.Mean) > 0 {
+		e.Probabilities = columnsOf(e, w.options.Mean)
+	}
+	e.Columns = nil
+	after := sort.Search(len(w.episodes), func(i int) bool { return w.episodes[i].Ordinal > e.Ordinal })
+	w.episodes = slices.Insert(w.episodes, after, e)
+	w.states += e.States.Len()
+	w.widest = max(w.widest, valuesOfAction(e))
+	for w.states > w.room(e.States.Width) && len(w.episodes) > 1 {
+		oldest := w.episodes[0]
+		w.episodes[0], w.episodes = nil, w.episodes[1:]
+		w.states -= oldest.States.Len()
+		w.extent.Older += int64(oldest.Steps())
+	}
+	return nil
+}
+
+// columnsOf returns the named columns with a row for each step, or no rows if one is missing.
+func columnsOf(e *dataset.Episode, names []string) episode.Rows {
+	rows := episode.Rows{Width: len(names), Values: make([]float32, e.Steps()*len(names))}
 	for i, name := range names {
-		column := s.Column(name)
+		column := e.Column(name)
 		if column == nil {
-			s.Probabilities = episode.Rows{}
-			break
+			return episode.Rows{}
 		}
 		for step, value := range column {
-			s.Probabilities.Row(step)[i] = value
+			rows.Row(step)[i] = value
 		}
 	}
-	return &s
-}
-
-func (p *piece) extend(s *episode.Segment, failed []bool) {
-	p.end = s.End
-	p.failed[p.steps()] = p.failed[p.steps()] || failed[0]
-	if s.Steps() == 0 {
-		return
-	}
-	p.failed = append(p.failed, failed[1:]...)
-	p.states = append(p.states, s.States.Values[s.States.Width:]...)
-	p.actions = append(p.actions, s.Actions.Values...)
-	if p.probabilities = append(p.probabilities, s.Probabilities.Values...); s.Probabilities.Len() == 0 || s.Probabilities.Width != p.probabilityWidth {
-		p.probabilities, p.probabilityWidth = nil, 0
-	}
-	if p.rewards = append(p.rewards, s.Rewards...); len(s.Rewards) == 0 || p.unrewarded {
-		p.rewards, p.unrewarded = nil, true
-	}
+	return rows
 }
 
 // valuesOfAction returns the room that the methods need for a step's action.
-func valuesOfAction(s *episode.Segment) int {
-	values := max(s.Actions.Width, s.Probabilities.Width)
-	if s.Actions.Width == 1 && s.Steps() > 0 && whole(s.Actions.Values) {
-		span := max(slices.Max(s.Actions.Values), 0) - min(slices.Min(s.Actions.Values), 0)
+func valuesOfAction(e *dataset.Episode) int {
+	values := max(e.Actions.Width, e.Probabilities.Width)
+	if e.Actions.Width == 1 && whole(e.Actions.Values) {
+		span := max(slices.Max(e.Actions.Values), 0) - min(slices.Min(e.Actions.Values), 0)
 		values = max(values, int(min(span+1, episode.MaxWidth)))
 	}
 	return values
 }
 
-// trim drops the oldest pieces, and then the start of the last, until the states fit.
-func (w *window) trim(most int) {
-	for w.states > most && len(w.pieces) > 1 && w.pieces[0].steps() <= most/2 || w.states-len(w.pieces[0].failed) >= most {
-		oldest := w.pieces[0]
-		w.pieces[0], w.pieces = nil, w.pieces[1:]
-		w.states -= len(oldest.failed)
-		w.extent.Older += int64(oldest.steps())
-		if w.open[oldest.Ordinal] == oldest {
-			delete(w.open, oldest.Ordinal)
-		}
-	}
-	if p := w.pieces[0]; w.states > most {
-		cut := min(w.states-most, p.steps()-1)
-		p.states, p.failed = p.states[cut*len(p.states)/len(p.failed):], p.failed[cut:]
-		p.actions, p.probabilities = p.actions[cut*p.actionWidth:], p.probabilities[cut*p.probabilityWidth:]
-		if !p.unrewarded {
-			p.rewards = p.rewards[cut:]
-		}
-		p.Step += int64(cut)
-		w.states -= cut
-		w.extent.Older += int64(cut)
-	}
-}
-
-func (w *window) log() (*Log, error) {
-	latest, features := w.pieces[len(w.pieces)-1], w.schema.Settings().Features
+// log joins the episodes whose actions have the size of the latest one's.
+func (w *window) log(features []string) (*Log, error) {
+	latest := w.episodes[len(w.episodes)-1]
 	l := &Log{Features: features, Extent: w.extent}
-	l.States.Width, l.Actions.Width, l.Expected.Width = len(features), latest.actionWidth, latest.probabilityWidth
-	rewarded, agents := true, map[string]bool{}
-	usable := slices.DeleteFunc(w.pieces, func(p *piece) bool {
-		if p.actionWidth != l.Actions.Width {
-			l.Extent.Unusable += int64(p.steps())
-			return true
+	l.States.Width, l.Actions.Width, l.Expected.Width = len(features), latest.Actions.Width, latest.Probabilities.Width
+	rewarded, agents, first := true, map[string]bool{}, 0
+	for _, e := range w.episodes {
+		if e.Actions.Width != l.Actions.Width {
+			l.Extent.Unusable += int64(e.Steps())
+			continue
 		}
-		if p.probabilityWidth != l.Expected.Width {
+		if e.Probabilities.Width != l.Expected.Width {
 			l.Expected.Width = 0
 		}
-		rewarded, agents[p.Agent] = rewarded && !p.unrewarded, true
-		return false
-	})
-
-	l.States.Values = make([]float32, 0, w.states*l.States.Width)
-	padded := func(rows *episode.Rows, values []float32) {
-		if rows.Width > 0 {
-			rows.Values = append(append(rows.Values, values...), make([]float32, rows.Width)...)
-		}
-	}
-	for i, p := range usable {
-		if p.end == episode.Fatal {
-			p.failed[p.steps()] = true
-		}
-		first := len(l.Failed)
-		l.Episodes = append(l.Episodes, Episode{p.Origin, p.end, first, first + p.steps()})
-		l.States.Values, l.Failed = append(l.States.Values, p.states...), append(l.Failed, p.failed...)
-		padded(&l.Actions, p.actions)
-		padded(&l.Expected, p.probabilities)
-		if rewarded {
-			l.Rewards = append(append(l.Rewards, p.rewards...), 0)
-		}
-		l.Extent.Steps += p.steps()
-		usable[i] = nil
+		rewarded = rewarded && e.Rewards != nil
+		agents[e.Agent] = true
+		l.Episodes = append(l.Episodes, Episode{e, first, first + e.Steps()})
+		l.Extent.Steps += e.Steps()
+		first += e.States.Len()
 	}
 	l.Extent.Episodes, l.Extent.Agents = len(l.Episodes), len(agents)
 
+	l.States = l.join(l.States.Width, func(e Episode) *episode.Rows { return &e.States })
+	l.Actions = l.join(l.Actions.Width, func(e Episode) *episode.Rows { return &e.Actions })
+	if l.Expected.Width > 0 {
+		l.Expected = l.join(l.Expected.Width, func(e Episode) *episode.Rows { return &e.Probabilities })
+	}
+	if rewarded {
+		l.Rewards = l.join(1, func(e Episode) *episode.Rows { return &episode.Rows{Width: 1, Values: e.Rewards} }).Values
+	}
 	l.Scale = stategraph.Standard(l.States.Values, l.States.Width)
 	l.Scaled = episode.Rows{Width: l.States.Width, Values: l.Scale.Append(nil, l.States.Values)}
 	var err error
-	l.Space, err = spaceOf(l, len(w.mean) > 0)
+	l.Space, err = spaceOf(l, len(w.options.Mean) > 0)
 	return l, err
+}
+
+// join moves one part of every episode into rows of the log, which the episodes then share.
+func (l *Log) join(width int, part func(Episode) *episode.Rows) episode.Rows {
+	all := episode.Rows{Width: width, Values: make([]float32, width*(l.Extent.Steps+len(l.Episodes)))}
+	for _, e := range l.Episodes {
+		own := part(e)
+		copy(all.Values[e.First*width:], own.Values)
+		*own = all.Slice(e.First, e.First+own.Len())
+	}
+	return all
 }

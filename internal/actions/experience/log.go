@@ -9,6 +9,7 @@ package experience
 import (
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -22,7 +23,6 @@ type Log struct {
 	States  episode.Rows
 	Scale   stategraph.Scale // standard
 	Scaled  episode.Rows
-	Failed  []bool // the state ends a fatal episode, or matches the risky rule
 	Actions episode.Rows
 	// Expected holds the agent's probabilities or, for a continuous action, its
 	// mean. It is absent unless every step has it.
@@ -35,26 +35,40 @@ type Log struct {
 
 // An Episode is an unbroken run of at least one step.
 type Episode struct {
-	api.Origin
-	End episode.End
+	*dataset.Episode
 	// Its states are the rows from First through Last.
 	First, Last int
 }
 
-// At names the state in one of the episode's rows.
-func (e Episode) At(row int) api.Origin {
-	e.Step += int64(row - e.First)
-	return e.Origin
+// After returns what followed the step that starts at a row.
+func (e Episode) After(row int) dataset.Fate {
+	fate := e.Fate(row + 1 - e.First)
+	fate.Steps++
+	return fate
 }
 
-// Failure returns the row of the first failure that a step of the episode leads to, or false.
-func (l *Log) Failure(e Episode) (int, bool) {
-	for row := e.First + 1; row <= e.Last; row++ {
-		if l.Failed[row] {
-			return row, true
+// Origin names an episode's state number i.
+func Origin(e *dataset.Episode, i int) api.Origin {
+	return api.Origin{Producer: e.Producer, Agent: e.Agent, Episode: e.Episode, Ordinal: e.Ordinal, Step: e.FirstStep + int64(i)}
+}
+
+// FirstFailure returns the number of the first state that a step of an episode fails at, or false.
+func FirstFailure(e *dataset.Episode) (int, bool) {
+	fate := e.Fate(1)
+	return 1 + fate.Steps, fate.End == episode.Fatal
+}
+
+// CheckFailures returns an Unsuited unless a step of the log leads to a failure.
+func (l *Log) CheckFailures() error {
+	for _, e := range l.Episodes {
+		if _, failed := FirstFailure(e.Episode); failed {
+			return nil
 		}
 	}
-	return 0, false
+	if l.Extent.Older > 0 {
+		return Unsuitedf("only the latest %d steps are used, and they hold no failure. Name an agent that failed, or give an earlier part of the log", l.Extent.Steps)
+	}
+	return Unsuited("the log holds no failure, so it says nothing of risk. Add a log with failures, or say what counts as one with a fatal or a risky rule")
 }
 
 // StepRows returns the rows from which a step starts.

@@ -9,7 +9,7 @@ import (
 	"github.com/brink-rl/brink/internal/actions/experience"
 )
 
-// weight is a rule's say at its prototype, against the default's 1.
+// weight is a rule's influence at its prototype, against the default's 1.
 const weight = 10
 
 // A mixture is a set of prototypes, with the actions that fit a sample of steps best.
@@ -17,9 +17,9 @@ type mixture struct {
 	*sample
 	prototypes []int // rows of the log
 	sharpness  float64
-	says       [][]float64 // by rule, then step; never changed, so mixtures share them
+	influences [][]float64 // by rule, then step; never changed, so mixtures share them
 
-	total   []float64   // of the says at each step, the default's included
+	total   []float64   // of the influences at each step, the default's included
 	offsets [][]float64 // from the mean action, by rule
 	loss    float64     // the squared error, less that of the mean action
 }
@@ -64,8 +64,8 @@ func (s *sample) squaredDistance(a, b int) float64 {
 	return sum
 }
 
-func (s *sample) say(prototype, row int, sharpness float64) float64 {
-	// Past this a say is nothing, and its square would be a subnormal number, which is slow.
+func (s *sample) influence(prototype, row int, sharpness float64) float64 {
+	// Past this an influence is nothing, and its square would be a subnormal number, which is slow.
 	const farthest = 50
 	if exponent := sharpness * s.squaredDistance(prototype, row); exponent < farthest {
 		return weight * math.Exp(-exponent)
@@ -78,14 +78,14 @@ func (s *sample) mix(prototypes []int, sharpness float64, like *mixture) *mixtur
 	m := &mixture{sample: s, prototypes: prototypes, sharpness: sharpness, total: slices.Repeat([]float64{1}, len(s.rows))}
 	for k, prototype := range prototypes {
 		if like != nil && like.sharpness == sharpness && like.prototypes[k] == prototype {
-			m.says = append(m.says, like.says[k])
+			m.influences = append(m.influences, like.influences[k])
 		} else {
-			m.says = append(m.says, make([]float64, len(s.rows)))
+			m.influences = append(m.influences, make([]float64, len(s.rows)))
 			for step, row := range s.rows {
-				m.says[k][step] = s.say(prototype, row, sharpness)
+				m.influences[k][step] = s.influence(prototype, row, sharpness)
 			}
 		}
-		floats.Add(m.total, m.says[k])
+		floats.Add(m.total, m.influences[k])
 	}
 	m.fit()
 	return m
@@ -97,8 +97,8 @@ func (m *mixture) fit() {
 	const ridge, sweeps = 0.1, 30
 	rules := len(m.prototypes)
 	gram := slices.Collect(slices.Chunk(make([]float64, rules*rules), rules))
-	for k, says := range m.says {
-		floats.DivTo(m.shares[k], says, m.total)
+	for k, influences := range m.influences {
+		floats.DivTo(m.shares[k], influences, m.total)
 		for j := range k + 1 {
 			gram[k][j] = floats.Dot(m.shares[k], m.shares[j])
 			gram[j][k] = gram[k][j]
@@ -138,7 +138,7 @@ func (m *mixture) action(k int) []float64 {
 }
 
 func (m *mixture) coverage(k int) float64 {
-	return floats.Sum(floats.DivTo(m.shares[k], m.says[k], m.total)) / float64(len(m.rows))
+	return floats.Sum(floats.DivTo(m.shares[k], m.influences[k], m.total)) / float64(len(m.rows))
 }
 
 // predict overwrites dst with the action for a row of the log.
@@ -146,9 +146,9 @@ func (m *mixture) predict(dst []float64, row int) {
 	total := 1.0
 	copy(dst, m.mean)
 	for k, prototype := range m.prototypes {
-		if say := m.say(prototype, row, m.sharpness); say > 0 {
-			floats.AddScaled(dst, say, m.action(k))
-			total += say
+		if influence := m.influence(prototype, row, m.sharpness); influence > 0 {
+			floats.AddScaled(dst, influence, m.action(k))
+			total += influence
 		}
 	}
 	floats.Scale(1/total, dst)

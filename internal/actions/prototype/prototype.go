@@ -59,7 +59,7 @@ func describe(s *api.Rules, m *mixture) {
 	for k, row := range m.prototypes {
 		e := m.log.Episodes[slices.IndexFunc(m.log.Episodes, func(e experience.Episode) bool { return row <= e.Last })]
 		s.Rules = append(s.Rules, api.Rule{
-			Origin: e.At(row), State: slices.Clone(m.log.States.Row(row)), Logged: slices.Clone(m.log.Actions.Row(row)),
+			Origin: experience.Origin(e.Episode, row-e.First), State: slices.Clone(m.log.States.Row(row)), Logged: slices.Clone(m.log.Actions.Row(row)),
 			Action: m.action(k), Coverage: m.coverage(k),
 		})
 		s.DefaultCoverage -= s.Rules[k].Coverage

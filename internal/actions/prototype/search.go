@@ -62,7 +62,7 @@ func (m *mixture) candidate(k int, random *rand.Rand) int {
 	const among = 100
 	step := random.IntN(len(m.rows))
 	for range among * random.IntN(2) {
-		if other := random.IntN(len(m.rows)); m.says[k][other] > m.says[k][step] {
+		if other := random.IntN(len(m.rows)); m.influences[k][other] > m.influences[k][step] {
 			step = other
 		}
 	}

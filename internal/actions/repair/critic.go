@@ -22,7 +22,7 @@ const criticRidge = 10
 // critic returns each state's discounted chance of a failure under the logged policy, by fitted TD(lambda).
 func (p *problem) critic(ctx context.Context, trials []trial) ([]float64, error) {
 	const rounds = 12
-	design := p.regressor.prepare(rowsOf(trials), criticRidge)
+	design := p.regressor.prepare(ctx, rowsOf(trials), criticRidge)
 	risk, target := make([]float64, p.States.Len()), make([]float64, p.States.Len())
 	for round := range rounds {
 		// Whole outcomes come first, since later rounds carry them back only a few steps each.
@@ -42,7 +42,8 @@ func (p *problem) critic(ctx context.Context, trials []trial) ([]float64, error)
 	return risk, nil
 }
 
-// lookAhead writes each step's lambda-return to dst.
+// lookAhead writes each step's lambda-return to dst. Nobody saw what followed a
+// truncated trial, so the risk of its last state stands in for that.
 func (p *problem) lookAhead(dst []float64, trials []trial, risk []float64, lambda float64) {
 	for _, t := range trials {
 		next := t.outcome()

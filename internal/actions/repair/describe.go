@@ -38,7 +38,9 @@ func (p *problem) sources(f *fit) []api.RepairSource {
 	old, tilted := make([]float64, p.Space.Size), make([]float64, p.Space.Size)
 	for _, row := range rowsOf(p.trials) {
 		source, gain := &sources[f.cover.Node[row]], lift(row)*advantages[row]
-		if source.Share, total = source.Share+gain, total+gain; p.Space.Discrete {
+		source.Share += gain
+		total += gain
+		if p.Space.Discrete {
 			p.change(f.policy, old, tilted, row)
 			floats.Sub(tilted, old)
 			floats.AddScaled(source.Change, 1/float64(source.Visits), tilted)

@@ -2,6 +2,7 @@ package repair
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 
@@ -12,18 +13,18 @@ import (
 )
 
 // deterministic says why the agent seems to leave nothing to chance, or returns "".
-func (p *problem) deterministic() string {
+func (p *problem) deterministic(ctx context.Context) string {
 	const advice = ", so the log shows nothing of what another action would do, and a tilt would change nothing. Log the agent as it draws its actions at random, and repair that"
 	switch {
-	case !p.logged() && p.repeatsItself():
+	case !p.logged() && p.repeatsItself(ctx):
 		return "the agent is deterministic: in like states it takes the same action" + advice
-	case p.logged() && !p.Space.Discrete && !slices.ContainsFunc(p.surprises(rowsOf(p.trials)).Values, func(s float32) bool { return s != 0 }):
+	case p.logged() && !p.Space.Discrete && !slices.ContainsFunc(p.residuals(ctx, rowsOf(p.trials)).Values, func(s float32) bool { return s != 0 }):
 		return "the agent is deterministic: its actions equal its logged mean" + advice
 	case !p.logged() || !p.Space.Discrete:
 		return ""
 	}
-	// An upset is a step whose action was not among the likeliest.
-	var upsets, expected, chance float64
+	// A step has explored if its action was not among the likeliest.
+	var explored, expected, chance float64
 	rows, own := rowsOf(p.trials), make([]float64, p.Space.Size)
 	for _, row := range rows {
 		p.probabilities(own, row)
@@ -31,13 +32,13 @@ func (p *problem) deterministic() string {
 		chance += 1 - highest
 		expected += 1 - highest*float64(floats.Count(func(q float64) bool { return q == highest }, own))
 		if own[p.Choice(row)] < highest {
-			upsets++
+			explored++
 		}
 	}
 	switch {
 	case chance < 1e-3*float64(len(rows)):
 		return "the agent is deterministic: its logged probabilities give one action all the chance" + advice
-	case expected > 20 && upsets < 0.05*expected:
+	case expected > 20 && explored < 0.05*expected:
 		return "the agent is deterministic: it takes its likeliest action, and does not draw from its logged probabilities" + advice
 	}
 	return ""
@@ -45,7 +46,7 @@ func (p *problem) deterministic() string {
 
 // repeatsItself reports whether the most alike pairs of states have all but the same action.
 // Noise would set them apart however alike they are.
-func (p *problem) repeatsItself() bool {
+func (p *problem) repeatsItself(ctx context.Context) bool {
 	const latest, queries, closestShare = 200_000, 4000, 0.1
 	rows := p.StepRows()
 	rows = rows[max(0, len(rows)-latest):]
@@ -63,6 +64,9 @@ func (p *problem) repeatsItself() bool {
 	}
 	sample, usual := experience.Sample(len(rows), queries, 0), 0.0
 	for k, i := range sample {
+		if ctx.Err() != nil {
+			return false
+		}
 		found = index.KNearest(p.Scaled.Row(rows[i]), 2, found)
 		if int(found[0].ID) == i {
 			found[0] = found[1]

@@ -2,6 +2,7 @@ package repair
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 
@@ -15,14 +16,14 @@ import (
 // evidence is what some steps say of the actions at each node of a cover. Its tables are by node, then action.
 type evidence struct {
 	size int
-	// slope sums surprise times advantage: the policy gradient.
+	// slope sums residual times advantage: the policy gradient.
 	slope []float64
-	// spread sums the squared surprise.
+	// spread sums the squared residual.
 	spread []float64
 	// taken counts each discrete action; for a continuous one, each of its values counts every step.
 	taken []float64
-	// surprise sums the surprise.
-	surprise []float64
+	// residual sums the residual.
+	residual []float64
 	// visits and advantage are by node: the steps, and the sum of their advantages.
 	visits, advantage []float64
 }
@@ -36,23 +37,23 @@ func newEvidence(nodes, size int) *evidence {
 func (e *evidence) at(table []float64, node int) []float64 { return table[node*e.size:][:e.size] }
 
 // covariance is a slope less what the node's means alone would give. A node whose
-// surprises lean one way shows an error of the regression, and not an effect.
+// residuals lean one way shows an error of the regression, and not an effect.
 func (e *evidence) covariance(node, action int) float64 {
 	i := node*e.size + action
-	return e.slope[i] - e.surprise[i]*e.advantage[node]/max(e.visits[node], 1)
+	return e.slope[i] - e.residual[i]*e.advantage[node]/max(e.visits[node], 1)
 }
 
 func (e *evidence) add(factor float64, other *evidence) {
 	floats.AddScaled(e.slope, factor, other.slope)
 	floats.AddScaled(e.spread, factor, other.spread)
 	floats.AddScaled(e.taken, factor, other.taken)
-	floats.AddScaled(e.surprise, factor, other.surprise)
+	floats.AddScaled(e.residual, factor, other.residual)
 	floats.AddScaled(e.advantage, factor, other.advantage)
 	floats.AddScaled(e.visits, factor, other.visits)
 }
 
 // gather returns the evidence of each fold that has trials.
-func (p *problem) gather(cover *experience.Cover, trials []trial, surprises episode.Rows, advantages []float64) []*evidence {
+func (p *problem) gather(cover *experience.Cover, trials []trial, residuals episode.Rows, advantages []float64) []*evidence {
 	byFold := make([]*evidence, folds)
 	for _, t := range trials {
 		e := byFold[t.fold]
@@ -63,13 +64,14 @@ func (p *problem) gather(cover *experience.Cover, trials []trial, surprises epis
 		for row := t.first; row < t.last; row++ {
 			node := int(cover.Node[row])
 			slope, spread, taken := e.at(e.slope, node), e.at(e.spread, node), e.at(e.taken, node)
-			for i, surprise := range surprises.Row(row) {
-				slope[i] += float64(surprise) * advantages[row]
-				spread[i] += float64(surprise * surprise)
+			for i, residual := range residuals.Row(row) {
+				slope[i] += float64(residual) * advantages[row]
+				spread[i] += float64(residual * residual)
 			}
-			addScaled(e.at(e.surprise, node), 1, surprises.Row(row))
+			addScaled(e.at(e.residual, node), 1, residuals.Row(row))
 			e.advantage[node] += advantages[row]
-			if e.visits[node]++; p.Space.Discrete {
+			e.visits[node]++
+			if p.Space.Discrete {
 				taken[p.Choice(row)]++
 			} else {
 				floats.AddConst(1, taken)
@@ -122,10 +124,13 @@ type choice struct {
 
 // choose returns the cover and prior whose estimates carry over best from some
 // folds to another: they gain most there, to first order, for the same KL.
-func (p *problem) choose(trials []trial, surprises episode.Rows, advantages []float64) choice {
+func (p *problem) choose(ctx context.Context, trials []trial, residuals episode.Rows, advantages []float64) choice {
 	choices := make([]choice, len(p.covers))
 	parallel.For(len(choices), 1, func(c int) {
-		byFold := p.gather(p.covers[c], trials, surprises, advantages)
+		if ctx.Err() != nil {
+			return
+		}
+		byFold := p.gather(p.covers[c], trials, residuals, advantages)
 		all := newEvidence(p.covers[c].Len(), p.Space.Size)
 		for _, e := range byFold {
 			all.add(1, e)

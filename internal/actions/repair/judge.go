@@ -19,7 +19,8 @@ import (
 //
 // These advantages are what really followed, less a baseline. A critic's view of
 // what followed would be less noisy, but it would confirm its own errors: the
-// repair steers towards wherever the critic happens to be too hopeful.
+// repair steers towards wherever the critic happens to be too hopeful. Only past
+// the end of a truncated episode, which nobody saw, does the critic stand in.
 type heldOut struct {
 	risk     tally // the change in the discounted chance of a failure
 	failures tally // in the chance of a failure
@@ -37,15 +38,15 @@ type tally struct {
 
 func (p *problem) crossValidate(ctx context.Context) (*heldOut, error) {
 	held := &heldOut{lifts: make([]float64, p.States.Len())}
-	discounted, outcomes, toGo := p.futures()
-	baseline := make([]float64, p.States.Len())
+	outcomes, toGo := p.futures()
+	discounted, baseline := make([]float64, p.States.Len()), make([]float64, p.States.Len())
 	for fold := range folds {
 		f, err := p.fit(ctx, fold)
 		if err != nil {
 			return nil, err
 		}
 		trials := slices.DeleteFunc(slices.Clone(p.trials), func(t trial) bool { return t.fold != fold })
-		lift, design := p.lifts(f), p.regressor.prepare(rowsOf(p.outside(fold)), criticRidge)
+		lift, design := p.lifts(f), p.regressor.prepare(ctx, rowsOf(p.outside(fold)), criticRidge)
 		for _, row := range rowsOf(trials) {
 			held.lifts[row] = lift(row)
 		}
@@ -62,21 +63,23 @@ func (p *problem) crossValidate(ctx context.Context) (*heldOut, error) {
 				into.sums = append(into.sums, sum)
 			}
 		}
+		p.lookAhead(discounted, p.trials, f.risk, 1)
 		score(&held.risk, discounted)
-		if score(&held.failures, outcomes); toGo != nil {
+		score(&held.failures, outcomes)
+		if toGo != nil {
 			score(&held.returns, toGo)
 		}
 	}
 	return held, nil
 }
 
-// foretold returns the sum of squares of the part of the lifts that is not chance.
+// systematic returns the sum of squares of the part of the lifts that is not chance.
 //
 // Chance has no memory. An error in what the agent was expected to do has: it
 // lasts while the state changes little, and so shows as a correlation between
 // nearby steps. A step that stays in the very same state is left out, since
 // there the error is only that of counting.
-func (p *problem) foretold(lifts []float64) float64 {
+func (p *problem) systematic(lifts []float64) float64 {
 	most := 0.0
 	for _, lag := range []int{1, 2, 4} {
 		var sum, squares float64
@@ -93,53 +96,53 @@ func (p *problem) foretold(lifts []float64) float64 {
 	return most
 }
 
-// futures returns what followed each step: a failure, discounted and not, and the rewards to come.
-func (p *problem) futures() (discounted, outcomes, toGo []float64) {
+// futures returns what followed each step: whether its episode failed before it ended, and the rewards to come.
+func (p *problem) futures() (outcomes, toGo []float64) {
 	rows := p.States.Len()
-	discounted, outcomes = make([]float64, rows), make([]float64, rows)
-	p.lookAhead(discounted, p.trials, make([]float64, rows), 1)
+	outcomes = make([]float64, rows)
 	if p.Rewards != nil {
 		toGo = make([]float64, rows)
 	}
 	for _, t := range p.trials {
 		for row := t.last - 1; row >= t.first; row-- {
-			if outcomes[row] = t.outcome(); toGo != nil {
+			outcomes[row] = t.outcome()
+			if toGo != nil {
 				toGo[row] = float64(p.Rewards[row]) + toGo[row+1]
 			}
 		}
 	}
-	return discounted, outcomes, toGo
+	return outcomes, toGo
 }
 
-// confounded is the correlation that is allowed for between the foretold part
+// confounded is the correlation that is allowed for between the systematic part
 // of the lifts and the advantages. It is an assumption: no log can measure it.
 const confounded = 0.15
 
 // confounding returns how much of a tally's mean could be no effect of the actions.
-func (t tally) confounding(foretold float64) float64 {
-	return confounded * math.Sqrt(foretold*t.squares) / float64(len(t.sums))
+func (t tally) confounding(systematic float64) float64 {
+	return confounded * math.Sqrt(systematic*t.squares) / float64(len(t.sums))
 }
 
 // interval returns the mean of the sums with its 95% interval, widened for confounding.
 //
 // Each episode also helped to make the repairs that the other folds judge. That
 // can double the variance, which it does where there is nothing to gain.
-func (t tally) interval(foretold float64) api.Interval {
+func (t tally) interval(systematic float64) api.Interval {
 	n := float64(len(t.sums))
 	mean, deviation := stat.MeanStdDev(t.sums, nil)
-	margin := distuv.StudentsT{Sigma: 1, Nu: n - 1}.Quantile(0.975)*deviation*math.Sqrt(2/n) + t.confounding(foretold)
+	margin := distuv.StudentsT{Sigma: 1, Nu: n - 1}.Quantile(0.975)*deviation*math.Sqrt(2/n) + t.confounding(systematic)
 	return api.Interval{Value: mean, Low: mean - margin, High: mean + margin}
 }
 
 func (p *problem) judge(r *api.Repair, held *heldOut) {
-	foretold := p.foretold(held.lifts)
-	gain, change := mapInterval(held.risk.interval(foretold), func(x float64) float64 { return -x }), held.failures.interval(foretold)
-	r.Confounding = held.risk.confounding(foretold)
+	systematic := p.systematic(held.lifts)
+	gain, change := mapInterval(held.risk.interval(systematic), func(x float64) float64 { return -x }), held.failures.interval(systematic)
+	r.Confounding = held.risk.confounding(systematic)
 	r.Gain = &gain
 	r.FailureRate.After = new(moved(r.FailureRate.Before, change, 0, 1))
 	if r.Return != nil {
 		returns := p.returns()
-		r.Return.After = new(moved(r.Return.Before, held.returns.interval(foretold), floats.Min(returns), floats.Max(returns)))
+		r.Return.After = new(moved(r.Return.Before, held.returns.interval(systematic), floats.Min(returns), floats.Max(returns)))
 	}
 
 	switch {

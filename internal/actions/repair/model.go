@@ -31,7 +31,8 @@ func (p *problem) model(f *fit) (*api.EstimatedModel, error) {
 		for row := trial.first; row < trial.last; row++ {
 			node, lift := f.cover.Node[row], max(lifts(row), -1)
 			for action, weight := range [actions]float64{shared: 1 + min(lift, 0), dropped: max(-lift, 0), added: max(lift, 0)} {
-				if counts[node][action] += weight; row+1 < trial.last || trial.end == episode.Truncated {
+				counts[node][action] += weight
+				if row+1 < trial.last || trial.end == episode.Truncated {
 					next[node][action*nodes+int(f.cover.Node[row+1])] += weight
 				} else {
 					mdp.Reward[node][action] -= weight * trial.outcome()

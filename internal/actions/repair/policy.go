@@ -30,10 +30,12 @@ func (t policy) at(row int) []float64 {
 
 // change overwrites old and tilted with a row's discrete probabilities under both policies.
 func (p *problem) change(t policy, old, tilted []float64, row int) {
-	if copy(old, t.shares[t.cover.Node[row]]); p.logged() {
+	copy(old, t.shares[t.cover.Node[row]])
+	if p.logged() {
 		p.probabilities(old, row)
 	}
-	if copy(tilted, old); t.at(row) != nil {
+	copy(tilted, old)
+	if t.at(row) != nil {
 		overlay.Tilt(tilted, old, t.at(row), t.exponent)
 	}
 }
@@ -51,7 +53,8 @@ func (p *problem) cost(t policy, rows []int) cost {
 		key := [2]int32{t.cover.Node[row], int32(len(tilt))}
 		own, ok := known[key]
 		if !ok {
-			if own = (cost{KL: floats.Dot(tilt, tilt) / 2, changed: min(1, float64(len(tilt)))}); p.Space.Discrete {
+			own = cost{KL: floats.Dot(tilt, tilt) / 2, changed: min(1, float64(len(tilt)))}
+			if p.Space.Discrete {
 				p.change(t, old, tilted, row)
 				own.KL, own.before, own.after = stat.KullbackLeibler(tilted, old), stat.Entropy(old), stat.Entropy(tilted)
 			}
@@ -66,7 +69,7 @@ func (p *problem) cost(t policy, rows []int) cost {
 }
 
 // lifts returns a function for how much likelier the policy makes a step's action, less 1.
-// It weighs the surprise and not the action, so that its mean is zero in every state.
+// It weighs the residual and not the action, so that its mean is zero in every state.
 func (p *problem) lifts(f *fit) func(row int) float64 {
 	t := f.policy
 	old, ratios := make([]float64, p.Space.Size), make([]float64, p.Space.Size)
@@ -76,15 +79,16 @@ func (p *problem) lifts(f *fit) func(row int) float64 {
 		case tilt == nil:
 			return 0
 		case !p.Space.Discrete:
-			return dot(tilt, f.surprises.Row(row))
+			return dot(tilt, f.residuals.Row(row))
 		}
 		p.change(t, old, ratios, row)
 		for a, q := range old {
-			if ratios[a] /= q; q == 0 {
+			ratios[a] /= q
+			if q == 0 {
 				ratios[a] = 1
 			}
 		}
-		return dot(ratios, f.surprises.Row(row))
+		return dot(ratios, f.residuals.Row(row))
 	}
 }
 

@@ -19,8 +19,8 @@ const (
 
 // A trial is an episode that has ended, up to its first failure.
 type trial struct {
-	first, last int // rows of the log
-	end         episode.End
+	first, last int         // rows of the log
+	end         episode.End // Truncated where nobody saw what came next
 	fold        int
 }
 
@@ -47,37 +47,37 @@ type problem struct {
 	covers    []*experience.Cover
 }
 
-func newProblem(log *experience.Log, options api.RepairOptions) (*problem, error) {
+func newProblem(ctx context.Context, log *experience.Log, options api.RepairOptions) (*problem, error) {
 	p := &problem{Log: log, options: options}
 	longest := 100
 	for _, e := range log.Episodes {
-		t := trial{first: e.First, last: e.Last, end: e.End}
-		if row, failed := log.Failure(e); failed {
-			t.last, t.end = row, episode.Fatal
+		fate := e.After(e.First)
+		if fate.End == episode.Fatal {
 			p.failures++
+		} else if e.End == episode.Open {
+			continue
 		}
-		if t.end != episode.Open {
-			p.trials, longest = append(p.trials, t), max(longest, t.last-t.first)
-		}
+		p.trials = append(p.trials, trial{first: e.First, last: e.First + fate.Steps, end: fate.End})
+		longest = max(longest, fate.Steps)
 	}
 	switch {
 	case !log.Space.Discrete && log.Space.Whole:
 		return nil, experience.Unsuited("each action is several whole numbers, or one of too many. Log a discrete action as one number, from 0 to 1023")
 	case p.failures == 0:
-		return nil, experience.ErrNoFailure
+		return nil, log.CheckFailures()
 	case len(p.trials) < minEpisodes || p.failures < minFailures:
 		return nil, experience.Unsuitedf("too little data: a repair needs at least %d episodes that have ended, %d of them in failure, and the log has %d and %d. Log more episodes",
 			minEpisodes, minFailures, len(p.trials), p.failures)
 	}
 	p.discount = 1 - 1/float64(longest)
-	p.deal()
+	p.assignFolds()
 	p.exact = log.Exact()
-	p.regressor = newRegressor(log, p.exact)
-	return p, nil
+	p.regressor = newRegressor(ctx, log, p.exact)
+	return p, ctx.Err()
 }
 
-// deal gives each fold its share of the failures and of the rest.
-func (p *problem) deal() {
+// assignFolds gives each fold its share of the failures and of the rest.
+func (p *problem) assignFolds() {
 	dealt := [2]int{p.failures, 0}
 	for _, i := range experience.Sample(len(p.trials), len(p.trials), p.options.Seed) {
 		count := &dealt[int(p.trials[i].outcome())]
@@ -121,9 +121,9 @@ func (p *problem) makeCovers(ctx context.Context) error {
 	}
 	for nodes := 1; nodes <= max(most, 1); nodes = max(4, 2*nodes) {
 		if p.exact != nil {
-			p.covers = append(p.covers, p.exact.Coarser(nodes, rounds))
+			p.covers = append(p.covers, p.exact.Coarser(ctx, nodes, rounds))
 		} else {
-			p.covers = append(p.covers, experience.NewCover(p.Scaled, nodes, rounds))
+			p.covers = append(p.covers, experience.NewCover(ctx, p.Scaled, nodes, rounds))
 		}
 		if err := ctx.Err(); err != nil {
 			return err

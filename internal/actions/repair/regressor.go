@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"context"
 	"math"
 	"math/rand/v2"
 
@@ -21,13 +22,13 @@ type regressor struct {
 	inputs episode.Rows
 }
 
-func newRegressor(log *experience.Log, exact *experience.Cover) *regressor {
+func newRegressor(ctx context.Context, log *experience.Log, exact *experience.Cover) *regressor {
 	const mostSlopes, mostNodes, stepsPerWeight, rounds = 48, 1024, 50, 4
 	width := log.Scaled.Width
 	r, slopes := &regressor{cover: exact}, 0
 	if exact == nil {
 		slopes = min(width, mostSlopes)
-		r.cover = experience.NewCover(log.Scaled, min(mostNodes, log.Extent.Steps/(stepsPerWeight*(slopes+1))), rounds)
+		r.cover = experience.NewCover(ctx, log.Scaled, min(mostNodes, log.Extent.Steps/(stepsPerWeight*(slopes+1))), rounds)
 	}
 	// The cost is quadratic in the slopes, so a wide state gets them along random directions.
 	var directions [][]float64
@@ -42,6 +43,9 @@ func newRegressor(log *experience.Log, exact *experience.Cover) *regressor {
 	r.inputs = episode.Rows{Width: 1 + slopes, Values: make([]float32, log.Scaled.Len()*(1+slopes))}
 	offset := make([]float64, width)
 	for row, node := range r.cover.Node {
+		if ctx.Err() != nil {
+			break
+		}
 		input, center := r.inputs.Row(row), r.cover.Index.Point(node)
 		for i, z := range log.Scaled.Row(row) {
 			offset[i] = float64(z) - float64(center[i])
@@ -66,10 +70,13 @@ type design struct {
 }
 
 // prepare puts a penalty on each squared slope. A node's level is drawn to the mean of all rows by a tenth of that.
-func (r *regressor) prepare(rows []int, penalty float64) design {
+func (r *regressor) prepare(ctx context.Context, rows []int, penalty float64) design {
 	width := r.inputs.Width
 	grams := make([]float64, r.cover.Len()*width*width)
 	for _, row := range rows {
+		if ctx.Err() != nil {
+			break
+		}
 		gram, input := grams[int(r.cover.Node[row])*width*width:], r.inputs.Row(row)
 		for i, x := range input {
 			addScaled(gram[i*width+i:], float64(x), input[i:])

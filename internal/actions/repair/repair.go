@@ -2,8 +2,8 @@
 // that makes it fail less, and checks that change on episodes it has not seen.
 //
 // An agent that draws its actions at random runs an experiment at every step.
-// The part of an action that the state does not explain is its surprise, and
-// where one kind of surprise tends to be followed by less risk, the policy is
+// The part of an action that the state does not explain is its residual, and
+// where one kind of residual tends to be followed by less risk, the policy is
 // tilted towards it. docs/repair.md gives the method.
 package repair
 
@@ -23,13 +23,13 @@ func Run(ctx context.Context, log *experience.Log, options api.RepairOptions) (*
 	if err != nil {
 		return nil, err
 	}
-	p, err := newProblem(log, options)
+	p, err := newProblem(ctx, log, options)
 	if err != nil {
 		return nil, err
 	}
 	report := p.newReport()
-	if reason := p.deterministic(); reason != "" {
-		return refuse(report, api.RefusedDeterministic, reason), nil
+	if reason := p.deterministic(ctx); reason != "" {
+		return refuse(report, api.RefusedDeterministic, reason), ctx.Err()
 	}
 	if err := p.makeCovers(ctx); err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func Run(ctx context.Context, log *experience.Log, options api.RepairOptions) (*
 // A fit is a repair that was made from the episodes outside one fold.
 type fit struct {
 	policy
-	surprises episode.Rows
+	residuals episode.Rows
 	// risk is each state's discounted chance of a failure under the logged policy.
 	risk []float64
 	// evidence is what the episodes say of each node of the policy's cover.
@@ -68,11 +68,14 @@ func (p *problem) fit(ctx context.Context, without int) (*fit, error) {
 	if err != nil {
 		return nil, err
 	}
-	surprises := p.surprises(rowsOf(trials))
-	chosen := p.choose(trials, surprises, p.advantages(trials, risk))
-	if !p.logged() {
-		p.center(surprises, chosen.cover, rowsOf(trials))
+	residuals := p.residuals(ctx, rowsOf(trials))
+	chosen := p.choose(ctx, trials, residuals, p.advantages(trials, risk))
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
-	policy, err := p.tilt(trials, chosen)
-	return &fit{policy, surprises, risk, chosen.evidence}, cmp.Or(err, ctx.Err())
+	if !p.logged() {
+		p.center(residuals, chosen.cover, rowsOf(trials))
+	}
+	policy, err := p.tilt(ctx, trials, chosen)
+	return &fit{policy, residuals, risk, chosen.evidence}, cmp.Or(err, ctx.Err())
 }

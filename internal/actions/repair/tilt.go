@@ -1,6 +1,8 @@
 package repair
 
 import (
+	"cmp"
+	"context"
 	"math"
 	"slices"
 
@@ -23,7 +25,7 @@ const (
 const maxShift = 1
 
 // tilt spends the budget on a choice's advantages.
-func (p *problem) tilt(trials []trial, c choice) (policy, error) {
+func (p *problem) tilt(ctx context.Context, trials []trial, c choice) (policy, error) {
 	t := policy{cover: c.cover, tilts: make([][]float64, c.cover.Len()), exponent: 1}
 	for node, visits := range c.evidence.visits {
 		shares := slices.Clone(c.evidence.at(c.evidence.taken, node))
@@ -41,7 +43,7 @@ func (p *problem) tilt(trials []trial, c choice) (policy, error) {
 	rows, budget := rowsOf(trials), spent*p.options.KL
 	// The update sees a sample of the steps at most, so its result is checked on them all.
 	for target := budget; target > budget/1e4; {
-		if err := p.update(&t, c, rows, target); err != nil {
+		if err := cmp.Or(p.update(&t, c, rows, target), ctx.Err()); err != nil {
 			return t, err
 		}
 		switch cost := p.cost(t, rows); {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/brink-rl/brink/internal/actions/actionrisk"
 	"github.com/brink-rl/brink/internal/actions/experience"
@@ -19,7 +20,7 @@ const (
 	// studiedStates keeps these views from being most of a report's time. The commands use more.
 	studiedStates = 200_000
 	// Of each failed episode a report follows so many steps, while they fit the bytes.
-	courseSteps, courseBytes = 100, 500_000
+	followedSteps, followedBytes = 100, 500_000
 )
 
 // actionStudies are the views of what the agent did. Each is an answer, or the reason why the log allows none.
@@ -66,26 +67,21 @@ func studyActions(ctx context.Context, m *engine.Model, source episode.Source) (
 	return s, err
 }
 
-// addActions adds the studies, and the course of each failed episode that the report shows.
+// addActions adds the studies, and the actions along each failed episode that the report shows.
 func (r *reporter) addActions(ctx context.Context, s actionStudies) error {
 	if err := errors.Join(r.Add("actions", s.risks), r.Add("rules", s.rules), r.Add("repair", s.repair)); err != nil || s.table == nil {
 		return err
 	}
-	shown, err := experience.Load(ctx, r.Model.Schema(), r.log, experience.Options{
-		Keep: func(_ *episode.Batch, run ledger.Run) bool { return r.shown[run.Ordinal] },
-	})
-	if _, unsuited := errors.AsType[experience.Unsuited](err); unsuited {
-		return nil
-	} else if err != nil {
+	shown := slices.DeleteFunc(slices.Clone(r.subject.Episodes), func(e ledger.Episode) bool { return !r.shown[e.Ordinal] })
+	followed, err := r.subject.Follow(ctx, s.table, shown, followedSteps)
+	if err != nil {
 		return err
 	}
 	// The explained episodes come last in the log, and matter most.
-	added, full := map[int64]bool{}, r.Size()+courseBytes
-	for i := len(shown.Episodes) - 1; i >= 0 && r.Size() < full; i-- {
-		e := shown.Episodes[i]
-		if course := s.table.Follow(shown, e, courseSteps); course.Loss != nil && !added[e.Ordinal] {
-			added[e.Ordinal] = true
-			if err := r.Add(fmt.Sprint("actions/episodes/", e.Ordinal), course); err != nil {
+	full := r.Size() + followedBytes
+	for _, e := range slices.Backward(shown) {
+		if actions := followed[e.Ordinal]; actions.Loss != nil && r.Size() < full {
+			if err := r.Add(fmt.Sprint("actions/episodes/", e.Ordinal), actions); err != nil {
 				return err
 			}
 		}

@@ -12,7 +12,7 @@ import (
 
 var verdicts = map[api.ActionVerdict]string{
 	api.ActionsUnfamiliar: "The log holds nothing like this state.",
-	api.ActionsUntried:    fmt.Sprintf("Too little data: no action was taken %d times here.", actionrisk.MinCount),
+	api.ActionsUntried:    fmt.Sprintf("Too little data: the outcome of no action was seen %d times here.", actionrisk.MinCount),
 	api.ActionsDeadEnd:    "A dead end: no known actions lead out of it.",
 	api.ActionsAvoidable:  "The risk is avoidable: other actions would at least halve it.",
 	api.ActionsHard:       "A hard place: no known actions would halve the risk.",

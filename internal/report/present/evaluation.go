@@ -19,6 +19,9 @@ func (p *Page) Evaluation(r *evaluate.Report) {
 		Count(held.States, "state", "states"), portion(held.Doomed, held.States),
 		Count(r.Horizon, "step", "steps"), portion(held.Unfamiliar, held.States))
 
+	if held.Unseen > 0 {
+		p.Line("Nobody saw what followed %s of them, so those count neither way.", portion(held.Unseen, held.States))
+	}
 	if r.AveragePrecision != nil {
 		p.Line("\nFinding those states, with 95%% intervals over episodes:")
 		p.Table("  ", [][]string{

@@ -1,76 +1,54 @@
 package view
 
 import (
+	"context"
 	"hash/maphash"
+	"maps"
 	"math"
+	"slices"
 
 	"github.com/brink-rl/brink/internal/engine"
-	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
 )
-
-// A fingerprint stands for an episode's states, however they were cut into batches.
-type fingerprint struct {
-	hash    uint64
-	learned bool
-}
 
 // copies returns the ordinals, counted within the log, of the episodes that
 // repeat another: as when a file is both learned and explained, under any name
 // and in any format. Of equal episodes a learned one is the original. In a discrete
 // model equal states come about by chance, so there a copy must have the same name too.
-func (s Subject) copies(log episode.Source) (map[int64]bool, error) {
+// It also returns the episodes that were only monitored.
+func (s Subject) copies(ctx context.Context, log episode.Source) (copies, monitored map[int64]bool, err error) {
 	var discrete bool
 	if err := s.Read(func(m *engine.Model) error { discrete = m.Graph().Len() > 0 && m.Graph().Discrete(); return nil }); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var prints []fingerprint
+	hashes, monitored := map[int64]uint64{}, map[int64]bool{}
 	seed := maphash.MakeSeed()
-	err := ledger.Runs(log, func(batch *episode.Batch, run ledger.Run) error {
-		if int(run.Ordinal) == len(prints) {
-			if prints = append(prints, fingerprint{}); discrete {
-				prints[run.Ordinal].hash = maphash.String(seed, run.Episode)
-			}
+	err = dataset.Read(ctx, s.Schema, log, dataset.Options{StatesOnly: true}, func(e *dataset.Episode) error {
+		hash, begun := hashes[e.Ordinal]
+		if !begun && discrete {
+			hash = maphash.String(seed, e.Episode)
 		}
-		p := &prints[run.Ordinal]
-		for _, value := range run.FreshStates().Values {
-			p.hash = maphash.Comparable(seed, [2]uint64{p.hash, uint64(math.Float32bits(value))})
+		for _, value := range e.States.Values {
+			hash = maphash.Comparable(seed, [2]uint64{hash, uint64(math.Float32bits(value))})
 		}
-		p.learned = p.learned || batch.Mode.Learns()
+		hashes[e.Ordinal] = hash
+		monitored[e.Ordinal] = !e.Mode.Learns() && (!begun || monitored[e.Ordinal])
 		return nil
 	})
-	original := map[uint64]int{}
-	for ordinal, p := range prints {
-		if first, seen := original[p.hash]; !seen || p.learned && !prints[first].learned {
-			original[p.hash] = ordinal
+	original := map[uint64]int64{}
+	for _, ordinal := range slices.Sorted(maps.Keys(hashes)) {
+		if first, seen := original[hashes[ordinal]]; !seen || monitored[first] && !monitored[ordinal] {
+			original[hashes[ordinal]] = ordinal
 		}
 	}
-	copies := map[int64]bool{}
-	for ordinal, p := range prints {
-		if original[p.hash] != ordinal {
-			copies[int64(ordinal)] = true
+	copies = map[int64]bool{}
+	for ordinal, hash := range hashes {
+		if original[hash] != ordinal {
+			copies[ordinal] = true
 		}
 	}
-	return copies, err
-}
-
-// only returns the log of the runs that keep accepts, a batch for each.
-func only(log episode.Source, keep func(batch *episode.Batch, ordinal int64) bool) episode.Source {
-	return func(each func(uint64, *episode.Batch) error) error {
-		var position uint64
-		sequences := map[string]uint64{}
-		return ledger.Runs(log, func(batch *episode.Batch, run ledger.Run) error {
-			if !keep(batch, run.Ordinal) {
-				return nil
-			}
-			position++
-			sequences[batch.Producer]++
-			return each(position, &episode.Batch{
-				Producer: batch.Producer, Sequence: sequences[batch.Producer], Agent: batch.Agent, Mode: batch.Mode,
-				Segments: []episode.Segment{*run.Segment},
-			})
-		})
-	}
+	return copies, monitored, err
 }
 
 // from returns the log from a position on.

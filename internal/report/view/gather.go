@@ -6,6 +6,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -17,9 +18,6 @@ type excerpt struct {
 	// What gather finds, for each step. An action and a reward belong to the step that leaves a state.
 	states, actions [][]float32
 	rewards         Series
-
-	// ahead counts the namesakes in its first batch that gather has yet to pass, and is below 0 after its own end.
-	ahead int
 
 	explanations []api.Explanation // set by explainRisk
 }
@@ -38,58 +36,24 @@ func stepsBetween(from, through int64, n int) []int64 {
 
 // gather fills the excerpts in one pass over the log, and drops the steps that the log lacks.
 func (s Subject) gather(ctx context.Context, excerpts []*excerpt) error {
-	if len(excerpts) == 0 {
-		return nil
-	}
-	type key struct{ producer, name string }
-	wanted := map[key][]*excerpt{}
+	byOrdinal := map[int64][]*excerpt{}
 	episodes := make([]ledger.Episode, len(excerpts))
 	for i, e := range excerpts {
-		n, id := len(e.steps), key{e.Producer, e.Name}
+		n := len(e.steps)
 		e.states, e.actions, e.rewards = make([][]float32, n), make([][]float32, n), blank(n)
-		wanted[id], episodes[i] = append(wanted[id], e), e.Episode
+		byOrdinal[e.Ordinal] = append(byOrdinal[e.Ordinal], e)
+		episodes[i] = e.Episode
 	}
-	for _, other := range s.Episodes {
-		for _, e := range wanted[key{other.Producer, other.Name}] {
-			if Precedes(other, e.Episode) {
-				e.ahead++
-			}
+	err := s.read(ctx, episodes, func(logged *dataset.Episode) error {
+		for _, e := range byOrdinal[logged.Ordinal] {
+			e.take(&logged.Segment)
 		}
-	}
-	err := s.Holding(episodes)(func(position uint64, batch *episode.Batch) error {
-		for i := range batch.Segments {
-			segment := &batch.Segments[i]
-			for _, e := range wanted[key{batch.Producer, segment.Episode}] {
-				// The log holds rejected batches too.
-				if !e.isAt(position) || s.Schema.CheckStates(segment.States) != nil {
-					continue
-				}
-				if e.ahead == 0 {
-					e.take(segment)
-				}
-				if segment.End != episode.Open {
-					e.ahead--
-				}
-			}
-		}
-		return ctx.Err()
+		return nil
 	})
 	for _, e := range excerpts {
 		e.dropMissing()
 	}
 	return err
-}
-
-// Precedes reports whether one episode ends in the batch in which another of its name begins.
-// A producer may use a name again, so there only their order tells them apart.
-func Precedes(one, other ledger.Episode) bool {
-	return one.Ordinal < other.Ordinal && one.LastPosition == other.Positions[0] && one.Producer == other.Producer && one.Name == other.Name
-}
-
-// isAt reports whether a stream position may hold a segment of the episode.
-func (e *excerpt) isAt(position uint64) bool {
-	after, listed := slices.BinarySearch(e.Positions, position)
-	return listed || after == len(e.Positions) && position <= e.LastPosition
 }
 
 func (e *excerpt) take(segment *episode.Segment) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
-	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/evaluate"
 )
 
@@ -37,12 +37,12 @@ func (s Subject) Trust(ctx context.Context, hold bool) (Trust, error) {
 	trust, options := Trust{Episodes: len(s.Episodes)}, evaluate.Options{MaxStates: scoredStates}
 	if hold && slices.ContainsFunc(s.Episodes, func(e ledger.Episode) bool { return !e.Mode.Learns() }) {
 		log := s.Holding(s.Episodes)
-		copies, err := s.copies(log)
+		copies, monitored, err := s.copies(ctx, log)
 		if err != nil {
 			return trust, err
 		}
 		trust.Copies = len(copies)
-		unseen := only(log, func(b *episode.Batch, ordinal int64) bool { return !b.Mode.Learns() && !copies[ordinal] })
+		unseen := dataset.Select(ctx, s.Schema, log, func(ordinal int64) bool { return monitored[ordinal] && !copies[ordinal] })
 		err = s.Read(func(m *engine.Model) (err error) {
 			trust.Report, err = evaluate.Score(ctx, m, unseen, options)
 			return err
@@ -57,12 +57,12 @@ func (s Subject) Trust(ctx context.Context, hold bool) (Trust, error) {
 	if len(recent) < len(s.Episodes) {
 		log = from(log, recent[0].Positions[0])
 	}
-	copies, err := s.copies(log)
+	copies, _, err := s.copies(ctx, log)
 	if err != nil {
 		return trust, err
 	}
 	trust = Trust{Split: true, Episodes: len(recent), Copies: len(copies)}
-	distinct := only(log, func(_ *episode.Batch, ordinal int64) bool { return !copies[ordinal] })
+	distinct := dataset.Select(ctx, s.Schema, log, func(ordinal int64) bool { return !copies[ordinal] })
 	trust.Report, err = evaluate.Split(ctx, s.Schema.Settings(), distinct, options)
 	return trust.orReason(err)
 }

@@ -26,7 +26,7 @@ function draw(page, trust) {
   const rate = (label, share, of) => [label, percent(share?.rate), share && `${outOf(share)} ${of}; 95% interval ${interval(share.interval, percent)}`];
   return [
     card(null, null, figures(
-      ["Average precision", fixed(report.average_precision), `${percent(held.states_before_failure / held.states)} of states precede a failure`],
+      ["Average precision", fixed(report.average_precision), `${percent(held.states_before_failure / (held.states - held.unseen_states))} of states precede a failure`],
       rate("Failures warned of", alerts?.warned, "failures"),
       ["Median lead time", lead(alerts?.lead_steps), alerts?.lead_steps && `half are from ${interval([alerts.lead_steps.lower_quartile, alerts.lead_steps.upper_quartile], count)} steps`],
       rate("False alarms", alerts?.false_alarms, "other episodes"),

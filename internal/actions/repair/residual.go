@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"context"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
@@ -19,55 +20,57 @@ func (p *problem) probabilities(dst []float64, row int) {
 	floats.Scale(1/floats.Sum(dst), dst)
 }
 
-// surprises returns for each step of every trial its action, encoded, less the
+// residuals returns for each step of every trial its action, encoded, less the
 // mean action in that state. That mean is logged, or else regressed on the known
-// rows. A continuous surprise is in units of its deviation.
-func (p *problem) surprises(known []int) episode.Rows {
+// rows. A continuous residual is in units of its deviation.
+func (p *problem) residuals(ctx context.Context, known []int) episode.Rows {
 	size, rows := p.Space.Size, rowsOf(p.trials)
-	surprises := episode.Rows{Width: size, Values: make([]float32, p.States.Len()*size)}
+	residuals := episode.Rows{Width: size, Values: make([]float32, p.States.Len()*size)}
 	action, mean := make([]float64, size), make([]float64, size)
 	for _, row := range rows {
-		if p.Encode(action, row); p.logged() && p.Space.Discrete {
+		p.Encode(action, row)
+		if p.logged() && p.Space.Discrete {
 			p.probabilities(mean, row)
 		}
 		for i, value := range action {
-			surprises.Values[row*size+i] = float32(value - mean[i])
+			residuals.Values[row*size+i] = float32(value - mean[i])
 		}
 	}
 	if p.logged() && p.Space.Discrete {
-		return surprises
+		return residuals
 	}
 
 	var regression design
 	if !p.logged() {
-		const ridge = 0.1
-		regression = p.regressor.prepare(known, ridge)
+		const penalty = 0.1
+		regression = p.regressor.prepare(ctx, known, penalty)
 	}
 	column, fitted := make([]float64, p.States.Len()), make([]float64, p.States.Len())
-	for i := range size {
+	for i := 0; i < size && ctx.Err() == nil; i++ {
 		for _, row := range rows {
-			column[row] = float64(surprises.Values[row*size+i])
+			column[row] = float64(residuals.Values[row*size+i])
 		}
 		unit := 1.0
 		if p.logged() {
 			unit = p.lessMean(column, rows, i)
 		} else {
 			regression.predict(fitted, column)
-			if floats.Sub(column, fitted); !p.Space.Discrete {
+			floats.Sub(column, fitted)
+			if !p.Space.Discrete {
 				unit = p.deviation(column, known, i)
 			}
 		}
 		for _, row := range rows {
-			surprises.Values[row*size+i] = float32(column[row] / unit)
+			residuals.Values[row*size+i] = float32(column[row] / unit)
 		}
 	}
-	return surprises
+	return residuals
 }
 
 // lessMean takes the logged mean from one value of each action, and returns the noise's deviation.
 //
 // An action that was clipped to its bounds has lost noise on one side. Clipping
-// the other side as far gives the surprise a mean of zero again.
+// the other side as far gives the residual a mean of zero again.
 func (p *problem) lessMean(column []float64, rows []int, value int) float64 {
 	mean := func(row int) float64 { return float64(p.Expected.Row(row)[value]) }
 	room := func(row int) float64 {
@@ -79,7 +82,8 @@ func (p *problem) lessMean(column []float64, rows []int, value int) float64 {
 	deviation := p.deviation(column, rows, value)
 	var unclipped []int
 	for _, row := range rows {
-		if column[row] = min(max(column[row], -room(row)), room(row)); room(row) > 2*deviation {
+		column[row] = min(max(column[row], -room(row)), room(row))
+		if room(row) > 2*deviation {
 			unclipped = append(unclipped, row)
 		}
 	}
@@ -103,17 +107,17 @@ func (p *problem) deviation(left []float64, rows []int, value int) float64 {
 	return deviation
 }
 
-// center takes from each estimated surprise the mean of those in the known rows of its node.
-func (p *problem) center(surprises episode.Rows, cover *experience.Cover, known []int) {
-	size := surprises.Width
+// center takes from each estimated residual the mean of those in the known rows of its node.
+func (p *problem) center(residuals episode.Rows, cover *experience.Cover, known []int) {
+	size := residuals.Width
 	sums, counts := make([]float64, cover.Len()*size), make([]float64, cover.Len())
 	for _, row := range known {
-		addScaled(sums[int(cover.Node[row])*size:], 1, surprises.Row(row))
+		addScaled(sums[int(cover.Node[row])*size:], 1, residuals.Row(row))
 		counts[cover.Node[row]]++
 	}
 	for row, node := range cover.Node {
 		for i := range size {
-			surprises.Values[row*size+i] -= float32(sums[int(node)*size+i] / max(counts[node], 1))
+			residuals.Values[row*size+i] -= float32(sums[int(node)*size+i] / max(counts[node], 1))
 		}
 	}
 }
