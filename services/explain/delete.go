@@ -24,18 +24,12 @@ func (s *Service) registerDelete(a *httpapi.API) {
 }
 
 func (s *Service) delete(ctx context.Context, in *ModelPath) (done httpapi.NoContent, err error) {
-	if err := s.bus.Refresh(ctx); err != nil {
-		return done, err
-	}
-	m, err := s.bus.Find(ctx, in.Model)
+	m, err := s.bus.Delete(ctx, in.Model)
 	if err != nil {
 		return done, err
 	}
-	if err := s.bus.Delete(ctx, m.Record); err != nil {
-		return done, err
-	}
 	s.log.Info("deleted", "model", m.Name)
-	if err := s.purge(ctx, m.Record); err != nil {
+	if err := s.purge(ctx, m); err != nil {
 		s.log.Warn("some of a deleted model's data is left; it will go once its store is back", "model", m.Name, "error", err)
 	}
 	return done, nil

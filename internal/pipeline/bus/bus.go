@@ -9,11 +9,9 @@ package bus
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,19 +23,9 @@ import (
 // callTimeout bounds one request to NATS.
 const callTimeout = 5 * time.Second
 
-var (
-	// ErrUnavailable wraps a failure of NATS that may pass.
-	ErrUnavailable = errors.New("NATS is unavailable")
-	// ErrFull means that a write was refused for lack of room.
-	ErrFull = errors.New("the stream or its disk is full")
-	// ErrNoStream means that a model's stream does not exist: the model was
-	// deleted, or NATS has lost it.
-	ErrNoStream = errors.New("the model's stream is missing from NATS")
-)
-
 // Options shape the streams that a Bus creates.
 type Options struct {
-	Replicas int   // copies of each stream in a cluster; 0 means 1
+	Replicas int   // copies of each stream; 0 means three on a cluster, and one elsewhere
 	MaxBytes int64 // of each model's stream of batches; 0 means the server's limit
 	// Room, if set, is asked before each batch is written, and may refuse it.
 	Room func() error
@@ -55,8 +43,9 @@ type Bus struct {
 	// server would otherwise close as a slow consumer.
 	fetches chan struct{}
 
-	refreshing chan struct{} // a lock on the next three fields
+	refreshing chan struct{} // a lock on the next four fields
 	read       Anchor        // the last entry read from the registry's stream
+	count      int           // how many entries it held
 	reconnects uint64        // the connection's count by then
 	entries    map[string]Record
 	registry   atomic.Pointer[registry]
@@ -82,7 +71,6 @@ func Open(ctx context.Context, conn *nats.Conn, options Options, log *slog.Logge
 	if err != nil {
 		return nil, err
 	}
-	options.Replicas = max(options.Replicas, 1)
 	b := &Bus{
 		conn: conn, js: js, options: options, log: log,
 		fetches: make(chan struct{}, 4), refreshing: make(chan struct{}, 1), entries: map[string]Record{},
@@ -142,36 +130,4 @@ func (b *Bus) call(ctx context.Context, request func(context.Context) error) err
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	return classify(request(ctx))
-}
-
-// The JetStream errors that mean a lack of room, which nats.go has no names for.
-const (
-	codeAccountResources = 10002
-	codeInsufficient     = 10023
-	codeStorageExceeded  = 10047
-	codeStoreFailed      = 10077 // as for a stream at its limit
-)
-
-func classify(err error) error {
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		switch refusal.ErrorCode {
-		case jetstream.JSErrCodeStreamNotFound:
-			return ErrNoStream
-		case codeAccountResources, codeInsufficient, codeStorageExceeded:
-			return fmt.Errorf("%w: %s", ErrFull, refusal.Description)
-		case codeStoreFailed:
-			if lacksRoom(refusal.Description) {
-				return fmt.Errorf("%w: %s", ErrFull, refusal.Description)
-			}
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
-	return nil
-}
-
-// lacksRoom tells a full store from one that is closing, which shares its code.
-func lacksRoom(description string) bool {
-	return strings.Contains(description, "maximum") || strings.Contains(description, "no space left")
 }

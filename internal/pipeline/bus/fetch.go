@@ -8,8 +8,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/brink-rl/brink/internal/retry"
 )
 
 // What one fetch returns at most. It may pass fetchBytes by one message.
@@ -32,7 +30,6 @@ func (a Anchor) Time() time.Time { return time.Unix(0, a.Stamp).UTC() }
 type stored struct {
 	Anchor
 	subject string
-	header  nats.Header
 	data    []byte
 }
 
@@ -60,19 +57,17 @@ func hasLeader(info *jetstream.StreamInfo) bool {
 }
 
 // info returns what a stream's leader says of it. Without a leader a follower answers, which is an error.
-func (b *Bus) info(ctx context.Context, stream string, details ...jetstream.StreamInfoOpt) (info *jetstream.StreamInfo, err error) {
+func (b *Bus) info(ctx context.Context, stream string) (info *jetstream.StreamInfo, err error) {
 	err = b.call(ctx, func(ctx context.Context) error {
 		s, err := b.js.Stream(ctx, stream)
 		if err != nil {
 			return err
 		}
-		if info = s.CachedInfo(); len(details) > 0 {
-			info, err = s.Info(ctx, details...)
+		info = s.CachedInfo()
+		if !hasLeader(info) {
+			return fmt.Errorf("%w: %s", errNoLeader, stream)
 		}
-		if err == nil && !hasLeader(info) {
-			return fmt.Errorf("%s has no leader", stream)
-		}
-		return err
+		return nil
 	})
 	return info, err
 }
@@ -130,25 +125,6 @@ func collect(ctx context.Context, replies *nats.Subscription) ([]stored, error) 
 		if err != nil {
 			return nil, err
 		}
-		messages = append(messages, stored{Anchor{sequence, at.UnixNano()}, reply.Header.Get(jetstream.SubjectHeader), reply.Header, reply.Data})
+		messages = append(messages, stored{Anchor{sequence, at.UnixNano()}, reply.Header.Get(jetstream.SubjectHeader), reply.Data})
 	}
-}
-
-// errBehind is for a replica that lacks what its leader has. Another may answer next time.
-var errBehind = fmt.Errorf("%w: a replica is behind its leader", ErrUnavailable)
-
-// fetchKnown is fetch for when the leader has said that there is a message to find.
-func (b *Bus) fetchKnown(ctx context.Context, stream, subject string, from uint64, count int) ([]stored, error) {
-	return untilFound(ctx, func() ([]stored, error) { return b.fetch(ctx, stream, subject, from, count) })
-}
-
-// untilFound repeats a fetch for about a second, or until it finds something.
-func untilFound(ctx context.Context, fetch func() ([]stored, error)) (messages []stored, err error) {
-	err = retry.Policy{First: time.Millisecond, Longest: time.Second / 4, Patience: time.Second}.Do(ctx, func() (err error) {
-		if messages, err = fetch(); err == nil && len(messages) == 0 {
-			return errBehind
-		}
-		return retry.Final(err)
-	})
-	return messages, err
 }

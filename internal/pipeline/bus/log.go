@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/brink-rl/brink/pkg/episode"
 )
@@ -17,6 +14,8 @@ var (
 	ErrRewound = errors.New("the stream has been rewound or replaced")
 	// ErrTrimmed means that the stream starts after a position that was asked for.
 	ErrTrimmed = errors.New("the stream's oldest batches have been trimmed")
+	// ErrLost is what Message.Batches returns for a message that NATS cannot read from its disk.
+	ErrLost = errors.New("NATS has lost the message")
 )
 
 // A Log is one model's stream of batches.
@@ -53,7 +52,7 @@ func (l Log) Append(ctx context.Context, entries []Entry) (position uint64, err 
 		}
 	}
 	err = l.bus.call(ctx, func(ctx context.Context) error {
-		ack, err := l.bus.js.Publish(ctx, l.subject, encodeMessage(entries))
+		ack, err := l.publish(ctx, encodeMessage(entries))
 		if err == nil {
 			position = ack.Sequence
 			l.bus.announce(Ingest, l.id, position)
@@ -67,7 +66,9 @@ func (l Log) Append(ctx context.Context, entries []Entry) (position uint64, err 
 // the stream. It returns ErrRewound rather than continue another history. An
 // anchor without a stamp stands for any message at its position.
 func (l Log) After(ctx context.Context, at Anchor) ([]Message, error) {
-	messages, err := l.next(ctx, at.Position+1, fetchMessages)
+	m := l.bus.ByID(l.id)
+	reached := m != nil && m.acknowledged() > at.Position
+	messages, err := l.next(ctx, at.Position+1, fetchMessages, reached)
 	if err != nil || len(messages) == 0 || at.Stamp == 0 {
 		return messages, err
 	}
@@ -94,7 +95,7 @@ func (l Log) Verify(ctx context.Context, at Anchor) error {
 		return nil
 	}
 	found, err := l.bus.fetchKnown(ctx, l.stream, l.subject, at.Position, 1)
-	if err == nil && found[0].Position == at.Position && found[0].Anchor != at {
+	if len(found) > 0 && found[0].Position == at.Position && found[0].Anchor != at {
 		return fmt.Errorf("%w: position %d holds another message", ErrRewound, at.Position)
 	}
 	return err
@@ -104,8 +105,21 @@ func (l Log) fetch(ctx context.Context, from uint64, count int) ([]stored, error
 	return l.bus.fetch(ctx, l.stream, l.subject, from, count)
 }
 
-// next returns up to count consecutive messages that start at the position.
-func (l Log) next(ctx context.Context, from uint64, count int) ([]Message, error) {
+// next returns up to count consecutive messages that start at the position. If
+// the stream is known to have reached it, next does not take a replica's word that it has not.
+func (l Log) next(ctx context.Context, from uint64, count int, reached bool) ([]Message, error) {
+	messages, err := l.consecutive(ctx, from, count, reached)
+	if err == nil {
+		err = l.join(ctx, messages)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return messages, nil
+}
+
+// consecutive is like next, but leaves pieces as they are stored.
+func (l Log) consecutive(ctx context.Context, from uint64, count int, reached bool) ([]Message, error) {
 	found, err := l.fetch(ctx, from, count)
 	if err != nil {
 		return nil, err
@@ -115,45 +129,45 @@ func (l Log) next(ctx context.Context, from uint64, count int) ([]Message, error
 		if message.Position != from+uint64(i) {
 			break
 		}
-		messages = append(messages, Message{Anchor: message.Anchor, data: message.data})
+		messages = append(messages, message.message())
 	}
-	if len(found) > 0 && len(messages) == 0 {
-		return l.missing(ctx, from)
+	if len(messages) == 0 && (reached || len(found) > 0) {
+		return l.missing(ctx, from, count)
 	}
 	return messages, nil
 }
 
-// missing settles a position that the leader has reached and a replica has not
-// given. A replica that is catching up lacks messages that exist, and any replica
-// may answer a read, so a message is lost only if the leader lists it as a hole.
-func (l Log) missing(ctx context.Context, position uint64) ([]Message, error) {
-	info, err := l.bus.info(ctx, l.stream, jetstream.WithDeletedDetails(true))
+// missing settles a position that a replica has not given. It returns the message,
+// or up to count that stand for lost ones, or none if the stream ends sooner.
+func (l Log) missing(ctx context.Context, position uint64, count int) (lost []Message, err error) {
+	found, state, err := l.bus.locate(ctx, l.stream, l.subject, position)
 	switch {
 	case err != nil:
 		return nil, err
-	case info.State.FirstSeq > position:
-		return nil, fmt.Errorf("%w: it starts at position %d, after %d", ErrTrimmed, info.State.FirstSeq, position)
-	case slices.Contains(info.State.Deleted, position):
-		return []Message{{Anchor: Anchor{Position: position}}}, nil
+	case len(found) > 0 && found[0].Position == position:
+		return []Message{found[0].message()}, nil
+	case state.First > position:
+		return nil, fmt.Errorf("%w: it starts at position %d, after %d", ErrTrimmed, state.First, position)
+	case state.Last.Position < position:
+		return nil, nil
 	}
-	found, err := untilFound(ctx, func() ([]stored, error) {
-		found, err := l.fetch(ctx, position, 1)
-		return slices.DeleteFunc(found, func(message stored) bool { return message.Position != position }), err
-	})
-	if err != nil {
-		return nil, err
+	// An unreadable block hides the messages behind it, so without a next message only this one is known to be lost.
+	end := position + 1
+	if len(found) > 0 {
+		end = min(found[0].Position, position+uint64(count))
 	}
-	return []Message{{Anchor: found[0].Anchor, data: found[0].data}}, nil
+	for ; position < end; position++ {
+		lost = append(lost, Message{Anchor: Anchor{Position: position}})
+	}
+	return lost, nil
 }
 
 // Scan calls each with every message from one position through another, which the stream must have reached.
 func (l Log) Scan(ctx context.Context, from, through uint64, each func(Message) error) error {
 	for from <= through {
-		messages, err := l.next(ctx, from, int(min(through-from+1, fetchMessages)))
+		messages, err := l.next(ctx, from, int(min(through-from+1, fetchMessages)), true)
 		if err == nil && len(messages) == 0 {
-			if err = l.Verify(ctx, Anchor{Position: through}); err == nil {
-				messages, err = l.missing(ctx, from)
-			}
+			err = fmt.Errorf("%w: it ends before position %d", ErrRewound, from)
 		}
 		if err != nil {
 			return err
@@ -185,24 +199,4 @@ func (l Log) Source(ctx context.Context, from, through uint64) episode.Source {
 			return nil
 		})
 	}
-}
-
-// ApplyLimit gives a stream that exists the size limit in the options, if they have one.
-func (l Log) ApplyLimit(ctx context.Context) error {
-	if l.bus.options.MaxBytes <= 0 {
-		return nil
-	}
-	return l.bus.call(ctx, func(ctx context.Context) error {
-		stream, err := l.bus.js.Stream(ctx, l.stream)
-		if err != nil {
-			return err
-		}
-		// JetStream meets a limit below the present size by dropping messages.
-		config, state := stream.CachedInfo().Config, stream.CachedInfo().State
-		if raises := config.MaxBytes > 0 && config.MaxBytes < l.bus.options.MaxBytes; raises || config.MaxBytes != l.bus.options.MaxBytes && state.Bytes < uint64(l.bus.options.MaxBytes)/2 {
-			config.MaxBytes = l.bus.options.MaxBytes
-			_, err = l.bus.js.UpdateStream(ctx, config)
-		}
-		return err
-	})
 }

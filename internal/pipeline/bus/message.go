@@ -15,8 +15,8 @@ const (
 	messageFormat = 1
 )
 
-// MaxMessageBytes leaves room for NATS's own headers below its limit of 1 MiB.
-// It holds any one entry.
+// MaxMessageBytes leaves room for NATS's own headers below its default limit of
+// 1 MiB. It holds any one entry.
 const MaxMessageBytes = 1000 << 10
 
 // An Entry is one batch, or one part of a batch, encoded for Log.Append.
@@ -35,7 +35,10 @@ func NewEntry(batch *episode.Batch, traceparent string) Entry {
 type Message struct {
 	Anchor
 	data []byte
+	size int // as stored
 }
+
+func (s stored) message() Message { return Message{s.Anchor, s.data, len(s.data)} }
 
 // A Traced batch comes with the W3C header of its trace, or "".
 type Traced struct {
@@ -43,8 +46,8 @@ type Traced struct {
 	Traceparent string
 }
 
-// Size returns the message's length in bytes.
-func (m Message) Size() int { return len(m.data) }
+// Size returns how many bytes the stream holds at the message's position.
+func (m Message) Size() int { return m.size }
 
 // ErrNewerFormat is returned for a message that a later release wrote. It must be waited at, not skipped.
 var ErrNewerFormat = errors.New("a message was written by a newer Brink: upgrade this replica")
@@ -52,14 +55,16 @@ var ErrNewerFormat = errors.New("a message was written by a newer Brink: upgrade
 // Batches decodes the message. The batches still need the model's check.
 func (m Message) Batches() ([]Traced, error) {
 	if m.Stamp == 0 {
-		return nil, fmt.Errorf("the stream has lost its message at position %d", m.Position)
+		return nil, fmt.Errorf("%w at position %d: check its disk", ErrLost, m.Position)
 	}
 	r := wire.NewReader(m.data)
 	if string(r.Take(len(messageMagic))) != messageMagic {
 		return nil, fmt.Errorf("the message at position %d was not written by Brink", m.Position)
 	}
-	if r.U8() > messageFormat {
+	if format := r.U8(); format > pieceFormat {
 		return nil, ErrNewerFormat
+	} else if format != messageFormat {
+		r.Failf("it is damaged")
 	}
 	var batches []Traced
 	for count := r.Len(); count > 0 && r.Err() == nil; count-- {

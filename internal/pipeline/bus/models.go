@@ -5,11 +5,13 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"regexp"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/brink-rl/brink/internal/retry"
 	"github.com/brink-rl/brink/pkg/api"
 )
 
@@ -44,19 +46,81 @@ func (b *Bus) Create(ctx context.Context, name string, settings api.Settings) er
 	return err
 }
 
+// untilRoom is how a write to the registry waits for room that is being made.
+var untilRoom = retry.Policy{First: 50 * time.Millisecond, Longest: time.Second / 2, Patience: 20 * time.Second}
+
 // Update stores a changed copy of a model's record, or returns ErrRaced if that is no longer the latest.
+//
+// A full store refuses even the record that would have it trimmed. So Update
+// announces a new keep_bytes, and waits for the model's writer to make room.
 func (b *Bus) Update(ctx context.Context, record Record) error {
-	return b.write(ctx, record, func(ctx context.Context, value []byte) (uint64, error) {
-		return b.bucket.Update(ctx, modelKey(record.Name), value, record.revision)
+	keep, m := record.Settings.KeepBytes, b.ByID(record.ID)
+	makesRoom := m != nil && keep > 0 && keep != m.Settings.KeepBytes
+	return untilRoom.Do(ctx, func() error {
+		err := b.write(ctx, record, func(ctx context.Context, value []byte) (uint64, error) {
+			return b.bucket.Update(ctx, modelKey(record.Name), value, record.revision)
+		})
+		if !makesRoom || !errors.Is(err, ErrFull) {
+			return retry.Final(err)
+		}
+		b.announce(noticeKeepBytes, record.ID, uint64(keep))
+		return err
 	})
 }
 
-// Delete hides a model for good. Its data goes with Purge.
-func (b *Bus) Delete(ctx context.Context, record Record) error {
-	tombstone := Record{Format: recordFormat, Name: record.Name, ID: record.ID, Created: time.Now().UTC()}
-	return b.write(ctx, tombstone, func(ctx context.Context, value []byte) (uint64, error) {
-		return b.bucket.Put(ctx, tombstonePrefix+record.ID, value)
+// KeepBytes returns how much of its stream the model is to keep, or 0 for all.
+// That is its setting, unless a new one is waiting for room in the registry.
+func (m *Model) KeepBytes() uint64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Since(m.keepAskedAt) < noticeExpiry {
+		return m.keepAsked
+	}
+	return uint64(m.Settings.KeepBytes)
+}
+
+// Delete hides a model for good, and returns its record. Its data goes with
+// Purge, or beforehand if the store is too full to take the tombstone.
+func (b *Bus) Delete(ctx context.Context, name string) (Record, error) {
+	needsRoom := func(err error) bool { return errors.Is(err, ErrFull) || errors.Is(err, errNoLeader) }
+	err := b.Refresh(ctx)
+	if err != nil && !needsRoom(err) {
+		return Record{}, err
+	}
+	m, unknown := b.Find(ctx, name)
+	if unknown != nil {
+		return Record{}, unknown
+	}
+	tombstone := Record{Format: recordFormat, Name: m.Name, ID: m.ID, Created: time.Now().UTC()}
+	bury := func() error {
+		return b.write(ctx, tombstone, func(ctx context.Context, value []byte) (uint64, error) {
+			return b.bucket.Put(ctx, tombstonePrefix+m.ID, value)
+		})
+	}
+	if err == nil {
+		err = bury()
+	}
+	if !needsRoom(err) {
+		return m.Record, err
+	}
+	// A client that leaves must not leave a model without its streams.
+	ctx = context.WithoutCancel(ctx)
+	if err := untilRoom.Do(ctx, func() error { return b.removeStreams(ctx, m.ID) }); err != nil {
+		return m.Record, err
+	}
+	err = untilRoom.Do(ctx, func() error {
+		if err := bury(); !errors.Is(err, ErrFull) {
+			return err
+		}
+		// The model was too small to make room. Purging its record needs none.
+		return b.write(ctx, tombstone, func(ctx context.Context, _ []byte) (uint64, error) {
+			return 0, b.purge(ctx, bucketStream, jetstream.WithPurgeSubject(bucketSubjects+modelKey(name)))
+		})
 	})
+	if err != nil {
+		err = fmt.Errorf("the data of model %q has gone, but not its name: %w", name, err)
+	}
+	return m.Record, err
 }
 
 // Deleted returns the models whose data may not all have gone. Created is when each was deleted.
@@ -98,7 +162,7 @@ func (b *Bus) write(ctx context.Context, record Record, put func(context.Context
 		_, err := put(ctx, value)
 		return err
 	})
-	if wrongSequence(err) {
+	if code := codeOf(err); code == jetstream.JSErrCodeStreamWrongLastSequence || code == codeWriteInFlight {
 		err = ErrRaced
 	} else if err != nil {
 		return err
@@ -108,41 +172,4 @@ func (b *Bus) write(ctx context.Context, record Record, put func(context.Context
 		return stale
 	}
 	return err
-}
-
-// wrongSequence reports whether a write was refused because another came before it.
-func wrongSequence(err error) bool {
-	const codeOneInFlight = 10164 // a cluster's answer while the other is still being replicated
-	refusal, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == codeOneInFlight)
-}
-
-func (b *Bus) createStreams(ctx context.Context, record Record) error {
-	batches, alerts := b.Log(record.ID), b.Alerts(record.ID)
-	for _, config := range []jetstream.StreamConfig{
-		// No limit of age or of messages for a subject: either would drop batches even under DiscardNew.
-		{Name: batches.stream, Subjects: []string{batches.subject}, Discard: jetstream.DiscardNew, MaxBytes: b.options.MaxBytes, DenyDelete: true},
-		{Name: alerts.stream, Subjects: []string{alerts.subject, alerts.markSubject}, MaxMsgsPerSubject: api.KeptAlerts, AllowRollup: true},
-	} {
-		config.Description, config.Replicas, config.AllowDirect = "Brink model "+record.Name, b.options.Replicas, true
-		err := b.call(ctx, func(ctx context.Context) error {
-			_, err := b.js.CreateStream(ctx, config)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *Bus) removeStreams(ctx context.Context, id string) error {
-	var failures error
-	for _, stream := range []string{b.Log(id).stream, b.Alerts(id).stream, "OBJ_" + checkpointBucket(id)} {
-		err := b.call(ctx, func(ctx context.Context) error { return b.js.DeleteStream(ctx, stream) })
-		if !errors.Is(err, ErrNoStream) {
-			failures = errors.Join(failures, err)
-		}
-	}
-	return failures
 }

@@ -29,11 +29,15 @@ const (
 	noticeStoreDown
 	noticeEnd
 	noticeStall
+	noticeKeepBytes
 )
 
 const (
 	noticeSubject = "brink.notices"
 	noticeFormat  = 1
+
+	// noticeExpiry is how long a notice holds that is repeated while it is true.
+	noticeExpiry = 5 * time.Second
 )
 
 // Progress is what this process has heard of how far each stage has come with one model.
@@ -51,6 +55,9 @@ type Progress struct {
 	stream     State
 	streamLost bool
 	stalls     []heardStall
+
+	keepAsked   uint64 // see Model.KeepBytes
+	keepAskedAt time.Time
 
 	// exists is cancelled when the model is deleted.
 	exists context.Context
@@ -111,6 +118,13 @@ func (p *Progress) assumeCaughtUp(position uint64) {
 	}
 }
 
+func (p *Progress) askToKeep(bytes uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.keepAsked, p.keepAskedAt = bytes, time.Now()
+	p.Work.Notify()
+}
+
 // shrink records that the stream ends no later than the position.
 func (p *Progress) shrink(position uint64) {
 	p.mu.Lock()
@@ -129,7 +143,7 @@ func (b *Bus) AnnounceEnd(id string, position uint64) { b.announce(noticeEnd, id
 func (b *Bus) AnnounceStoreDown() { b.announce(noticeStoreDown, "", 0) }
 
 // StoreDown reports whether some process has said so in the last few seconds.
-func (b *Bus) StoreDown() bool { return time.Since(time.Unix(0, b.storeDownAt.Load())) < 5*time.Second }
+func (b *Bus) StoreDown() bool { return time.Since(time.Unix(0, b.storeDownAt.Load())) < noticeExpiry }
 
 // announce publishes a notice. What the detail holds depends on its kind.
 func (b *Bus) announce(kind Stage, id string, position uint64, detail ...byte) {
@@ -159,6 +173,8 @@ func (b *Bus) hear(notice *nats.Msg) {
 		if json.Unmarshal(r.Bytes(), &stall) == nil {
 			m.noteStall(stall)
 		}
+	case kind == noticeKeepBytes:
+		m.askToKeep(position)
 	case kind == noticeAlert:
 		m.Alerted.Notify()
 	case kind == noticeEnd:

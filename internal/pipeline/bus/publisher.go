@@ -112,6 +112,9 @@ func (p *Publisher) load(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if len(found) == 0 { // lost
+			continue
+		}
 		message, readable := decodeAlert(found[0])
 		if !readable {
 			continue

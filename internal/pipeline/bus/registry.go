@@ -112,10 +112,10 @@ func (b *Bus) OnChange(ctx context.Context, each func([]*Model)) {
 }
 
 func (b *Bus) openBucket(ctx context.Context) error {
-	return b.call(ctx, func(ctx context.Context) (err error) {
+	return b.create(ctx, registryBytes, func(ctx context.Context, replicas int, size int64) (err error) {
 		if b.bucket, err = b.js.KeyValue(ctx, bucketName); errors.Is(err, jetstream.ErrBucketNotFound) {
 			b.bucket, err = b.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{
-				Bucket: bucketName, Description: "Brink's models and their settings", Replicas: b.options.Replicas,
+				Bucket: bucketName, Description: "Brink's models and their settings", Replicas: replicas, MaxBytes: size,
 			})
 		}
 		return err
@@ -158,26 +158,27 @@ func (b *Bus) Refresh(ctx context.Context) error {
 		return err
 	}
 	b.created.Store(info.Created.UnixNano())
-	state, reconnected := stateOf(info), reconnects != b.reconnects
-	if state.Last == b.read && !reconnected {
+	state, count, reconnected := stateOf(info), int(info.State.Msgs), reconnects != b.reconnects
+	if state.Last == b.read && count == b.count && !reconnected {
 		return nil
 	}
-	entries, next := maps.Clone(b.entries), b.read.Position+1
-	if state.Last.Position <= b.read.Position || reconnected { // it may have been restored from a backup
-		entries, next = map[string]Record{}, 1
+	// Reading on is not enough where the registry may be a backup, or a record has been purged.
+	entries, read := maps.Clone(b.entries), b.read
+	readsOn := state.Last.Position > read.Position && !reconnected
+	if readsOn {
+		read, err = b.readRegistry(ctx, entries, read.Position+1, state)
 	}
-	read := state.Last
-	for max(next, state.First) <= state.Last.Position {
-		messages, err := b.fetchKnown(ctx, bucketStream, bucketSubjects+">", next, fetchMessages)
-		if err != nil {
-			return err
-		}
-		for _, message := range messages {
-			b.enter(entries, message)
-			read, next = message.Anchor, message.Position+1
-		}
+	if err == nil && (!readsOn || len(entries) != count) {
+		clear(entries)
+		read, err = b.readRegistry(ctx, entries, 1, state)
 	}
-	b.entries, b.read, b.reconnects = entries, read, reconnects
+	if err != nil {
+		return err
+	}
+	if read == state.Last && len(entries) < count {
+		b.log.Error("NATS cannot read some records of the registry, so models may be missing: restore a backup", "unreadable", count-len(entries))
+	}
+	b.entries, b.read, b.count, b.reconnects = entries, read, count, reconnects
 	b.publishRegistry()
 	if reconnected {
 		b.reconnected.Notify()
@@ -185,18 +186,34 @@ func (b *Bus) Refresh(ctx context.Context) error {
 	return nil
 }
 
-func (b *Bus) enter(entries map[string]Record, message stored) {
-	key := strings.TrimPrefix(message.subject, bucketSubjects)
-	delete(entries, key)
-	if len(message.data) == 0 { // a deletion
-		return
+// readRegistry enters the records from a position to at least the given end, and returns where it stopped.
+func (b *Bus) readRegistry(ctx context.Context, entries map[string]Record, from uint64, end State) (Anchor, error) {
+	read := end.Last
+	for max(from, end.First) <= end.Last.Position {
+		messages, err := b.fetchKnown(ctx, bucketStream, bucketSubjects+">", from, fetchMessages)
+		if len(messages) == 0 {
+			return end.Last, err
+		}
+		for _, message := range messages {
+			key := strings.TrimPrefix(message.subject, bucketSubjects)
+			entries[key] = b.decodeRecord(key, message)
+			read, from = message.Anchor, message.Position+1
+		}
+	}
+	return read, nil
+}
+
+// decodeRecord returns the zero Record for a deletion, and for a record that cannot be read.
+func (b *Bus) decodeRecord(key string, message stored) Record {
+	if len(message.data) == 0 {
+		return Record{}
 	}
 	record := Record{revision: message.Position}
 	if err := json.Unmarshal(message.data, &record); err != nil || !validID.MatchString(record.ID) {
 		b.log.Error("ignoring a record of the registry that cannot be read", "key", key, "error", err)
-		return
+		return Record{}
 	}
-	entries[key] = record
+	return record
 }
 
 func (b *Bus) publishRegistry() {
@@ -204,11 +221,14 @@ func (b *Bus) publishRegistry() {
 	next := &registry{byName: map[string]*Model{}, byID: map[string]*Model{}}
 	var altered []*Model
 	for key, record := range b.entries {
+		if record.ID == "" {
+			continue
+		}
 		if strings.HasPrefix(key, tombstonePrefix) {
 			next.deleted = append(next.deleted, record)
 			continue
 		}
-		if _, deleted := b.entries[tombstonePrefix+record.ID]; deleted {
+		if b.entries[tombstonePrefix+record.ID].ID != "" {
 			continue
 		}
 		m := old.byID[record.ID]

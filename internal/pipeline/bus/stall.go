@@ -14,10 +14,7 @@ import (
 
 // A stall travels as a notice that is repeated while it lasts. It therefore needs
 // no room in a store, and it expires if the process that reported it dies.
-const (
-	stallRepeat = time.Second
-	stallExpiry = 5 * time.Second
-)
+const stallRepeat = time.Second
 
 type stallKey struct{ model, work string }
 
@@ -125,7 +122,7 @@ func (p *Progress) Stalls() (stalls []api.Stall) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, heard := range p.stalls {
-		if time.Since(heard.at) < stallExpiry {
+		if time.Since(heard.at) < noticeExpiry {
 			stalls = append(stalls, heard.Stall)
 		}
 	}

@@ -5,24 +5,20 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
-	"time"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // OpenEmbedded opens or creates a store in one file, for one process at a time.
+// A file that is found damaged, now or later, is set aside for an empty one.
 func OpenEmbedded(path string) (*Store, error) {
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("%s is in use by another process", path)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("open %s: %w (if the file is damaged, delete it: it is rebuilt from the stream)", path, err)
-	}
 	commits := newSignals()
-	return &Store{backend: &embedded{db: db, commits: commits, localLeases: newLocalLeases()}, commits: commits}, nil
+	file, err := openFile(path, commits.notifyAll)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{backend: &embedded{db: file, commits: commits, localLeases: newLocalLeases()}, commits: commits}, nil
 }
 
 // embedded keeps each journal in a bucket of its name:
@@ -33,7 +29,7 @@ func OpenEmbedded(path string) (*Store, error) {
 //	flipped               present when chunks1 is the snapshot
 type embedded struct {
 	*localLeases
-	db      *bolt.DB
+	db      *file
 	commits *signals
 }
 

@@ -18,18 +18,16 @@ import (
 
 // OpenRedis returns a store on a Redis server, version 7 or later. It fails if
 // the server refuses the credentials or cannot hold journals safely. It does
-// not fail if the server is down: calls do, until the server is back.
+// not fail if the server is down: calls do, until a server that is fit is back.
 func OpenRedis(ctx context.Context, options *redis.Options, log *slog.Logger) (*Store, error) {
+	r := &redisBackend{channel: "brink:commits:" + strconv.Itoa(options.DB), log: log} // channels span databases
 	own := *options
 	own.ContextTimeoutEnabled = true
 	own.DialerRetries = 1 // callers retry, and must hear of an outage soon
 	own.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-	r := &redisBackend{
-		client:  redis.NewClient(&own),
-		channel: "brink:commits:" + strconv.Itoa(own.DB), // channels span databases
-		log:     log,
-	}
-	if err := r.admit(ctx); err != nil {
+	own.OnConnect = r.checkServer
+	r.client = redis.NewClient(&own)
+	if err := r.checkFirstContact(ctx); err != nil {
 		r.client.Close()
 		return nil, err
 	}
@@ -54,6 +52,7 @@ type redisBackend struct {
 	client  *redis.Client
 	channel string // announces the name of each journal that changes
 	log     *slog.Logger
+	warned  sync.Once // of the server's settings
 
 	subscription *redis.PubSub
 	listener     sync.WaitGroup

@@ -2,10 +2,13 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
@@ -139,5 +142,54 @@ func TestUnsafeRedisSettings(t *testing.T) {
 			(log.Len() == 0) != (c.warning == "") || !strings.Contains(log.String(), c.warning) {
 			t.Errorf("%q gave the error %v and the log %q", c.arguments, err, log.String())
 		}
+	}
+}
+
+func TestARedisThatStartsLaterIsCheckedToo(t *testing.T) {
+	for refusal, arguments := range map[string][]string{
+		"noeviction": {"--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru"},
+		"a replica":  {"--replicaof", "127.0.0.1", testbed.StartRedis(t).Port()},
+		"a Sentinel": {"--sentinel"},
+	} {
+		server := testbed.NewRedis(t)
+		fit := server.Command
+		server.Command = slices.Concat(fit[:1], []string{testbed.WriteFile(t, "")}, fit[1:5], arguments)
+		store, err := OpenRedis(t.Context(), &redis.Options{Addr: server.Address}, slog.New(slog.DiscardHandler))
+		testbed.Check(t, err)
+		defer store.Close()
+
+		server.Start()
+		testbed.Eventually(t, "the refusal", func() error {
+			err := store.Ping(t.Context())
+			if err == nil {
+				t.Fatalf("a server with %q was accepted", arguments)
+			}
+			if errors.Is(err, errUnfit) && strings.Contains(err.Error(), refusal) {
+				return nil
+			}
+			return err
+		})
+		wantError(t, errorOf(OpenRedis(t.Context(), &redis.Options{Addr: server.Address}, slog.New(slog.DiscardHandler))), errUnfit)
+
+		server.Kill()
+		server.Command = fit
+		server.Start()
+		testbed.Eventually(t, "a server that is fit to be accepted", func() error { return store.Ping(t.Context()) })
+	}
+}
+
+func TestTheSweepWakesThoseWhoWaitOnAnEmptiedRedis(t *testing.T) {
+	f := redisFixture(t, testbed.StartRedis(t))
+	w := f.writer("j", "s")
+	moved := make(chan bool)
+	go func() { moved <- f.Wait(t.Context(), "j", w.at, nil) }()
+	select {
+	case <-moved:
+		t.Fatal("the wait ended with the journal unchanged")
+	case <-time.After(200 * time.Millisecond):
+	}
+	testbed.Check(t, f.redis().FlushAll(t.Context()).Err())
+	if !<-moved {
+		t.Error("the wait did not say that the journal had moved")
 	}
 }

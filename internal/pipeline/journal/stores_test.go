@@ -40,7 +40,7 @@ func embeddedFixture(t *testing.T) *fixture {
 	testbed.Check(t, err)
 	t.Cleanup(func() { store.Close() })
 	e := store.backend.(*embedded)
-	e.db.NoSync = true
+	e.db.current.Load().NoSync = true
 
 	f := &fixture{Store: store, t: t}
 	f.tamper = func(name, part string, number uint64, edit func([]byte) []byte) {
@@ -64,7 +64,7 @@ func embeddedFixture(t *testing.T) *fixture {
 		testbed.Check(t, e.db.View(func(tx *bolt.Tx) error { return tx.CopyFile(path, 0o600) }))
 		return func() {
 			testbed.Check(t, e.db.Close())
-			e.db, err = bolt.Open(path, 0o600, nil)
+			e.db, err = openFile(path, e.commits.notifyAll)
 			testbed.Check(t, err)
 		}
 	}

@@ -112,6 +112,12 @@ func (s *signals) watched() []string {
 
 func (s *signals) notify(name string) { s.notifyIf(name, func(Cursor) bool { return true }) }
 
+func (s *signals) notifyAll() {
+	for _, name := range s.watched() {
+		s.notify(name)
+	}
+}
+
 func (s *signals) notifyIf(name string, outdated func(Cursor) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

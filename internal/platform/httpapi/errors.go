@@ -34,6 +34,8 @@ func Refusal(err error) *api.Error {
 	case errors.Is(err, bus.ErrFull):
 		refusal.Code = api.StorageFull
 		refusal.Message += ". Nothing acknowledged is lost: make room, raise the limit or set keep_bytes, then send the request again"
+	case errors.Is(err, bus.ErrRefused):
+		refusal.Code = api.StorageFull
 	case errors.Is(err, bus.ErrTrimmed):
 		refusal.Code = api.Trimmed
 	case errors.Is(err, bus.ErrUnavailable), errors.Is(err, bus.ErrNoStream), errors.Is(err, bus.ErrRaced), errors.Is(err, bus.ErrRewound):

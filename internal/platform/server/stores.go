@@ -17,6 +17,7 @@ import (
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
 	"github.com/brink-rl/brink/internal/platform/config"
+	"github.com/brink-rl/brink/internal/retry"
 )
 
 // DefaultData is the folder of the embedded stores unless another is named.
@@ -74,14 +75,11 @@ func (s *stores) open(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	if options.Replicas == 0 && conn.ConnectedClusterName() != "" {
-		options.Replicas = 3 // so that losing a node loses nothing
-	}
 	err = awaitNATS(ctx, o, func() (passing bool, err error) {
 		if s.bus, err = bus.Open(ctx, conn, options, o.Logger); err != nil {
 			err = fmt.Errorf("open the registry of models (NATS needs JetStream, and as many servers as BRINK_STREAM_REPLICAS): %w", err)
 		}
-		return s.folder == "", err
+		return s.folder == "" && !errors.Is(err, bus.ErrRefused), err
 	})
 	if err == nil {
 		s.closers = append(s.closers, func() error { s.bus.Close(); return nil })
@@ -91,18 +89,17 @@ func (s *stores) open(ctx context.Context, o Options) error {
 
 // awaitNATS repeats an attempt while its failure may pass, so that a fleet can start in any order.
 func awaitNATS(ctx context.Context, o Options, attempt func() (passing bool, err error)) error {
-	for started, warned := time.Now(), false; ; warned = true {
+	var last retry.LastError
+	return retry.Policy{First: 50 * time.Millisecond, Longest: time.Second / 2, Patience: natsPatience}.Do(ctx, func() error {
 		passing, err := attempt()
-		if err == nil || !passing || time.Since(started) > natsPatience {
-			return err
+		if err == nil || !passing {
+			return retry.Final(err)
 		}
-		if !warned {
+		if last.Changed(err) {
 			o.Logger.Warn("waiting for NATS", "at_most", natsPatience.String(), "error", err)
 		}
-		if !bus.Await(ctx, nil, 250*time.Millisecond) {
-			return err
-		}
-	}
+		return err
+	})
 }
 
 func (s *stores) embed(_ context.Context, o Options) (*nats.Conn, error) {

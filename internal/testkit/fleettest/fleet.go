@@ -34,7 +34,8 @@ type Options struct {
 	NATSNodes int      // default 1
 	Replicas  int      // of each service; default 2
 	Env       []string // for the services
-	JetStream string   // further settings of NATS
+	JetStream string   // further settings in NATS's jetstream block
+	NATS      string   // and beside it
 }
 
 // A Fleet is the four services and their stores. All end with its test.
@@ -67,7 +68,7 @@ func prepare(t testbed.T, o Options) *Fleet {
 		t.Fatalf("BRINK_BIN does not name the binary: run this through make")
 	}
 	f := &Fleet{
-		t: t, NATS: newNATS(t, cmp.Or(o.NATSNodes, 1), o.JetStream), Redis: testbed.NewRedis(t),
+		t: t, NATS: testbed.NewNATSCluster(t, cmp.Or(o.NATSNodes, 1), o.JetStream, o.NATS), Redis: testbed.NewRedis(t),
 		Services: map[string][]*testbed.Process{},
 		scheme:   "http", transport: &http.Transport{MaxIdleConnsPerHost: 64, TLSClientConfig: &tls.Config{}},
 	}
@@ -92,22 +93,6 @@ func prepare(t testbed.T, o Options) *Fleet {
 		}
 	})
 	return f
-}
-
-func newNATS(t testbed.T, count int, jetstream string) (nodes []*testbed.Process) {
-	var routes []string
-	for i := range count {
-		nodes = append(nodes, testbed.NewProcess(t, fmt.Sprint("nats-", i)))
-		routes = append(routes, testbed.FreeAddress(t))
-	}
-	for i, node := range nodes {
-		config := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream {\nstore_dir: store\nsync_interval: always\n%s\n}\n", node.Name, node.Address, jetstream)
-		if count > 1 {
-			config += fmt.Sprintf("cluster {\nname: test\nlisten: %q\nroutes: [\"nats://%s\"]\n}\n", routes[i], strings.Join(routes, `", "nats://`))
-		}
-		node.Command = []string{"nats-server", "--config", testbed.WriteFile(t, config)}
-	}
-	return nodes
 }
 
 func (f *Fleet) natsURL() string {
