@@ -33,7 +33,7 @@ func (l Log) State(ctx context.Context) (State, error) {
 	if m == nil {
 		return l.bus.state(ctx, l.stream)
 	}
-	before := m.acknowledged()
+	before := m.Position(Ingest)
 	state, err := l.bus.state(ctx, l.stream)
 	if err == nil {
 		m.observeStream(state, before)
@@ -67,7 +67,7 @@ func (l Log) Append(ctx context.Context, entries []Entry) (position uint64, err 
 // anchor without a stamp stands for any message at its position.
 func (l Log) After(ctx context.Context, at Anchor) ([]Message, error) {
 	m := l.bus.ByID(l.id)
-	reached := m != nil && m.acknowledged() > at.Position
+	reached := m != nil && m.Position(Ingest) > at.Position
 	messages, err := l.next(ctx, at.Position+1, fetchMessages, reached)
 	if err != nil || len(messages) == 0 || at.Stamp == 0 {
 		return messages, err

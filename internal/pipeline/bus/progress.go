@@ -2,14 +2,9 @@ package bus
 
 import (
 	"context"
-	"encoding/json"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/nats-io/nats.go"
-
-	"github.com/brink-rl/brink/internal/wire"
-	"github.com/brink-rl/brink/pkg/api"
 )
 
 // A Stage is a step that a batch passes through.
@@ -22,24 +17,6 @@ const (
 	stages
 )
 
-// The notices that report no stage's position.
-const (
-	noticeAlert = stages + iota
-	noticeRegistry
-	noticeStoreDown
-	noticeEnd
-	noticeStall
-	noticeKeepBytes
-)
-
-const (
-	noticeSubject = "brink.notices"
-	noticeFormat  = 1
-
-	// noticeExpiry is how long a notice holds that is repeated while it is true.
-	noticeExpiry = 5 * time.Second
-)
-
 // Progress is what this process has heard of how far each stage has come with one model.
 type Progress struct {
 	// Work is notified when the stream or the model's record changes. The sweep
@@ -47,6 +24,8 @@ type Progress struct {
 	Work Signal
 	// Alerted is notified when an alert has been published.
 	Alerted Signal
+	// Fitting is notified when someone has a request for the fitter.
+	Fitting Signal
 
 	mu    sync.Mutex
 	at    [stages]uint64
@@ -58,6 +37,10 @@ type Progress struct {
 
 	keepAsked   uint64 // see Model.KeepBytes
 	keepAskedAt time.Time
+
+	wanted  uint64 // see TakeWanted
+	asked   bool
+	sampled atomic.Uint64
 
 	// exists is cancelled when the model is deleted.
 	exists context.Context
@@ -78,10 +61,11 @@ func (p *Progress) Context(parent context.Context) (context.Context, context.Can
 	return ctx, cancel
 }
 
-func (p *Progress) acknowledged() uint64 {
+// Position returns the last position that was heard of for a stage.
+func (p *Progress) Position(stage Stage) uint64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.at[Ingest]
+	return p.at[stage]
 }
 
 // Positions returns the last position that each stage has passed. None is ahead of the stage before it.
@@ -123,65 +107,32 @@ func (p *Progress) askToKeep(bytes uint64) {
 	defer p.mu.Unlock()
 	p.keepAsked, p.keepAskedAt = bytes, time.Now()
 	p.Work.Notify()
+	p.Fitting.Notify()
 }
+
+func (p *Progress) want(position uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wanted, p.asked = max(p.wanted, position), true
+	p.Fitting.Notify()
+}
+
+// TakeWanted returns the highest position that Bus.WantForecast has been given
+// since the last call, and whether it has been called at all.
+func (p *Progress) TakeWanted() (position uint64, asked bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	position, asked = p.wanted, p.asked
+	p.wanted, p.asked = 0, false
+	return position, asked
+}
+
+// Sampled returns how far the fitter has said that it has read the stream.
+func (p *Progress) Sampled() uint64 { return p.sampled.Load() }
 
 // shrink records that the stream ends no later than the position.
 func (p *Progress) shrink(position uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.at[Ingest] = min(p.at[Ingest], position)
-}
-
-// Announce tells every process where a stage is with a model.
-func (b *Bus) Announce(stage Stage, id string, position uint64) { b.announce(stage, id, position) }
-
-// AnnounceEnd tells every process where a model's stream ends. Without it, one
-// that was restored from a backup would seem to have a backlog for good.
-func (b *Bus) AnnounceEnd(id string, position uint64) { b.announce(noticeEnd, id, position) }
-
-// AnnounceStoreDown tells every process that the journals cannot be reached.
-func (b *Bus) AnnounceStoreDown() { b.announce(noticeStoreDown, "", 0) }
-
-// StoreDown reports whether some process has said so in the last few seconds.
-func (b *Bus) StoreDown() bool { return time.Since(time.Unix(0, b.storeDownAt.Load())) < noticeExpiry }
-
-// announce publishes a notice. What the detail holds depends on its kind.
-func (b *Bus) announce(kind Stage, id string, position uint64, detail ...byte) {
-	w := wire.Writer{noticeFormat, uint8(kind)}
-	w.Text(id)
-	w.U64(position)
-	w.Bytes(detail)
-	if b.conn.IsConnected() {
-		_ = b.conn.Publish(noticeSubject, w) // the sweep makes up for a lost one
-	}
-}
-
-func (b *Bus) hear(notice *nats.Msg) {
-	r := wire.NewReader(notice.Data)
-	format, kind, id, position := r.U8(), Stage(r.U8()), r.Text(), r.U64()
-	if r.Err() != nil || format != noticeFormat {
-		return
-	}
-	switch m := b.ByID(id); {
-	case kind == noticeRegistry:
-		b.outdated.Notify()
-	case kind == noticeStoreDown:
-		b.storeDownAt.Store(time.Now().UnixNano())
-	case m == nil:
-	case kind == noticeStall:
-		var stall api.Stall
-		if json.Unmarshal(r.Bytes(), &stall) == nil {
-			m.noteStall(stall)
-		}
-	case kind == noticeKeepBytes:
-		m.askToKeep(position)
-	case kind == noticeAlert:
-		m.Alerted.Notify()
-	case kind == noticeEnd:
-		m.shrink(position)
-	case kind == Ingest:
-		m.grow(position)
-	case kind < stages:
-		m.Observe(kind, position)
-	}
 }

@@ -50,6 +50,8 @@ type Record struct {
 	// Failure says why that generation could not be built. Settings and From
 	// are then those of the generation that still answers.
 	Failure string `json:"failure,omitempty"`
+	// Monitored is set at the model's first monitored batch. Only then does a monitor start.
+	Monitored bool `json:"monitored,omitempty"`
 
 	revision uint64
 }
@@ -79,18 +81,21 @@ func (b *Bus) Models() []*Model {
 // ByID returns a model, or nil if there is none.
 func (b *Bus) ByID(id string) *Model { return b.registry.Load().byID[id] }
 
+// ByName returns a model, or nil if this process knows of none.
+func (b *Bus) ByName(name string) *Model { return b.registry.Load().byName[name] }
+
 // Find returns a model by name. Its errors are an *api.Error or wrap ErrUnavailable.
 func (b *Bus) Find(ctx context.Context, name string) (*Model, error) {
 	if err := api.CheckName(name); err != nil {
 		return nil, err
 	}
-	m := b.registry.Load().byName[name]
+	m := b.ByName(name)
 	if m == nil {
 		// Another replica may have created it a moment ago.
 		if err := b.Refresh(ctx); err != nil {
 			return nil, err
 		}
-		m = b.registry.Load().byName[name]
+		m = b.ByName(name)
 	}
 	if m == nil {
 		return nil, api.Errorf(api.UnknownModel, "there is no model %q: create it with `brink load` or PUT /v1/models/%s", name, name)

@@ -332,7 +332,7 @@ func TestTheSweepFindsWhatNoNoticeAnnounced(t *testing.T) {
 	for _, work := range woken {
 		<-work
 	}
-	if _, gone := lost.Stream(); !gone || grown.acknowledged() != 1 {
-		t.Errorf("the lost stream is gone: %v, and the other ends at %d", gone, grown.acknowledged())
+	if _, gone := lost.Stream(); !gone || grown.Position(Ingest) != 1 {
+		t.Errorf("the lost stream is gone: %v, and the other ends at %d", gone, grown.Position(Ingest))
 	}
 }

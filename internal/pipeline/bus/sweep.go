@@ -29,7 +29,7 @@ func (b *Bus) sweep(ctx context.Context) {
 func (b *Bus) sweepStreams(ctx context.Context) error {
 	unlisted := map[string]uint64{} // each model's last position before the request
 	for _, m := range b.Models() {
-		unlisted[m.ID] = m.acknowledged()
+		unlisted[m.ID] = m.Position(Ingest)
 	}
 	err := b.call(ctx, func(ctx context.Context) error {
 		streams := b.js.ListStreams(ctx, jetstream.WithStreamListSubject(b.Log("*").subject))

@@ -11,6 +11,9 @@ import (
 	"go.opentelemetry.io/otel/metric"
 )
 
+// ModelLabel names a model. The series that carry it go when their model is deleted.
+const ModelLabel = attribute.Key("model")
+
 func meter() metric.Meter { return otel.Meter("brink") }
 
 func report(err error) {
@@ -19,14 +22,8 @@ func report(err error) {
 	}
 }
 
-// Counter returns a counter. Prometheus sees brink.a.b as brink_a_b_total.
-func Counter(name, description string) metric.Int64Counter {
-	counter, err := meter().Int64Counter(name, metric.WithDescription(description))
-	report(err)
-	return counter
-}
-
 // Seconds returns a histogram of durations. Prometheus sees brink.a.b as brink_a_b_seconds.
+// A histogram cannot drop a series, so it is exported without the model label.
 func Seconds(name, description string) metric.Float64Histogram {
 	histogram, err := meter().Float64Histogram(name, metric.WithDescription(description), metric.WithUnit("s"),
 		metric.WithExplicitBucketBoundaries(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30))
@@ -49,7 +46,7 @@ func Gauge(ctx context.Context, name, description string, observe func(see func(
 
 // Model labels a measurement with a model's name, and any further labels.
 func Model(name string, more ...attribute.KeyValue) metric.MeasurementOption {
-	return metric.WithAttributes(append(more, attribute.String("model", name))...)
+	return metric.WithAttributes(append(more, ModelLabel.String(name))...)
 }
 
 // Stage labels a measurement with a model's name and a stage's.

@@ -86,6 +86,10 @@ func (s *Server) URL() string {
 
 func (s *Server) wire() {
 	o := s.options
+	instrument.TrackModels(func(name string) bool { return s.bus.ByName(name) != nil })
+	if s.journals != nil {
+		s.workers = append(s.workers, s.watchJournals, s.sweepPositions)
+	}
 	s.api = httpapi.New(o.Version, o.Logger)
 	if o.runs("ingest") {
 		service := ingest.New(s.bus, o.MaxBacklog)
@@ -105,7 +109,7 @@ func (s *Server) wire() {
 	}
 	if o.runs("explain") {
 		s.explain = explain.New(s.bus, s.journals, o.Logger)
-		s.workers, s.checks = append(s.workers, s.explain.Run), append(s.checks, s.explain.Ready)
+		s.workers, s.checks = append(s.workers, s.explain.Run, s.applyLimits), append(s.checks, s.explain.Ready)
 		s.explain.Register(s.api)
 	} else {
 		new(explain.Service).Register(s.api.DocumentOnly())
