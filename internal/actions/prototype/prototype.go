@@ -50,8 +50,8 @@ func Find(ctx context.Context, log *experience.Log, options api.RuleOptions) (*a
 		return nil, err
 	}
 	describe(set, m)
-	score(&set.HeldOut, m, held)
-	return set, nil
+	score(ctx, &set.HeldOut, m, held)
+	return set, ctx.Err()
 }
 
 func describe(s *api.Rules, m *mixture) {
@@ -67,7 +67,7 @@ func describe(s *api.Rules, m *mixture) {
 	slices.SortStableFunc(s.Rules, func(a, b api.Rule) int { return cmp.Compare(b.Coverage, a.Coverage) })
 }
 
-func score(f *api.RuleFit, m *mixture, rows []int) {
+func score(ctx context.Context, f *api.RuleFit, m *mixture, rows []int) {
 	size, steps := m.log.Space.Size, float64(len(rows))
 	logged, predicted, mean := make([]float64, size), make([]float64, size), make([]float64, size)
 	for _, row := range rows {
@@ -79,6 +79,9 @@ func score(f *api.RuleFit, m *mixture, rows []int) {
 	}
 	var missed, spread, right float64
 	for _, row := range rows {
+		if ctx.Err() != nil {
+			return
+		}
 		m.log.Encode(logged, row)
 		m.predict(predicted, row)
 		for i, value := range logged {
@@ -87,7 +90,8 @@ func score(f *api.RuleFit, m *mixture, rows []int) {
 		}
 		right += logged[floats.MaxIdx(predicted)]
 	}
-	if f.Steps = len(rows); spread > 0 {
+	f.Steps = len(rows)
+	if spread > 0 {
 		f.R2 = new(1 - missed/spread)
 	}
 	if m.log.Space.Discrete {

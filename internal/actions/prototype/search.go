@@ -35,7 +35,7 @@ func search(ctx context.Context, log *experience.Log, rows []int, options api.Ru
 	rules, best := len(prototypes), s.mix(prototypes, 2/float64(log.Scaled.Width), nil)
 	cost := len(drawn) * (rules*(rules/2+log.Space.Size) + log.Scaled.Width)
 	for range tunings {
-		best = best.tuned()
+		best = best.tuned(ctx)
 		for range min(swapsPerRule*rules, int(budget/float64(cost))) / tunings {
 			if err := ctx.Err(); err != nil {
 				return nil, err
@@ -70,9 +70,12 @@ func (m *mixture) candidate(k int, random *rand.Rand) int {
 }
 
 // tuned returns the mixture with the best of some sharpnesses about its own.
-func (m *mixture) tuned() *mixture {
+func (m *mixture) tuned(ctx context.Context) *mixture {
 	best := m
 	for _, factor := range []float64{0.5, 0.8, 1.25, 2} {
+		if ctx.Err() != nil {
+			break
+		}
 		if other := m.mix(m.prototypes, factor*m.sharpness, nil); other.loss < best.loss {
 			best = other
 		}

@@ -2,6 +2,7 @@ package repair
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -11,7 +12,7 @@ import (
 )
 
 // describe fills in what the final fit costs, and where it gains.
-func (p *problem) describe(r *api.Repair, f *fit) (err error) {
+func (p *problem) describe(ctx context.Context, r *api.Repair, f *fit) (err error) {
 	cost := p.cost(f.policy, rowsOf(p.trials))
 	r.KL, r.Changed, r.Nodes = cost.KL, cost.changed, f.cover.Len()
 	if p.Space.Discrete {
@@ -20,7 +21,7 @@ func (p *problem) describe(r *api.Repair, f *fit) (err error) {
 	r.Sources = p.sources(f)
 	const mostNodes = 1500 // solving takes the cube of this
 	if f.cover.Len() <= mostNodes {
-		r.Model, err = p.model(f)
+		r.Model, err = p.model(ctx, f)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package repair
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/brink-rl/brink/pkg/api"
@@ -21,7 +22,7 @@ const (
 )
 
 // model estimates the process on the policy's nodes, with a reward of -1 for a failure.
-func (p *problem) model(f *fit) (*api.EstimatedModel, error) {
+func (p *problem) model(ctx context.Context, f *fit) (*api.EstimatedModel, error) {
 	nodes := f.cover.Len()
 	table := func(width int) [][]float64 { return slices.Collect(slices.Chunk(make([]float64, nodes*width), width)) }
 	mdp := bounds.MDP{Reward: table(actions), Start: make([]float64, nodes), Discount: p.discount}
@@ -62,20 +63,20 @@ func (p *problem) model(f *fit) (*api.EstimatedModel, error) {
 		}
 		mdp.Next, old, tilted = append(mdp.Next, outcomes), append(old, mix(counts[node], dropped)), append(tilted, mix(counts[node], added))
 	}
-	return compare(mdp, old, tilted)
+	return compare(ctx, mdp, old, tilted)
 }
 
-func compare(mdp bounds.MDP, old, tilted bounds.Policy) (*api.EstimatedModel, error) {
+func compare(ctx context.Context, mdp bounds.MDP, old, tilted bounds.Policy) (*api.EstimatedModel, error) {
 	before, err := bounds.Evaluate(mdp, old)
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
 	c, err := before.Compare(tilted)
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
 	difference, err := before.Difference(tilted)
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
 	m := &api.EstimatedModel{Before: -before.Return, After: -before.Return - difference.Surrogate - difference.Remainder, Surrogate: c.Surrogate}

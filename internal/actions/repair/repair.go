@@ -42,7 +42,7 @@ func Run(ctx context.Context, log *experience.Log, options api.RepairOptions) (*
 	if err != nil {
 		return nil, err
 	}
-	if err := p.describe(report, final); err != nil {
+	if err := p.describe(ctx, report, final); err != nil {
 		return nil, err
 	}
 	p.judge(report, held)
