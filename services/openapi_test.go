@@ -135,6 +135,7 @@ func TestRealRequestsAndAnswersFitTheDocument(t *testing.T) {
 	}
 	for _, r := range []struct{ method, path, model, body, response string }{
 		{"GET", "/v1/models", "", "", "2XX"},
+		{"GET", "/v1/ingest/{model}", "m", "", "2XX"},
 		{"GET", "/v1/models/{model}", "m", "", "2XX"},
 		{"GET", "/v1/models/{model}", "absent", "", "default"},
 		{"PUT", "/v1/models/{model}", "safe", `{"features": ["x", "y"], "epsilon": 0.1, "scale": "minmax", "range": {"min": [0, 0], "max": [1, 1]}}`, "2XX"},

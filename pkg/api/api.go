@@ -38,6 +38,11 @@ func CheckName(name string) error {
 	return nil
 }
 
+// A StateLayout names the values of a logged state, in order.
+type StateLayout struct {
+	Features []string `json:"features"`
+}
+
 // An Ack says that a batch is on disk.
 type Ack struct {
 	// Position is its place in the model's stream. Batches that were written

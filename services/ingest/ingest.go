@@ -64,13 +64,33 @@ type batchInput struct {
 	RawBody     []byte `contentType:"application/vnd.brink.batch"`
 }
 
-// Register adds the service's route. A zero Service can register it for its description.
+// Register adds the service's routes. A zero Service can register them for their description.
 func (s *Service) Register(a *httpapi.API) {
 	op := httpapi.Register(a.WithBudget(s.budget), httpapi.Route{
 		Pattern: "POST /v1/ingest/{model}", MaxBytes: episode.MaxBatchBytes, Invalid: api.InvalidBatch, Around: s.observe,
 		ID: "ingest", Summary: "Append a batch to the model's stream. The answer comes once it is on disk.",
 	}, s.ingest)
 	httpapi.DescribeRawBody[episode.Batch](a, op)
+	httpapi.Register(a, httpapi.Route{
+		Pattern: "GET /v1/ingest/{model}",
+		ID:      "stateLayout", Summary: "Name the values of a state, in the order that a batch must hold them.",
+	}, s.layout)
+}
+
+type modelInput struct {
+	Model string `path:"model"`
+}
+
+// layout lets a producer that may not read the model match its values by name.
+func (s *Service) layout(ctx context.Context, in *modelInput) (api.StateLayout, error) {
+	m, err := s.bus.Find(ctx, in.Model)
+	if err != nil {
+		return api.StateLayout{}, err
+	}
+	if m.Err != nil {
+		return api.StateLayout{}, api.Errorf(api.Unavailable, "%v", m.Err)
+	}
+	return api.StateLayout{Features: m.Schema.Settings().Features}, nil
 }
 
 // Ready returns an error while batches cannot be taken.

@@ -34,6 +34,7 @@ func TestEachRouteNeedsItsRight(t *testing.T) {
 		"GET /assets/app.js":                everyone,
 		"GET /metrics":                      "metrics read both admin",
 		"POST /v1/ingest/m":                 "ingest both admin",
+		"GET /v1/ingest/m":                  "ingest both admin",
 		"GET /v1/models":                    "read both admin",
 		"HEAD /v1/models/m":                 "read both admin",
 		"POST /v1/models/m/explain":         "read both admin",

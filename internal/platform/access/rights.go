@@ -29,6 +29,7 @@ var routes = map[string]rights{
 	"GET /assets/":      public,
 
 	"GET /metrics":                    metrics, // its labels name the models
+	"GET /v1/ingest/{model}":          ingest,
 	"POST /v1/ingest/{model}":         ingest,
 	"GET /v1/":                        read,
 	"POST /v1/models/{model}/explain": read,

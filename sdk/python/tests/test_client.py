@@ -68,8 +68,8 @@ def test_one_state_or_many(cliff):
     many, one = cliff.explain(states), cliff.explain(states[-1])
     assert many.risk.shape == (600,) and many.direction.shape == (600, 2)
     assert many.risk[0] < 0.05 and many.risk[-1] == one.risk > 0.9
-    assert cliff.explain({"b": 0, "a": states[-1, :1]}).risk == cliff.explain((states[-1, 0], 0)).risk == one.risk
-    assert cliff.explain({"a": states[:3, 0], "b": states[:3, 1]}).risk.tolist() == many.risk[:3].tolist()
+    assert cliff.explain({MARKUP: 0, "x": states[-1, :1]}).risk == cliff.explain((states[-1, 0], 0)).risk == one.risk
+    assert cliff.explain({"x": states[:3, 0], MARKUP: states[:3, 1]}).risk.tolist() == many.risk[:3].tolist()
     assert len(cliff.explain(states[:1])) == 1 and len(cliff.explain(states[:0])) == 0
     assert cliff.explain([0.9, 0]).direction[0] > 0.5
     with pytest.raises(brink.Invalid, match="2 features"):
@@ -128,11 +128,16 @@ def test_neither_an_unknown_risk_nor_an_unfamiliar_state_looks_safe(cliff, model
     assert model.explain([[0, 0], [1, 0]]).risk.tolist() == [math.inf] * 2
 
 
-def test_answers_have_every_field_that_the_server_describes(server):
+def test_answers_have_the_servers_fields_and_ignore_those_of_a_newer_one(server, cliff):
     schemas = server.request("GET", "/openapi.json")[1]["components"]["schemas"]
-    for kind, schema in ((brink.Explanation, "model.Explanation"), (brink.Alert, "Alert")):
-        assert set(schemas[schema]["properties"]) <= {entry.name for entry in dataclasses.fields(kind)}
+    known = {entry.name for entry in dataclasses.fields(brink.Alert)}
+    assert known - {"raw"} <= set(schemas["Alert"]["properties"])
     assert set(brink.Status.__annotations__) <= set(schemas["Status"]["properties"])
+
+    explanation, later = cliff.explain([0.9, 0]), {"added_later": 1, "keys": 2}
+    alert = brink.Alert.parse({"explanation": explanation.raw | later, "features": ["x", "y"], "state": [1, 0]} | later)
+    assert alert.explanation.risk == explanation.risk and alert.explanation.raw["added_later"] == 1
+    assert dict(brink.Status({"episodes": 3} | later)) == {"episodes": 3} | later
 
 
 def test_the_chart_shows_a_feature_name_as_text(cliff):
@@ -190,9 +195,11 @@ def test_tokens_and_tls(new_server, tmp_path, monkeypatch):
     model = brink.Client(token=admin, ca_file=certificate).model("pole")
     model.create(list("abcd"))
     monkeypatch.setenv("BRINK_TOKEN", worker)
-    with brink.gym.Recorder(make(), to=brink.Client(ca_file=certificate).model("pole"), fatal=crashed) as recorder:
+    write_only = brink.Client(ca_file=certificate).model("pole")
+    with brink.gym.Recorder(make(), write_only, crashed, features=list("dcba"), close_timeout=60) as recorder:
         play(recorder, 50)
     assert model.wait().transitions == 50
+    np.testing.assert_array_equal(model.episode(0).states[0], make().reset(seed=0)[0][::-1])
     assert admin not in repr(model)
 
 

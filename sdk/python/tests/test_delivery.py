@@ -153,7 +153,7 @@ def test_a_server_that_never_answers_holds_up_neither_steps_nor_close(spool):
 def test_a_model_with_other_features_is_left_alone_and_nothing_is_lost(server, model_name, caplog):
     model = brink.Client(server.url).model(model_name)
     model.create(["height", "speed"])
-    with brink.gym.Recorder(Counter(), model, crashed, features=["speed", "height"], close_timeout=DEADLINE) as env:
+    with brink.gym.Recorder(Counter(), model, crashed, features=["speed", "depth"], close_timeout=DEADLINE) as env:
         play(env, 6)
     assert "pass the same names" in caplog.text and model.wait().transitions == 0
     model.delete()

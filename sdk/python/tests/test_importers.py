@@ -5,6 +5,7 @@ import minari
 import numpy as np
 import pytest
 from brink_episodes import FATAL, TRUNCATED, assert_both_ends, assert_same, crashed, play, read, witnessed
+from gymnasium import spaces
 
 import brink
 from brink.importers import Episode, from_d4rl, from_episodes, from_minari
@@ -48,9 +49,9 @@ def write_d4rl(path, episodes, without=()):
     return path
 
 
-def a_state_early(episodes):
-    cut = [e | {name: e[name][:-1] for name in ("states", "actions", "rewards")} for e in episodes]
-    return [episode for episode in cut if episode["rewards"]]
+def without_final_states(episodes):
+    """The last state that was logged stands for the final one, and the step to it is kept."""
+    return [e | {"states": [*e["states"][:-1], e["states"][-2]]} for e in episodes]
 
 
 def test_d4rl(episodes, block_rows, tmp_path, out):
@@ -61,9 +62,12 @@ def test_d4rl(episodes, block_rows, tmp_path, out):
     assert imported == brink.importers.Imported(400, len(episodes), failures, out)
 
 
-def test_d4rl_without_next_observations_makes_no_step_across_a_reset(episodes, block_rows, tmp_path, out, caplog):
-    from_d4rl(write_d4rl(tmp_path / "d.hdf5", episodes, ["next_observations"]), out, crashed)
-    assert_same(read(out), a_state_early(episodes))
+def test_d4rl_without_next_observations_keeps_each_last_step(episodes, block_rows, tmp_path, out, caplog):
+    path = write_d4rl(tmp_path / "d.hdf5", episodes, ["next_observations"])
+    assert from_d4rl(path, out, crashed).transitions == 400
+    assert_same(read(out), without_final_states(episodes))
+    assert not caplog.text
+    from_d4rl(path, out, lambda step: abs(step.observation[2]) > 0.2)
     assert "a state early" in caplog.text
 
 
@@ -74,7 +78,7 @@ def test_d4rl_without_timeouts_needs_the_time_limit(has_next, episodes, block_ro
         from_d4rl(path, out, crashed)
     from_d4rl(path, out, crashed, max_episode_steps=20)
     expected = [e | {"end": TRUNCATED} if len(e["rewards"]) == 20 else e for e in episodes]
-    assert_same(read(out), expected if has_next else a_state_early(expected))
+    assert_same(read(out), expected if has_next else without_final_states(expected))
 
 
 def test_d4rl_is_cut_where_a_row_does_not_lead_to_the_next(episodes, block_rows, tmp_path, out, caplog):
@@ -117,6 +121,70 @@ def test_minari(data_format, episodes, tmp_path, out, monkeypatch):
     from_minari("pole/random-v0", out, lambda step: step.terminated and step.info["cost"], columns=["cost"])
     assert_same(read(out), episodes)
     assert all(e["column_cost"].tolist() == list(range(1, len(e["states"]))) for e in read(out))
+
+
+def test_d4rl_whose_infos_is_a_dataset(episodes, tmp_path, out):
+    path = write_d4rl(tmp_path / "d.hdf5", episodes, ["infos/cost"])
+    with h5py.File(path, "a") as file:
+        file["infos"] = np.ones((400, 2))
+    from_d4rl(path, out, lambda step: step.terminated and step.info["infos"][1])
+    assert_same(read(out), episodes)
+    with h5py.File(path, "a") as file:
+        del file["infos"]
+        file["infos"] = np.array([(i,) for i in range(400)], [("cost", float)])
+    imported = from_d4rl(path, out, crashed, columns=["cost"])
+    assert np.load(imported.path)["column_cost"].tolist() == list(range(400))
+
+
+@pytest.mark.parametrize("final_states", ["next_obs", "last row", None])
+def test_a_group_for_each_episode(final_states, episodes, tmp_path, out, caplog):
+    with h5py.File(tmp_path / "demos.hdf5", "w") as file:
+        file["mask/train"] = [b"demo_0"]
+        for i, episode in enumerate(episodes):
+            states, steps = np.array(episode["states"]), len(episode["rewards"])
+            group = file.create_group(f"data/demo_{i}")
+            group.update({"actions": episode["actions"], "rewards": episode["rewards"]})
+            group["dones"] = [0] * (steps - 1) + [int(episode["end"] == FATAL)]
+            tables = {"obs": states if final_states == "last row" else states[:-1]}
+            for name, rows in (tables | ({"next_obs": states[1:]} if final_states == "next_obs" else {})).items():
+                camera = np.zeros((len(rows), 8, 8, 3), np.uint8)
+                group.create_group(name).update({"pole": rows[:, 2:], "cart": rows[:, :2], "camera": camera})
+    from_d4rl(tmp_path / "demos.hdf5", out, crashed)
+    assert_same(read(out), episodes if final_states else without_final_states(episodes))
+    log = np.load(out)
+    assert log["episode_lengths"].tolist() == [len(episode["rewards"]) for episode in episodes]
+    assert log["feature_names"].tolist() == ["cart_0", "cart_1", "pole_0", "pole_1"]
+    assert caplog.text.count("images ['camera'] are left out") == 1
+
+
+def test_demonstrations_need_no_rewards(tmp_path, out):
+    with h5py.File(tmp_path / "demos.hdf5", "w") as file:
+        for i in range(2):
+            file.create_group(f"data/demo_{i}").update(
+                {"obs/pose": np.eye(3), "actions": np.eye(3), "dones": [0, 0, 1]}
+            )
+    assert from_d4rl(tmp_path / "demos.hdf5", out, lambda step: True) == brink.importers.Imported(6, 2, 2, out)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_minari_counts_actions_from_zero_and_derives_a_state(tmp_path, out, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "minari"))
+    buffer = minari.data_collector.EpisodeBuffer(
+        observations={"mission": ["go", "go on", "stop"], "x": np.float32([[1], [2], [3]])},
+        actions=np.array([1, 3]),
+        rewards=[0.0, -1.0],
+        terminations=[False, True],
+        truncations=[False, False],
+    )
+    seen = spaces.Dict(mission=spaces.Text(9, charset="gonstp "), x=spaces.Box(0, 9, (1,)))
+    dataset = minari.create_dataset_from_buffers(
+        "words/short-v0", [buffer], observation_space=seen, action_space=spaces.Discrete(3, start=1)
+    )
+    with pytest.raises(ValueError, match="Text space.*state="):
+        from_minari(dataset, out, crashed)
+    from_minari(dataset, out, crashed, state=lambda o: {"x": o["x"], "n": len(o["mission"])}, features=["x", "n"])
+    [episode] = read(out)
+    assert episode["states"].tolist() == [[1, 2], [2, 5], [3, 4]] and episode["actions"].tolist() == [[0], [2]]
 
 
 def test_episodes_need_their_final_observation(out):

@@ -12,6 +12,7 @@ from brink.client import Client, Model
 from brink.errors import BrinkError, Conflict, Denied, Invalid, NotFound, Unavailable, Unreachable
 from brink.explanation import Explanation, Explanations
 from brink.filter import Filter
+from brink.names import OtherNames
 from brink.overlay import Overlay
 from brink.policy import Policy
 from brink.status import Status
@@ -32,6 +33,7 @@ __all__ = [
     "Invalid",
     "Model",
     "NotFound",
+    "OtherNames",
     "Overlay",
     "Policy",
     "RecordedEpisode",

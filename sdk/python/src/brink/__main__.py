@@ -64,7 +64,7 @@ def send(spool: Spool, client: Client, recorded_for: str | None) -> int:
 
 
 def drain(folder: Folder, client: Client) -> bool:
-    delivery = Delivery(client.model(folder.target.model), folder.target.settings)
+    delivery = Delivery(client.model(folder.target.model), folder.target.settings, folder.target.keyed)
     paths, sent = folder.batches(), 0
     for path in paths:
         try:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 CONTENT_TYPE = "application/vnd.brink.batch"
-MAX_WIDTH = 1024  # of a state, an action or a row of probabilities
+MAX_WIDTH = 4096  # of a state, an action or a row of probabilities
 MAX_COLUMNS = 32
+MAX_CAUSES = 16
 MAX_NAME_BYTES = 256
 BATCH_BYTES = 512 << 10  # what a batch is filled to: far below the server's limit, and quick to send again
 
@@ -19,8 +20,11 @@ End = Literal["truncated", "fatal", "safe"]
 Mode = Literal["learn", "monitor", "both"]
 
 _RESERVED = frozenset({"reward", "risk", "graded_risk"})
-_MAGIC = b"BRNK\x01"  # with the format version
-_BOOKMARK_BIT = 0x80
+# Version 2 adds causes. A batch without one is written as version 1, which every server reads.
+_MAGIC, _MAGIC_WITH_CAUSES = b"BRNK\x01", b"BRNK\x02"
+_BOOKMARK_BIT = 0x80  # of the mode
+_BOOKMARK_BYTES = 33
+_CAUSE_BIT = 0x40  # of an end
 _ENDS: tuple[End | None, ...] = (None, *get_args(End))
 _MODES: tuple[Mode, ...] = get_args(Mode)
 
@@ -37,6 +41,7 @@ class Segment:
     rewards: Floats | None = None  # (n,)
     columns: dict[str, Floats] = field(default_factory=dict)  # each (n,)
     end: End | None = None
+    cause: str = ""  # of a fatal end
 
     @property
     def steps(self) -> int:
@@ -46,7 +51,7 @@ class Segment:
     def size(self) -> int:
         """About the length of the encoding, in bytes."""
         arrays = (self.states, self.actions, self.probabilities, self.rewards, *self.columns.values())
-        names = len(self.episode) + sum(map(len, self.columns))
+        names = len(self.episode) + len(self.cause) + sum(map(len, self.columns))
         return 32 + names + sum(4 * array.size for array in arrays if array is not None)
 
     def part(self, start: int, stop: int) -> "Segment":
@@ -55,8 +60,9 @@ class Segment:
             None if rows is None else rows[start:stop] for rows in (self.actions, self.probabilities, self.rewards)
         )
         columns = {name: values[start:stop] for name, values in self.columns.items()}
-        states, end = self.states[start : stop + 1], self.end if stop == self.steps else None
-        return Segment(self.episode, self.first_step + start, states, actions, probabilities, rewards, columns, end)
+        states = self.states[start : stop + 1]
+        ending = (self.end, self.cause) if stop == self.steps else (None, "")
+        return Segment(self.episode, self.first_step + start, states, actions, probabilities, rewards, columns, *ending)
 
 
 class Bookmark(NamedTuple):
@@ -120,12 +126,17 @@ def encode(
     bookmark: Bookmark | None = None,
 ) -> bytes:
     code = _MODES.index(mode) | (_BOOKMARK_BIT if bookmark else 0)
-    out = [_MAGIC, struct.pack("<BxxQ", code, sequence), _text(producer), _text(agent or "")]
+    magic = _MAGIC_WITH_CAUSES if any(segment.cause for segment in segments) else _MAGIC
+    out = [magic, struct.pack("<BxxQ", code, sequence), _text(producer), _text(agent or "")]
     if bookmark:  # without a start or a count of episodes, which only `brink load` needs
         out.append(struct.pack("<8xQQ8x?", *bookmark))
     out.append(struct.pack("<I", len(segments)))
     for segment in segments:
-        out += _text(segment.episode), struct.pack("<QBI", segment.first_step, _ENDS.index(segment.end), segment.steps)
+        end = _ENDS.index(segment.end) | (_CAUSE_BIT if segment.cause else 0)
+        out += _text(segment.episode), struct.pack("<QB", segment.first_step, end)
+        if segment.cause:
+            out.append(_text(segment.cause))
+        out.append(struct.pack("<I", segment.steps))
         for rows in (segment.states, segment.actions, segment.probabilities, segment.rewards):
             if rows is None or not rows.size:
                 out.append(b"\0\0")
@@ -146,13 +157,23 @@ def _floats(values: Floats) -> bytes:
     return values.astype("<f4", copy=False).tobytes()
 
 
-def decode(data: bytes) -> list[Segment]:
-    """Return the segments of a batch that `encode` made. Damage raises ValueError."""
-    if not data.startswith(_MAGIC):
-        raise ValueError("not a batch of format version 1")
-    reader = _Reader(data, len(_MAGIC) + struct.calcsize("<BxxQ"))
+def reorder(data: bytes, order: Sequence[int]) -> bytes:
+    """Return a batch in which value i of each state is the one that was at order[i]."""
+    copy = bytearray(data)
+    for segment in decode(copy):
+        segment.states[:] = segment.states[:, order]
+    return bytes(copy)
+
+
+def decode(data: bytes | bytearray) -> list[Segment]:
+    """Return the segments of a batch that `encode` made, whose arrays are views of it. Damage raises ValueError."""
+    if not data.startswith((_MAGIC, _MAGIC_WITH_CAUSES)):
+        raise ValueError("not a batch of format version 1 or 2")
+    reader = _Reader(memoryview(data), len(_MAGIC))
     try:
+        mode = reader.number("<B10x")
         reader.text(), reader.text()  # the producer and the agent
+        reader.take(_BOOKMARK_BYTES if mode & _BOOKMARK_BIT else 0)
         return [reader.segment() for _ in range(reader.number("<I"))]
     except (struct.error, IndexError) as error:
         raise ValueError(f"the batch is damaged at byte {reader.at}") from error
@@ -160,10 +181,10 @@ def decode(data: bytes) -> list[Segment]:
 
 @dataclass
 class _Reader:
-    data: bytes
+    data: memoryview
     at: int
 
-    def take(self, count: int) -> bytes:
+    def take(self, count: int) -> memoryview:
         self.at += count
         return self.data[self.at - count : self.at]
 
@@ -171,16 +192,18 @@ class _Reader:
         return int(struct.unpack(form, self.take(struct.calcsize(form)))[0])
 
     def text(self) -> str:
-        return self.take(self.number("<H")).decode()
+        return str(self.take(self.number("<H")), "utf-8")
 
     def floats(self, count: int, width: int) -> Floats:
         return np.frombuffer(self.take(4 * count * width), "<f4").reshape(count, width)
 
     def segment(self) -> Segment:
-        episode, first_step, end, steps = self.text(), self.number("<Q"), _ENDS[self.number("B")], self.number("<I")
+        episode, first_step, code = self.text(), self.number("<Q"), self.number("B")
+        end, cause = _ENDS[code & ~_CAUSE_BIT], self.text() if code & _CAUSE_BIT else ""
+        steps = self.number("<I")
         states = self.floats(steps + 1, self.number("<H"))
         optional = [self.floats(steps, self.number("<H")) for _ in range(3)]
         actions, probabilities, rewards = (rows if rows.size else None for rows in optional)
         columns = {self.text(): self.floats(steps, 1)[:, 0] for _ in range(self.number("<H"))}
         rewards = None if rewards is None else rewards[:, 0]
-        return Segment(episode, first_step, states, actions, probabilities, rewards, columns, end)
+        return Segment(episode, first_step, states, actions, probabilities, rewards, columns, end, cause)

@@ -16,6 +16,7 @@ from brink.actions import Repair, studied
 from brink.alerts import Alert
 from brink.errors import BrinkError, Unavailable
 from brink.explanation import Explanation, Explanations
+from brink.names import Names, carries_names
 from brink.status import Status
 from brink.transport import FilePath, Transport, check_url
 
@@ -146,24 +147,12 @@ class Model:
 
         The query may set `objective`, `direction` and `depth`.
         """
-        listed = isinstance(observation, list) and any(isinstance(item, Mapping | tuple) for item in observation)
-        rows = np.stack([spaces.flatten(item) for item in observation]) if listed else observation
-        if not isinstance(rows, Mapping | tuple) and np.ndim(rows) < 2:
-            return self.explain_many(spaces.flatten(rows)[None], **query)[0]
-        state, width = spaces.flatten(rows), len((self._known or self.status()).settings["features"])
-        batch_of_one = not isinstance(rows, Mapping | tuple) and len(rows) == 1
-        if state.size == width and not batch_of_one:
-            return self.explain_many(state[None], **query)[0]
-        if isinstance(rows, tuple):  # of observations, or of the batched parts of a Tuple space?
-            raise ValueError(
-                f"this tuple has {state.size} values, and the model {width} features. "
-                "Pass several observations as a list, or a batch of a Tuple space to explain_many"
-            )
-        return self.explain_many(rows, **query)
+        states = self._names(observation).one_or_many(observation)
+        return self.explain_many(states[None], **query)[0] if states.ndim == 1 else self.explain_many(states, **query)
 
     def explain_many(self, observations: Any, **query: Any) -> Explanations:
-        """Explain each member of a batch, such as each row of a matrix."""
-        states = spaces.flatten_many(observations)
+        """Explain each member of a batch, such as each row of a matrix or a data frame."""
+        states = self._names(observations).rows(observations)
         if len(faults := np.argwhere(~np.isfinite(states))):
             raise ValueError("value {1} of state {0} is NaN or infinite".format(*faults[0]))
         items: list[Explanation] = []
@@ -215,7 +204,7 @@ class Model:
 
     def action_risks(self, observation: Any, *, agent: str | None = None, timeout: float = 600) -> dict[str, Any]:
         """Return the `verdict`, `risk` and `lowest_risk` of one observation, and those of its `actions`."""
-        query = {"states": spaces.flatten(observation)[None], "agent": agent or ""}
+        query = {"states": self._names(observation).row(observation)[None], "agent": agent or ""}
         return dict(studied(lambda: self.request("POST", "/actions", query), timeout)["answers"][0])
 
     def lost_at(self, ordinal: int, *, agent: str | None = None, timeout: float = 600) -> dict[str, Any] | None:
@@ -242,6 +231,11 @@ class Model:
     def held(self, producer: str) -> int:
         """Return how many of a producer's first batches need not be sent again."""
         return int(self.get("/held", producer=producer)["sequence"])
+
+    def _names(self, values: Any) -> Names:
+        """Return the logged features. To match names they are read afresh, since the model may have been made anew."""
+        status = self.status() if self._known is None or carries_names(values) else self._known
+        return Names(status.settings["features"])
 
     def _url(self, path: str) -> str:
         return f"{self.client.url}/v1/models/{self.name}{path}"

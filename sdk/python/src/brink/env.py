@@ -16,6 +16,9 @@ from typing import Any, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
+from brink import names
+from brink.spaces import are_keys
+
 PROTOCOL = "brink-env"
 VERSION = 1
 
@@ -96,9 +99,19 @@ class _Copies:
             "version": VERSION,
             "name": self._name,
             "max_steps": first.spec and first.spec.max_episode_steps,
-            "observation": {"size": int(spaces.flatdim(self._observations)), "names": list(self._features or [])},
+            "observation": {"size": int(spaces.flatdim(self._observations)), "names": self._names()},
             "action": _describe(self._actions),
         }
+
+    def _names(self) -> list[str]:
+        """Return the user's names. Where the space has keys they must be those, in any order."""
+        features = list(self._features or [])
+        if not (features and are_keys(own := _flattened_names(self._observations))):
+            return features
+        try:
+            return [features[at] for at in names.order(own, features)]
+        except names.OtherNames as error:
+            raise _Refusal(f"the features are not those of the observation space: {error}") from error
 
     def _reset(self, request: Message) -> Message:
         starts = [self._envs[i].reset(seed=seed)[0] for i, seed in zip(request["envs"], request["seeds"], strict=True)]
@@ -119,6 +132,20 @@ class _Copies:
 
     def _vectors(self, observations: Sequence[Any]) -> Any:
         return _finite("an observation", np.array([self._flatten(self._observations, o) for o in observations], float))
+
+
+def _flattened_names(space: Any, name: str = "") -> list[str]:
+    """Name what `gymnasium.spaces.flatten` makes: keys in the space's own order, and Discrete values one-hot."""
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Dict):
+        parts = [(f"{name}_{key}" if name else str(key), part) for key, part in space.items()]
+    elif isinstance(space, spaces.Tuple):
+        parts = [(f"{name or 'obs'}_{i}", part) for i, part in enumerate(space)]
+    else:
+        shape = space.shape if isinstance(space, spaces.Box | spaces.MultiBinary) else (spaces.flatdim(space),)
+        return ["_".join([name or "obs", *map(str, index)]) for index in np.ndindex(shape)]
+    return [feature for path, part in parts for feature in _flattened_names(part, path)]
 
 
 def _finite(what: str, values: NDArray[np.float64]) -> Any:

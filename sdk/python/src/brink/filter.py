@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+
+from brink.names import Names, carries_names, names_in, nested_like
 
 VERSION = 1
 
@@ -24,23 +26,25 @@ class Filter:
 
     `low` and `high` bound each value. Each of `linear` is (weights, at_most), and each of `balls` (center, radius).
     Each of `convex` is a convex function of the flattened action that is at most 0 where the action is feasible.
+    Where the anchor carries names, so may the limits and the actions, and they are matched to it by name.
     """
 
     def __init__(
         self,
-        anchor: ArrayLike,
+        anchor: Any,
         *,
-        low: ArrayLike = -np.inf,
-        high: ArrayLike = np.inf,
-        linear: Iterable[tuple[ArrayLike, float]] = (),
-        balls: Iterable[tuple[ArrayLike, float]] = (),
+        low: Any = -np.inf,
+        high: Any = np.inf,
+        linear: Iterable[tuple[Any, float]] = (),
+        balls: Iterable[tuple[Any, float]] = (),
         convex: Iterable[Limit] = (),
     ) -> None:
-        self._anchor = np.array(anchor, np.float64).ravel()
+        self._names = Names(names_in(anchor, batch=False), np.float64)
+        self._anchor: Array = self._names.row(anchor).copy()
         if not (self._anchor.size and np.isfinite(self._anchor).all()):
             raise ValueError("the anchor must be a safe action, of finite numbers")
         self._low, self._high = (
-            self._vector(name, np.full(self._anchor.size, bound) if np.ndim(bound) == 0 else bound)
+            self._vector(name, np.full(self._anchor.size, bound) if _is_number(bound) else bound)
             for name, bound in (("low", low), ("high", high))
         )
         self._linear = [(self._vector(f"linear[{i}]", w), float(at_most)) for i, (w, at_most) in enumerate(linear)]
@@ -78,11 +82,14 @@ class Filter:
         except (TypeError, ValueError) as error:
             raise ValueError(f"{os.fspath(path)}: {error}") from error
 
-    def apply(self, action: ArrayLike) -> NDArray[np.floating[Any]]:
+    def apply(self, action: Any) -> Any:
         """Return the action if it is feasible, and otherwise a feasible point on the way from it to the anchor.
 
         The result has the action's shape. A float32 action gives one that is still feasible as float32.
+        An action that carries names gives a dictionary.
         """
+        if carries_names(action):
+            return nested_like(action, self.apply(self._vector("the action", action)), self._names)
         given = np.asarray(action)
         dtype = np.float32 if given.dtype == np.float32 else np.float64
         point = self._vector("the action", given)
@@ -98,8 +105,8 @@ class Filter:
                 return moved.reshape(given.shape)
         raise ValueError("the anchor has too little room to stay feasible in the action's precision")
 
-    def _vector(self, name: str, values: ArrayLike) -> Array:
-        vector = np.array(values, np.float64).ravel()
+    def _vector(self, name: str, values: Any) -> Array:
+        vector: Array = self._names.row(values).copy()
         if vector.size != self._anchor.size:
             raise ValueError(f"{name} has {vector.size} values, and the anchor {self._anchor.size}")
         return vector
@@ -113,3 +120,7 @@ class Filter:
     def _worst(self, point: Array) -> float:
         """The most by which a limit is broken, in units of its room at the anchor."""
         return float((self._excess(point)[self._binds] / self._room).max())
+
+
+def _is_number(bound: Any) -> bool:
+    return not carries_names(bound) and np.ndim(bound) == 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -15,10 +15,11 @@ except ModuleNotFoundError as error:
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
 
 from brink import normalisers
+from brink.judge import Fatal
 from brink.lanes import Lanes, Results
 from brink.monitor import Monitor, VectorMonitor
 from brink.recording import Destination, Lane, Options, Recording
-from brink.step import Fatal, Step
+from brink.step import Step
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -46,7 +47,8 @@ class _Records:
 class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
     """Records an environment's episodes to a model on a server, or to an .npz file that `close` writes.
 
-    `fatal` is given each episode's last `Step`, and says whether it was a failure.
+    `fatal` is given each episode's last `Step`, and says whether it was a failure. It may be a dictionary of such
+    functions by cause. docs/python.md describes the options.
     """
 
     def __init__(
@@ -64,7 +66,7 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
         self._probabilities = self.recording.pack_probabilities(probabilities)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        self._lane.finish("truncated")
+        self._lane.finish()
         observation, info = self.env.reset(seed=seed, options=options)
         self._lane.start(self.recording.pack_state(observation))
         return observation, info
@@ -76,14 +78,25 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
         try:
             result = self.env.step(action)
         except BaseException:
-            lane.finish("truncated")
+            lane.finish()
             raise
-        observation, reward, terminated, truncated, info = result
+        try:
+            observation, reward, terminated, truncated, info = result
+        except ValueError:  # Safety-Gymnasium returns a cost too
+            observation, reward, cost, terminated, truncated, info = cast(Any, result)
+            info = {**info, "cost": cost}
+            recording.expect_cost()
         if lane.state is not None:
-            lane.add(recording.pack_state(observation), packed + recording.pack_results(reward, info) + probabilities)
+            state, rest = (
+                recording.pack_state(observation),
+                packed + recording.pack_results(reward, info) + probabilities,
+            )
             if terminated or truncated:
-                flags, length = (bool(terminated), bool(truncated)), lane.length if lane.whole else None
-                lane.finish(lane.judge(Step(observation, action, result[1], *flags, info, length)), ended=True)  # type: ignore[arg-type]
+                flags, length = (bool(terminated), bool(truncated)), lane.length + 1 if lane.whole else None
+                ending = lane.judge(Step(observation, action, cast(float, reward), *flags, info, length))
+                lane.finish(ending, ended=True, last_row=state + rest)
+            else:
+                lane.add(state, rest)
         elif not (terminated or truncated):  # the environment has reset itself, or a step went unseen
             lane.start(recording.pack_state(observation), whole=lane.ended)
         return result
@@ -132,16 +145,20 @@ class VectorRecorder(_Records, VectorWrapper):
         packed = self._lanes.pack_actions(batch)
         probabilities, self._probabilities = self._probabilities, None
         try:
-            observations, rewards, terminated, truncated, infos = result = self.env.step(actions)
+            result = self.env.step(actions)
         except BaseException:
             self._lanes.abandon()
             raise
+        observations, rewards, *costs, terminated, truncated, infos = cast(Any, result)
         if self._may_reset_twice:
             done = terminated | truncated
             for i in np.flatnonzero(self._just_ended & (rewards == 0) & ~done):
-                self._lanes.lanes[i].finish("truncated", ended=True)
+                self._lanes.lanes[i].finish(ended=True)
             self._just_ended = done
         results = Results(observations, rewards, terminated, truncated, lambda i: _info_of(infos, i))
+        if costs:  # as Safety-Gymnasium returns them
+            self.recording.expect_cost()
+            [results.costs] = costs
         if self._mode is AutoresetMode.SAME_STEP:
             results.final = lambda i: _info_of(infos, i)["final_obs"]
             results.info = lambda i: _info_of(infos, i, final=terminated[i] or truncated[i])

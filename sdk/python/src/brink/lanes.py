@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from brink import spaces
+from brink.names import numbers
 from brink.recording import Lane, Recording, unpack
 from brink.step import Step
 
@@ -22,6 +23,7 @@ class Results:
     info: Callable[[int], Mapping[str, Any]]  # of the step that an environment took, not of a reset after it
     # Where an environment is reset within the step that ends its episode, this gives the observation before the reset.
     final: Callable[[int], Any] | None = None
+    costs: Any = None  # which Safety-Gymnasium returns beside the rewards
 
 
 class Lanes:
@@ -37,13 +39,14 @@ class Lanes:
     def abandon(self) -> None:
         """End every episode, because a step went unseen."""
         for lane in self.lanes:
-            lane.finish("truncated")
+            lane.finish()
 
     def pack_actions(self, actions: Any) -> list[bytes]:
-        return self._pack(actions, self.recording.layout.action_width, self.recording.pack_action)
+        recording = self.recording
+        return self._pack(actions, recording.layout.action_width, recording.actions.rows, recording.pack_action)
 
     def pack_probabilities(self, probabilities: Any) -> list[bytes]:
-        return self._pack(probabilities, self.recording.layout.choices, self.recording.pack_probabilities)
+        return self._pack(probabilities, self.recording.layout.choices, numbers, self.recording.pack_probabilities)
 
     def step(self, actions: Any, packed: list[bytes], probabilities: list[bytes] | None, results: Results) -> None:
         try:
@@ -64,6 +67,8 @@ class Lanes:
                 lane.ended = done[i]
                 continue
             info = results.info(i) if done[i] or recording.defaults else {}
+            if results.costs is not None:
+                info = {**info, "cost": results.costs[i]}
             rest = packed[i] + recording.pack_results(rewards[i], info) + (probabilities[i] if probabilities else b"")
             if not done[i]:
                 lane.add(states[i], rest)
@@ -71,26 +76,28 @@ class Lanes:
             observation = results.final(i) if results.final else spaces.member(results.observations, i)
             flags = bool(results.terminated[i]), bool(results.truncated[i])
             length = lane.length + 1 if lane.whole else _reported_length(info)
-            end = lane.judge(Step(observation, _member(actions, i), rewards[i], *flags, info, length))
+            ending = lane.judge(Step(observation, _member(actions, i), rewards[i], *flags, info, length))
             state = recording.pack_state(observation)
-            if results.final and lane.state != state == states[i] and (end == "fatal" or _has_fraction(state)):
+            if results.final and lane.state != state == states[i] and (ending.end == "fatal" or _has_fraction(state)):
                 recording.problems.counts["lost steps"] += 1
                 recording.problems.report("overwritten", _OVERWRITTEN)
+                lane.finish(ending, ended=True)
             else:
-                lane.add(state, rest)
-            lane.finish(end, ended=True)
+                lane.finish(ending, ended=True, last_row=state + rest)
             if results.final:
                 lane.start(states[i])
 
     def _states(self, observations: Any) -> list[bytes]:
         width = 0 if self.recording.derive else len(self.recording.layout.features)
-        return self._pack(observations, width, self.recording.pack_state)
+        return self._pack(observations, width, self.recording.features.rows, self.recording.pack_state)
 
-    def _pack(self, values: Any, width: int, pack_one: Callable[[Any], bytes]) -> list[bytes]:
+    def _pack(
+        self, values: Any, width: int, read: Callable[[Any], Any], pack_one: Callable[[Any], bytes]
+    ) -> list[bytes]:
         """Pack a batch at once where it is a matrix of the given width, and otherwise member by member."""
         count, size = len(self.lanes), 4 * width
         try:
-            data = spaces.flatten_many(values).tobytes() if width else b""
+            data = read(values).tobytes() if width else b""
         except Exception:
             data = b""
         if data and len(data) == count * size:

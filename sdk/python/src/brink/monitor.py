@@ -1,5 +1,6 @@
 """Wrappers that put the current risk into `info`, and never hold a step up for long."""
 
+import copy
 import math
 import os
 import threading
@@ -11,10 +12,10 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from brink import spaces
-from brink.batch import Floats
+from brink import normalisers, spaces
 from brink.client import Model
 from brink.explanation import Explanation
+from brink.names import OtherNames
 from brink.problems import Problems
 
 _RETRY_SECONDS = 1.0
@@ -24,6 +25,7 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConst
     """Adds `risk`, `risk_verdict` and `risk_explanation` to the info of each reset and step.
 
     Where the risk is unknown, the state unfamiliar or the server silent for `timeout` seconds, `risk` is infinity.
+    An observation whose names are not the model's raises OtherNames.
     """
 
     def __init__(
@@ -37,15 +39,16 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConst
         arguments: dict[str, Any] = {"model": model, "timeout": timeout, "state": state}
         gymnasium.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)
         gymnasium.Wrapper.__init__(self, env)
+        normalisers.check(env, "Monitor")
         self._asker = _Asker(model, timeout, state)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         return observation, self._annotate(observation, info)
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return observation, reward, terminated, truncated, self._annotate(observation, info)
+    def step(self, action: Any) -> Any:
+        observation, *results, info = self.env.step(action)  # Safety-Gymnasium's results include a cost
+        return observation, *results, self._annotate(observation, info)
 
     def _annotate(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
         return info | _entries(self._asker.ask([observation])[0])
@@ -63,15 +66,16 @@ class VectorMonitor(VectorWrapper):
         state: Callable[[Any], Any] | None = None,
     ) -> None:
         super().__init__(env)
+        normalisers.check(env, "Monitor")
         self._asker = _Asker(model, timeout, state)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observations, infos = self.env.reset(seed=seed, options=options)
         return observations, self._annotate(observations, infos)
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        observations, rewards, terminated, truncated, infos = self.env.step(actions)
-        return observations, rewards, terminated, truncated, self._annotate(observations, infos)
+    def step(self, actions: Any) -> Any:
+        observations, *results, infos = self.env.step(actions)
+        return observations, *results, self._annotate(observations, infos)
 
     def _annotate(self, observations: Any, infos: Any) -> Any:
         answers = self._asker.ask([spaces.member(observations, i) for i in range(self.num_envs)])
@@ -93,16 +97,19 @@ def _entries(answer: Explanation | None) -> dict[str, Any]:
 class _Query(threading.Thread):
     """Runs apart from the step, since no socket timeout covers a name lookup or an answer that trickles."""
 
-    def __init__(self, model: Model, states: Floats) -> None:
+    def __init__(self, model: Model, observations: list[Any]) -> None:
         super().__init__(name="brink-monitor", daemon=True)
-        self.model, self.states, self.pid = model, states, os.getpid()
-        self.outcome: list[Explanation] | Exception = TimeoutError("the server did not answer within timeout=")
+        self.model, self.observations, self.pid = model, copy.deepcopy(observations), os.getpid()
+        self.outcome: list[Explanation | None] | Exception = TimeoutError("the server did not answer within timeout=")
         self.started, self.seconds = time.monotonic(), math.inf
         self.start()
 
     def run(self) -> None:
         try:
-            self.outcome = list(self.model.explain_many(self.states))
+            states = self.model._names(self.observations).rows(self.observations)
+            usable = [bool(np.isfinite(state).all()) for state in states]
+            answers = iter(self.model.explain_many(states[usable]))
+            self.outcome = [next(answers) if is_usable else None for is_usable in usable]
             self.seconds = time.monotonic() - self.started
         except Exception as error:
             self.outcome = error
@@ -122,22 +129,22 @@ class _Asker:
         return self.__dict__ | {"_probe": None}
 
     def ask(self, observations: list[Any]) -> list[Explanation | None]:
-        answers: list[Explanation | None] = [None] * len(observations)
         try:
-            states = np.stack([spaces.flatten(self._derive(o) if self._derive else o) for o in observations])
-            usable = np.isfinite(states).all(axis=1)
-            if not usable.all():
-                self._problems.report("not finite", "the risk is unavailable for an observation that is not finite")
-            for i, answer in zip(np.flatnonzero(usable), self._query(states[usable]), strict=False):
-                answers[i] = answer
+            answers = self._query([self._derive(o) for o in observations] if self._derive else observations)
+        except OtherNames:
+            raise
         except Exception as error:
+            answers = []
             self._problems.report("monitor", f"the risk is unavailable, and reads as infinity: {error}")
-        return answers
+        if None in answers:
+            self._problems.report("not finite", "the risk is unavailable for an observation that is not finite")
+        return answers or [None] * len(observations)
 
-    def _query(self, states: Floats) -> list[Explanation]:
-        if not len(states):
-            return []
+    def _query(self, states: list[Any]) -> list[Explanation | None]:
         if (probe := self._probe) and probe.pid == os.getpid() and probe.seconds > self._timeout:
+            if isinstance(probe.outcome, OtherNames):
+                self._probe = None
+                raise probe.outcome
             if not probe.is_alive() and time.monotonic() > probe.started + _RETRY_SECONDS:
                 self._probe = _Query(self._model, states)
             return []

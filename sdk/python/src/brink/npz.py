@@ -119,6 +119,8 @@ def finish(partial: Path) -> Path:
             "episode_ends": np.array(index.ends, np.int8),
             "feature_names": np.array(features),
         }
+        if index.causes:
+            small["episode_causes"] = np.array([index.causes.get(number, "") for number in range(episodes)])
         _write_archive(path, small, arrays)
     partial.unlink()
     return path
@@ -126,7 +128,7 @@ def finish(partial: Path) -> Path:
 
 def _read_header(source: IO[bytes], partial: Path) -> list[str]:
     with contextlib.suppress(ValueError, TypeError, KeyError):
-        header = json.loads(source.readline(2 << 20))
+        header = json.loads(source.readline(8 << 20))
         if partial.name.endswith(".npz.partial") and all(header[key] == value for key, value in _FORMAT.items()):
             return list(header["features"])
     raise ValueError(f"{partial} is not an unfinished recording (NAME.npz.partial) of format version 1")
@@ -158,16 +160,19 @@ def _numbered(segments: Iterator[Segment]) -> Iterator[tuple[Segment, int, int]]
 
 
 class _Index:
-    """The length and the end of each episode."""
+    """The length, the end and the cause of each episode."""
 
     def __init__(self, segments: Iterator[Segment]) -> None:
         self.lengths: list[int] = []
         self.ends = bytearray()
+        self.causes: dict[int, str] = {}
         for segment, number, offset in _numbered(segments):
             if number == len(self.lengths):
                 self.lengths.append(0)
                 self.ends.append(0)
             self.lengths[number], self.ends[number] = offset + segment.steps, _END_CODES[segment.end]
+            if segment.cause:
+                self.causes[number] = segment.cause
 
     def place(self, segments: Iterator[Segment]) -> Iterator[tuple[Segment, int, int]]:
         """Yield the same segments again, each with its episode's number and the row of its first step."""

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from brink import documents, spaces
+from brink import documents
+from brink.names import Names
 
 VERSION = 1
 
@@ -40,6 +41,7 @@ class Overlay:
 
     def _read(self, document: Mapping[str, Any]) -> None:
         self.features: list[str] = list(document["features"])
+        self._names = Names(self.features)
         self.discrete: bool = {"discrete": True, "continuous": False}[document["kind"]]
         self.actions: int = document["actions"]
         self._exponent = float(document["exponent"])
@@ -66,7 +68,7 @@ class Overlay:
         own = np.array(probabilities, np.float64, ndmin=1)
         if own.ndim > 2:
             raise ValueError(f"pass one row of probabilities or means, or a matrix, and not the shape {own.shape}")
-        states = spaces.flatten_many(observation) if own.ndim == 2 else spaces.flatten(observation)[None]
+        states = self._names.rows(observation) if own.ndim == 2 else self._names.row(observation)[None]
         rows = np.atleast_2d(own)
         if states.shape != (len(rows), len(self.features)):
             raise ValueError(

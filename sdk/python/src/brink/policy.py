@@ -10,9 +10,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from brink import documents
+from brink.names import Names, numbered
 
 VERSION = 1
 
@@ -33,6 +34,8 @@ class Policy:
 
     def _read(self, document: Mapping[str, Any]) -> None:
         self.observation_size: int = document["environment"]["observation"]["size"]
+        names = document["environment"]["observation"].get("names")
+        self._names = Names(names or numbered(self.observation_size), np.float64)
         self._action = _Action(document["environment"]["action"])
         inputs, outputs = self.observation_size, self._action.outputs
         if sum(key in document for key in ("network", "experts", "steps")) != 1:
@@ -50,12 +53,12 @@ class Policy:
         if not self._steps:
             raise ValueError('its "steps" are empty')
 
-    def act(self, observation: ArrayLike, step: int | None = None, rng: np.random.Generator | None = None) -> Any:
+    def act(self, observation: Any, step: int | None = None, rng: np.random.Generator | None = None) -> Any:
         """Return the action for one observation: an int or an array, as the action space holds it.
 
         Without `rng` there is no noise; with it, the action is drawn as in training. A MOTO policy needs `step`, which
-        counts from 0 in each episode. Pass an observation from a space other than Box through
-        `gymnasium.spaces.flatten` first.
+        counts from 0 in each episode. An observation that carries names is matched to the `--features` of the
+        training. Pass one with Discrete parts, which training saw one-hot, through `gymnasium.spaces.flatten` first.
         """
         if step is None and len(self._steps) > 1:
             raise ValueError("this policy has a controller for each time step: pass step, from 0 in each episode")
@@ -68,7 +71,7 @@ class Policy:
             output += rng.gumbel(size=len(output)) if factor is None else factor @ rng.standard_normal(len(output))
         return self._action.decode(output)
 
-    def probabilities(self, observation: ArrayLike) -> Array:
+    def probabilities(self, observation: Any) -> Array:
         """Return the chance of each action under a soft-max policy, which PAPI trains for discrete actions."""
         mean, factor = self._steps[0]
         if factor is not None:
@@ -76,8 +79,8 @@ class Policy:
         logits = mean(self._vector(observation))
         return np.asarray(np.exp(logits - np.logaddexp.reduce(logits)))
 
-    def _vector(self, observation: ArrayLike) -> Array:
-        vector = np.asarray(observation, float).ravel()
+    def _vector(self, observation: Any) -> Array:
+        vector = self._names.row(observation)
         if len(vector) != self.observation_size:
             raise ValueError(
                 f"the observation has {len(vector)} numbers, but the policy takes {self.observation_size}. "

@@ -1,5 +1,6 @@
 """What every recorder shares: lanes of episodes that end up in a file or on a server."""
 
+import dataclasses
 import math
 import os
 import struct
@@ -11,15 +12,17 @@ import numpy as np
 from numpy import ndarray
 
 from brink import batch, spaces
-from brink.batch import End, Floats, Mode
+from brink.batch import Floats, Mode
 from brink.client import Model
+from brink.judge import TRUNCATED, Ending, Fatal, Judge, Safe
+from brink.names import Names, numbers
 from brink.npz import NpzWriter, check_path
 from brink.problems import Problems, log
 from brink.sender import Sender
 from brink.session import Session, Sink
-from brink.spool import SPOOL_BYTES, Spool, creation_settings
-from brink.step import Fatal, Step, check_fatal, verdict
-from brink.track import Layout, Track
+from brink.spool import SPOOL_BYTES, Spool, Target, creation_settings
+from brink.step import Step
+from brink.track import Closing, Layout, Source, Track
 
 Destination = Model | str | os.PathLike[str]
 
@@ -33,6 +36,7 @@ _pack_float = struct.Struct("f").pack
 class Options(TypedDict, total=False):
     """The options that all recorders take. docs/python.md describes them."""
 
+    safe: Safe | None
     features: Sequence[str] | None
     state: Callable[[Any], Any] | None
     columns: Sequence[str] | Mapping[str, float]
@@ -58,6 +62,7 @@ class Recording:
         *,
         to: Destination,
         fatal: Fatal | None,
+        safe: Safe | None = None,
         features: Sequence[str] | None = None,
         state: Callable[[Any], Any] | None = None,
         columns: Sequence[str] | Mapping[str, float] = (),
@@ -69,12 +74,15 @@ class Recording:
         spool: str | os.PathLike[str] | None = None,
         spool_bytes: int = SPOOL_BYTES,
     ) -> None:
-        self.fatal, self.derive = check_fatal(fatal), state
-        if state is not None and features is None:
-            raise ValueError("state= needs features=, the names of the values that it returns")
-        names = spaces.check_features(features or ()) if state else spaces.name_features(observation_space, features)
+        self.judge, self.derive = Judge(fatal, safe), state
+        own = [] if state else spaces.feature_names(observation_space)
+        names = spaces.derived_features(features) if state else spaces.choose_features(own, features)
+        self._keyed = spaces.are_keys(own)
+        # The space says what a tuple's members are called, whatever fields its class has.
+        self.features = Names(names, plain_tuples=not state and features is None and not self._keyed)
+        self.actions = Names(spaces.action_names(action_space), plain_tuples=True)
         self.defaults = _column_defaults(columns)
-        self.layout = _layout(names, action_space, list(self.defaults))
+        self.layout = _layout(names, action_space, len(self.actions.names), list(self.defaults))
         self._plain_state_width = None if state else len(names)
         self.problems = Problems()
         if flush_interval is None:
@@ -86,6 +94,7 @@ class Recording:
         if not isinstance(to, Model) and (agent or settings or mode != "learn"):
             raise ValueError("agent, mode and settings are for a server: a file does not keep them")
         self._to = to if isinstance(to, Model) else check_path(to)
+        self._chosen_settings = settings
         self._settings = creation_settings(names, self.layout.columns, settings)
         self._spool = Spool(spool, spool_bytes)
         self._session: Session | None = None
@@ -108,17 +117,26 @@ class Recording:
         if self._session and self._session.live:
             self._session.close()
 
+    def expect_cost(self) -> None:
+        """Log the column `cost`, which an environment's first step has shown that it returns."""
+        if "cost" in self.defaults or self._session is not None or len(self.defaults) == batch.MAX_COLUMNS:
+            return
+        self.defaults["cost"] = math.nan
+        self.layout = dataclasses.replace(self.layout, columns=list(self.defaults))
+        self._settings = creation_settings(self.layout.features, self.layout.columns, self._chosen_settings)
+
     def session(self) -> Session:
         if self._session is None or not self._session.live:
             if self._session is not None:
                 self.problems = Problems()
-            self._session = Session(self, self._sink(), self.layout, self._interval, self.problems)
+            self._session = Session(self, self._sink(), Source(self.layout, self.judge, self.problems), self._interval)
         return self._session
 
     def _sink(self) -> Sink:
         if isinstance(self._to, Model):
             options = self._agent, self._mode, self._close_timeout
-            return Sender(self._to, self._settings, self._spool, self.problems, *options)
+            target = Target(self._to.client.ingest_url, self._to.name, self._settings, self._keyed)
+            return Sender(self._to, target, self._spool, self.problems, *options)
         return NpzWriter(self._to, self.layout.features)
 
     # The methods below run at every step, between calls that empty the processor's caches. Each call and lookup
@@ -127,17 +145,17 @@ class Recording:
     def pack_state(self, value: Any) -> bytes:
         if type(value) is ndarray and value.dtype is _FLOAT32 and value.size == self._plain_state_width:
             return value.tobytes()
-        return self._pack("an observation", value, len(self.layout.features), self.derive)
+        return self._pack("an observation", value, len(self.layout.features), self._state_row)
 
     def pack_action(self, value: Any) -> bytes:
         width = self.layout.action_width
         if type(value) is ndarray and value.dtype is _FLOAT32 and value.size == width:
             return value.tobytes()
-        return self._pack("an action", value, width) if width else b""
+        return self._pack("an action", value, width, self.actions.row) if width else b""
 
     def pack_probabilities(self, probabilities: Any) -> bytes:
         if self.layout.choices:
-            return self._pack("a row of action probabilities", probabilities, self.layout.choices)
+            return self._pack("a row of action probabilities", probabilities, self.layout.choices, numbers)
         self.problems.report("probabilities", "probabilities are left out: they need a Discrete action space")
         return b""
 
@@ -147,15 +165,18 @@ class Recording:
         values = [reward, *(info.get(name, default) for name, default in self.defaults.items())]
         return b"".join(map(_pack_number, values))
 
-    def _pack(self, what: str, value: Any, width: int, derive: Callable[[Any], Any] | None = None) -> bytes:
+    def _state_row(self, observation: Any) -> Floats:
+        return self.features.row(self.derive(observation) if self.derive else observation)
+
+    def _pack(self, what: str, value: Any, width: int, read: Callable[[Any], Floats]) -> bytes:
         """Copy a value, since environments reuse their buffers. One that is unreadable becomes NaN."""
         try:
-            row = spaces.flatten(derive(value) if derive else value)
+            row = read(value)
             if row.size != width:
                 raise ValueError(f"it has {row.size} values, not {width}")
             return row.tobytes()
         except Exception as error:
-            self.problems.report(what, f"{what} cannot be recorded: {error}", trace=derive is not None)
+            self.problems.report(what, f"{what} cannot be recorded: {error}", trace=self.derive is not None)
             return _pack_float(math.nan) * width
 
 
@@ -176,7 +197,7 @@ class Lane:
 
     def start(self, state: bytes, whole: bool = True) -> None:
         """Start an episode. One that is still open was cut short, and so is truncated."""
-        self.finish("truncated")
+        self.finish()
         self.state, self.length, self.whole = state, 0, whole
 
     def add(self, state: bytes, rest: bytes) -> None:
@@ -186,20 +207,31 @@ class Lane:
         self.state = state
         self.length += 1
 
-    def judge(self, step: Step) -> End:
+    def judge(self, step: Step) -> Ending:
+        judge, problems = self.recording.judge, self.recording.problems
         try:
-            return verdict(self.recording.fatal, step)
+            ending = judge.decide(step)
         except Exception as error:
-            message = f"fatal= raised {error!r}, so the episode is logged as truncated and NO FAILURE IS RECORDED"
-            self.recording.problems.report("fatal", message, trace=True)
-            return "truncated"
+            message = (
+                f"safe= or fatal= raised {error!r}, so the episode is logged as truncated and NO FAILURE IS RECORDED"
+            )
+            problems.report("fatal", message, trace=True)
+            return TRUNCATED
+        if judge.is_goal_task and judge.unseen:
+            log.warning(
+                "brink: fatal= judges episodes at their time limit, so from now on those that pass are safe. "
+                "%d earlier ones are logged as truncated: pass safe=True to count them from the start",
+                judge.unseen,
+            )
+            judge.unseen = 0
+        return ending
 
-    def finish(self, end: End, ended: bool = False) -> None:
+    def finish(self, ending: Ending = TRUNCATED, ended: bool = False, last_row: bytes | None = None) -> None:
         """Close the open episode, if there is one. `ended` says that the environment itself ended it."""
-        if end == "fatal":
+        if last_row or ending.end == "fatal":
             self._live_track()  # a failure counts even if no step led to it
         if self._track is not None:
-            self._track.end = end
+            self._track.closing = Closing(ending, last_row)
         self.state, self._track, self.ended = None, None, ended
 
     def _live_track(self) -> Track:
@@ -226,17 +258,9 @@ def _column_defaults(columns: Sequence[str] | Mapping[str, float]) -> dict[str, 
     return {name: float(columns[name]) if isinstance(columns, Mapping) else math.nan for name in names}
 
 
-def _layout(features: list[str], action_space: Any, columns: list[str]) -> Layout:
+def _layout(features: list[str], action_space: Any, action_width: int, columns: list[str]) -> Layout:
     from gymnasium.spaces import Discrete
 
-    if isinstance(action_space, Discrete):
-        choices = int(action_space.n) if int(action_space.n) <= batch.MAX_WIDTH else 0
-        return Layout(features, 1, columns, choices, int(action_space.start))
-    try:
-        width = len(spaces.feature_names(action_space))
-    except ValueError:
-        width = 0
-    if not 0 < width <= batch.MAX_WIDTH:
-        log.warning("brink: actions are not recorded, as they are no row of at most %d numbers", batch.MAX_WIDTH)
-        width = 0
-    return Layout(features, width, columns)
+    choices = int(action_space.n) if isinstance(action_space, Discrete) else 0
+    logged_choices = choices if choices <= batch.MAX_WIDTH else 0
+    return Layout(features, action_width, columns, logged_choices, spaces.first_action(action_space))

@@ -14,9 +14,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from brink import normalisers
+from brink.judge import Fatal, Judge
 from brink.lanes import Lanes, Results
 from brink.recording import Destination, Options, Recording
-from brink.step import Fatal, check_fatal
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,7 +34,8 @@ class RecorderCallback(BaseCallback):
     ) -> None:
         super().__init__()
         self.recording: Recording | None = None
-        self._to, self._fatal, self._options = to, check_fatal(fatal), options
+        self._judge = Judge(fatal, options.get("safe"))
+        self._to, self._fatal, self._options = to, fatal, options
         self._probabilities = probabilities
 
     @property
@@ -54,6 +55,7 @@ class RecorderCallback(BaseCallback):
         normalisers.check(env.unwrapped)
         spaces = env.observation_space, env.action_space
         self.recording = Recording(*spaces, to=self._to, fatal=self._fatal, **self._options)
+        self.recording.judge = self._judge  # which remembers what earlier calls of learn showed of the task
         self._lanes = Lanes(self.recording, env.num_envs)
         observations = normalizer.get_original_obs() if normalizer else self.model._last_obs
         self._lanes.start(observations, whole=self.model.num_timesteps == 0)

@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from brink import batch
 from brink.batch import Mode, Segment
@@ -48,7 +47,7 @@ class Sender:
     def __init__(
         self,
         model: Model,
-        settings: dict[str, Any],
+        target: Target,
         spool: Spool,
         problems: Problems,
         agent: str | None,
@@ -58,8 +57,8 @@ class Sender:
         self.producer = new_producer()
         self._model, self._spool, self._problems = model, spool, problems
         self._agent, self._mode, self._close_timeout = agent, mode, close_timeout
-        self._target = Target(model.client.ingest_url, model.name, settings)
-        self._delivery = Delivery(model, settings)
+        self._target = target
+        self._delivery = Delivery(model, target.settings, target.keyed)
         self._random = random.Random()  # not the module's, whose stream the training may have seeded
 
         self._changed = threading.Condition()  # guards all below
@@ -228,7 +227,8 @@ class Sender:
                 self._changed.notify_all()
 
     def _drain(self, folder: Folder) -> Generator[BrinkError | None, None, None]:
-        delivery, paths = Delivery(self._model, folder.target.settings), deque(folder.batches())
+        delivery = Delivery(self._model, folder.target.settings, folder.target.keyed)
+        paths = deque(folder.batches())
         while paths:
             try:
                 delivery.send_file(paths[0])

@@ -1,6 +1,5 @@
 """The background half of a recording, in one process: it cuts the tracks at intervals and feeds a sink."""
 
-import itertools
 import threading
 import weakref
 from collections import deque
@@ -9,8 +8,9 @@ from typing import Protocol
 
 from brink import batch, exits
 from brink.batch import Floats, Segment
-from brink.problems import Problems, log
-from brink.track import Layout, Track
+from brink.judge import TRUNCATED
+from brink.problems import log
+from brink.track import Closing, Source, Track
 
 
 class Sink(Protocol):
@@ -23,12 +23,11 @@ class Sink(Protocol):
 
 
 class Session:
-    def __init__(self, owner: object, sink: Sink, layout: Layout, interval: float, problems: Problems) -> None:
+    def __init__(self, owner: object, sink: Sink, source: Source, interval: float) -> None:
         self.sink = sink
         self.live = True  # False once closed, and in a forked child
         self._owner = weakref.ref(owner)
-        self._layout, self._interval, self._problems = layout, interval, problems
-        self._numbers = itertools.count()
+        self._source, self._interval, self._problems = source, interval, source.problems
         self._started: deque[Track] = deque()
         self._tracks: list[Track] = []
         self._lock = threading.Lock()  # guards _tracks and the sink
@@ -37,7 +36,7 @@ class Session:
         threading.Thread(target=self._run, name="brink-recorder", daemon=True).start()
 
     def start(self, state: Floats) -> Track:
-        track = Track(state, self._layout, self._numbers, self._problems)
+        track = Track(state, self._source)
         self._started.append(track)
         return track
 
@@ -75,7 +74,7 @@ class Session:
 
     def _cut(self, closing: bool = False) -> None:
         tracks = self._tracks + [self._started.popleft() for _ in range(len(self._started))]
-        ends = [track.end or ("truncated" if closing else None) for track in tracks]
+        ends = [track.closing or (Closing(TRUNCATED) if closing else None) for track in tracks]
         self._tracks = [track for track, end in zip(tracks, ends, strict=True) if end is None]
         segments = (segment for track, end in zip(tracks, ends, strict=True) for segment in track.cut(end))
         for group in batch.grouped(segments):

@@ -1,31 +1,16 @@
-"""Observations and actions as rows of named numbers.
-
-The keys of a dictionary are taken in sorted order, so a row does not depend on how a space or a value was built.
-"""
+"""The names of the values of a Gymnasium space, and the members of its batches."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from brink.batch import MAX_WIDTH, Floats, check_name
-
-
-def flatten(value: Any) -> Floats:
-    """Return one observation or action as a vector, which may share memory with it."""
-    if isinstance(value, Mapping | tuple):
-        return np.concatenate([flatten(part) for part in _parts(value)])
-    return _floats(value).ravel()
-
-
-def flatten_many(values: Any) -> Floats:
-    """Return a batch, as a vector environment gives it, as a matrix with a row for each member."""
-    if isinstance(values, Mapping | tuple):
-        return np.concatenate([flatten_many(part) for part in _parts(values)], axis=1)
-    rows = _floats(values)
-    return rows.reshape(len(rows), math.prod(rows.shape[1:]))
+from brink import names
+from brink.batch import MAX_WIDTH, check_name
+from brink.problems import log
 
 
 def member(values: Any, index: int | slice) -> Any:
@@ -33,26 +18,20 @@ def member(values: Any, index: int | slice) -> Any:
     if isinstance(values, Mapping):
         return {key: member(part, index) for key, part in values.items()}
     if isinstance(values, tuple):
-        return tuple(member(part, index) for part in values)
-    return values[index]
+        parts = (member(part, index) for part in values)
+        return type(values)(*parts) if hasattr(values, "_fields") else tuple(parts)
+    return getattr(values, "iloc", values)[index]
 
 
-def _floats(value: Any) -> Floats:
-    """Convert anything like an array, including a torch tensor that has a gradient or lies on another device."""
-    return np.asarray(value.detach().float().cpu().numpy() if hasattr(value, "detach") else value, np.float32)
-
-
-def _parts(value: Mapping[Any, Any] | tuple[Any, ...]) -> Sequence[Any]:
-    return [value[key] for key in sorted(value, key=str)] if isinstance(value, Mapping) else value
-
-
-def numbered(width: int) -> list[str]:
-    """Return the names of features that have none of their own."""
-    return [f"obs_{i}" for i in range(width)]
+def count(values: Any) -> int:
+    """Return the number of a batch's members."""
+    if isinstance(values, Mapping):
+        return count(next(iter(values.values())))
+    return count(values[0]) if isinstance(values, tuple) else len(values)
 
 
 def feature_names(space: Any, name: str = "") -> list[str]:
-    """Name the values that `flatten` makes of a member of a Gymnasium space."""
+    """Name the values of a member of a Gymnasium space. The keys of a Dict are taken in sorted order."""
     from gymnasium import spaces
 
     if isinstance(space, spaces.Dict):
@@ -70,22 +49,63 @@ def feature_names(space: Any, name: str = "") -> list[str]:
 
 
 _DERIVE = "Pass state=, a function from an observation to a short vector, and features=, the names of its values."
+_RENAME = "To rename or choose values, pass state= too, a function from an observation to a list of them"
+_INDEXED = re.compile(r"obs(_\d+)*")  # the names of the values of a space without keys
 
 
 def check_features(features: Sequence[str], width: int | None = None) -> list[str]:
     if isinstance(features, str):
         raise TypeError(f"features must be a list of names, not the text {features!r}")
-    names = [check_name("a feature's name", name) for name in features]
-    if width is not None and len(names) != width:
-        raise ValueError(f"features has {len(names)} names, but an observation has {width} values")
-    if not 0 < len(names) <= MAX_WIDTH:
-        raise ValueError(f"a state needs 1 to {MAX_WIDTH} features, not {len(names)}")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"two features are named {repeated[0]!r}: pass features=, with a different name for each")
-    return names
+    checked = [check_name("a feature's name", name) for name in features]
+    if width is not None and len(checked) != width:
+        raise ValueError(f"features has {len(checked)} names, but an observation has {width} values")
+    if not 0 < len(checked) <= MAX_WIDTH:
+        raise ValueError(f"a state needs 1 to {MAX_WIDTH} features, not {len(checked)}")
+    if repeated := [name for name, count in Counter(checked).items() if count > 1]:
+        raise ValueError(f"two features are named {repeated[0]!r}: give each a name of its own")
+    return checked
 
 
-def name_features(space: Any, features: Sequence[str] | None) -> list[str]:
-    """Return the user's names for the values of a space, or else its own."""
-    own = feature_names(space)
-    return check_features(own if features is None else features, len(own))
+def are_keys(own: Sequence[str]) -> bool:
+    """Whether an observation's own names say more than where its values lie."""
+    return not (names.are_numbered(own) or all(map(_INDEXED.fullmatch, own)))
+
+
+def choose_features(own: Sequence[str], features: Sequence[str] | None) -> list[str]:
+    """Return the user's names for an observation's values, or else its own. If it has names, the user only orders."""
+    if len(own) > MAX_WIDTH:
+        raise ValueError(
+            f"an observation has {len(own)} values, like an image, and the limit is {MAX_WIDTH}. {_DERIVE}"
+        )
+    chosen = check_features(own if features is None else features, len(own))
+    try:
+        names.order(chosen, own)
+    except names.OtherNames as error:
+        if are_keys(own):
+            raise names.OtherNames(f"features= is not what an observation holds: {error}. {_RENAME}") from None
+    return chosen
+
+
+def derived_features(features: Sequence[str] | None) -> list[str]:
+    if features is None:
+        raise ValueError("state= needs features=, the names of the values that it returns")
+    return check_features(features)
+
+
+def action_names(space: Any) -> list[str]:
+    """Return the names of an action's values, or none if actions cannot be logged."""
+    try:
+        own = feature_names(space)
+    except ValueError:
+        own = []
+    if not 0 < len(own) <= MAX_WIDTH:
+        log.warning("brink: actions are not recorded, as they are no row of at most %d numbers", MAX_WIDTH)
+        return []
+    return own
+
+
+def first_action(space: Any) -> int:
+    """Return the number of a Discrete space's first action, which is logged as 0."""
+    from gymnasium.spaces import Discrete
+
+    return int(space.start) if isinstance(space, Discrete) else 0

@@ -31,6 +31,7 @@ class Target:
     url: str
     model: str
     settings: dict[str, Any]
+    keyed: bool = False  # whether the features are named by keys, so that their order means nothing
 
 
 class Spool:

@@ -1,10 +1,8 @@
-"""The last step of an episode, and the user's verdict on it."""
+"""The last step of an episode."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
-
-from brink.batch import End
 
 
 class UnknownLength(LookupError):
@@ -13,7 +11,7 @@ class UnknownLength(LookupError):
 
 @dataclass(frozen=True)
 class Step:
-    """An episode's last step, as `fatal` sees it. `observation` is the one that the step led to."""
+    """An episode's last step, as `fatal` and `safe` see it. `observation` is the one that the step led to."""
 
     observation: Any
     action: Any
@@ -29,21 +27,3 @@ class Step:
         if self.known_length is None:
             raise UnknownLength("the start of this episode was not seen, so its length is unknown")
         return self.known_length
-
-
-Fatal = Callable[[Step], Any]
-
-
-def check_fatal(fatal: Fatal | None) -> Fatal:
-    if not callable(fatal):
-        raise TypeError(
-            "Brink never guesses which episodes were failures. Pass a function of an episode's last step, "
-            "such as fatal=lambda step: step.terminated and step.reward <= -100"
-        )
-    return fatal
-
-
-def verdict(fatal: Fatal, step: Step) -> End:
-    if fatal(step):
-        return "fatal"
-    return "safe" if step.terminated else "truncated"

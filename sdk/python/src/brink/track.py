@@ -3,11 +3,16 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from brink.batch import End, Floats, Segment, are_probabilities
+from brink import resets
+from brink.batch import Floats, Segment, are_probabilities
+from brink.judge import TRUNCATED, Ending, Judge
 from brink.problems import Problems
+
+_BENEATH = "Put the recorder beneath whatever resets the environment"
 
 
 @dataclass(frozen=True)
@@ -30,44 +35,84 @@ class Layout:
         return self.reward_at + 1 + len(self.columns)
 
 
+class Closing(NamedTuple):
+    """How an episode ended, and the row of the step that ended it, if the environment did."""
+
+    ending: Ending
+    row: bytes | None = None
+
+
+@dataclass
+class Source:
+    """What the tracks of one recording share."""
+
+    layout: Layout
+    judge: Judge
+    problems: Problems
+
+    def __post_init__(self) -> None:
+        self.numbers = itertools.count()  # of episodes
+        self.resets = resets.Resets(len(self.layout.features))
+
+
 class Track:
-    """The training thread appends to `rows` and at last sets `end`; one other thread calls `cut`.
+    """The training thread appends to `rows` and at last sets `closing`; one other thread calls `cut`.
 
     Each list operation used here is atomic, so recording a step takes no lock.
     """
 
-    def __init__(self, state: Floats, layout: Layout, numbers: Iterator[int], problems: Problems) -> None:
+    def __init__(self, state: Floats, source: Source) -> None:
         self.rows: list[bytes] = []
-        self.end: End | None = None
-        self._layout, self._numbers, self._problems = layout, numbers, problems
+        self.closing: Closing | None = None
+        self._source, self._layout, self._problems = source, source.layout, source.problems
+        self._start = state
         self._state = state  # where the first uncut row starts from
         # The unbroken piece of the episode that was logged last. After a gap, the next piece is an episode of its own.
         self._piece: Segment | None = None
         self._broken = True
 
-    def cut(self, end: End | None) -> list[Segment]:
-        """Take the rows so far. Read `end` before the call, so that no row can come after it."""
+    def cut(self, closing: Closing | None) -> list[Segment]:
+        """Take the rows so far. Read `closing` before the call, so that no row can come after it."""
         rows = self.rows[:]
         del self.rows[: len(rows)]
+        if closing and closing.row:
+            rows.append(closing.row)
         segments: list[Segment] = []
         for _, alike in itertools.groupby(rows, len):
             same = list(alike)
             segments += self._segments(np.frombuffer(b"".join(same), np.float32).reshape(len(same), -1))
-        if end is not None and self._piece is not None:
+        last = segments[-1] if closing and closing.row and not self._broken else None
+        for segment in segments:
+            if segment is not last:
+                self._source.resets.watch(segment.states)
+        if closing and self._piece is not None:
             # If the last steps were unusable, this puts the verdict on the last state that is known.
-            segments += self._finish(end, segments)
-        elif end == "fatal" and np.isfinite(self._state).all():
-            segments.append(Segment(str(next(self._numbers)), 0, self._state[None], end=end))
+            segments += self._finish(closing.ending, segments)
+        elif closing and closing.ending.end == "fatal" and np.isfinite(self._state).all():
+            end, cause = closing.ending
+            segments.append(Segment(str(next(self._source.numbers)), 0, self._state[None], end=end, cause=cause))
+        if last:
+            self._mend_reset(last)
         return segments
 
-    def _finish(self, end: End, unsent: list[Segment]) -> list[Segment]:
+    def _mend_reset(self, last: Segment) -> None:
+        assert last.end is not None
+        if not self._source.resets.mend(last, self._start):
+            return
+        if self._source.judge.reads_observation and self._source.resets.is_habit(last.end):
+            last.end, last.cause = TRUNCATED
+            self._problems.report("unjudged", f"NO FAILURE IS RECORDED: {resets.UNJUDGED}. {_BENEATH}")
+        else:
+            self._problems.report("reset", f"{resets.FOUND}. {resets.MENDED}. {_BENEATH}")
+
+    def _finish(self, ending: Ending, unsent: list[Segment]) -> list[Segment]:
         """End the last piece in place if it is still at hand, and otherwise by a segment without steps."""
         assert self._piece is not None
         if unsent and unsent[-1] is self._piece:
-            self._piece.end = end
+            self._piece.end, self._piece.cause = ending
             return []
-        closing = self._piece.part(self._piece.steps, self._piece.steps)
-        return [Segment(closing.episode, closing.first_step, closing.states, end=end)]
+        rest = self._piece.part(self._piece.steps, self._piece.steps)
+        return [Segment(rest.episode, rest.first_step, rest.states, end=ending.end, cause=ending.cause)]
 
     def _segments(self, table: Floats) -> list[Segment]:
         layout = self._layout
@@ -79,12 +124,12 @@ class Track:
                 self._broken = True
                 continue
             if self._broken:
-                segments += self._finish("truncated", segments) if self._piece else []
+                segments += self._finish(TRUNCATED, segments) if self._piece else []
             before = None if self._broken else self._piece
             rows = table[start:stop]
             actions = rows[:, len(layout.features) : layout.reward_at]
             self._piece = Segment(
-                episode=before.episode if before else str(next(self._numbers)),
+                episode=before.episode if before else str(next(self._source.numbers)),
                 first_step=before.first_step + before.steps if before else 0,
                 states=states[start : stop + 1],
                 actions=actions - np.float32(layout.first_choice) if layout.action_width else None,

@@ -95,10 +95,12 @@ def test_probabilities_may_be_a_tensor_with_a_gradient(path):
     assert np.load(path)["action_probabilities"].tolist() == [[0.5, 0.5]]
 
 
-def test_a_running_normaliser_inside_the_environments_is_refused(path):
-    envs = VecNormalize(DummyVecEnv([lambda: gymnasium.wrappers.NormalizeObservation(witnessed())]))
+@pytest.mark.parametrize("vectorise", [DummyVecEnv, partial(SubprocVecEnv, start_method="fork")])
+def test_a_running_normaliser_inside_the_environments_is_refused(vectorise, path):
+    envs = VecNormalize(vectorise([lambda: gymnasium.wrappers.NormalizeObservation(witnessed())]))
     with pytest.raises(ValueError, match="would drift"):
         agent(A2C, envs).learn(5, callback=brink.sb3.RecorderCallback(path, crashed))
+    envs.close()
 
 
 def transitions(episodes):
@@ -162,7 +164,7 @@ def test_replay_buffer_that_saves_memory(size, path):
         if not episode["whole"] or len(episode["rewards"]) == LIMITS["CartPole-v1"]:
             episode["end"] = TRUNCATED  # the buffer cannot tell these from a time limit
         if episode["states"][-1].tobytes() not in running:
-            episode |= {name: episode[name][:-1] for name in ("states", "actions", "rewards")}
+            episode["states"] = [*episode["states"][:-1], episode["states"][-2]]
         expected += [episode] * bool(episode["rewards"])
     assert any(episode["end"] == FATAL for episode in expected)
     assert_same(read(path), expected)

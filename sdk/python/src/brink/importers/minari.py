@@ -1,15 +1,22 @@
 """Imports a Minari dataset."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from brink import spaces
-from brink.importers.episodes import Episode, from_episodes
+from brink.importers.episodes import Episode, segments
+from brink.importers.loading import Derive, Destination, Options, States, load
 from brink.importers.output import Imported
-from brink.recording import Destination
-from brink.step import Fatal, Step, check_fatal, verdict
+from brink.judge import Fatal, Judge, Safe
+from brink.names import Names
+from brink.step import Step
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def from_minari(
@@ -17,21 +24,27 @@ def from_minari(
     to: Destination,
     fatal: Fatal | None = None,
     *,
+    safe: Safe | None = None,
     features: Sequence[str] | None = None,
+    state: Derive | None = None,
     columns: Sequence[str] = (),
-    settings: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
 ) -> Imported:
     """Import a MinariDataset, or the local one with the given id. `columns` names entries of its infos."""
-    rule = check_fatal(fatal)
+    judge = Judge(fatal, safe)
     if isinstance(dataset, str):
         import minari
 
         dataset = minari.load_dataset(dataset)
-    names = spaces.name_features(dataset.observation_space, features)
-    return from_episodes(_episodes(dataset, rule, columns), to, features=names, settings=settings)
+    states = States(lambda: spaces.feature_names(dataset.observation_space), features, state, to)
+    return load(lambda: segments(_episodes(dataset, judge, columns), states), to, states, judge, options)
 
 
-def _episodes(dataset: Any, fatal: Fatal, columns: Sequence[str]) -> Iterator[Episode]:
+def _episodes(dataset: Any, judge: Judge, columns: Sequence[str]) -> Iterator[Episode]:
+    action_names, first_action = (
+        Names(spaces.action_names(dataset.action_space)),
+        spaces.first_action(dataset.action_space),
+    )
     for episode in dataset.iterate_episodes():
         if not (length := len(episode.rewards)):
             continue
@@ -49,4 +62,6 @@ def _episodes(dataset: Any, fatal: Fatal, columns: Sequence[str]) -> Iterator[Ep
         )
         # Infos may begin with that of the reset.
         logged = {name: np.asarray(infos[name])[-length:] for name in columns}
-        yield Episode(episode.observations, verdict(fatal, last), episode.actions, episode.rewards, columns=logged)
+        actions = action_names.rows(episode.actions) - first_action if action_names.names else None
+        end, cause = judge.decide(last)
+        yield Episode(episode.observations, end, actions, episode.rewards, columns=logged, cause=cause)

@@ -1,18 +1,22 @@
 """Imports a Stable-Baselines3 replay buffer."""
 
+from __future__ import annotations
+
 import functools
-import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from brink import spaces
-from brink.importers.output import Imported, write
+from brink.importers.loading import Derive, Destination, Options, States, load
+from brink.importers.output import Imported
 from brink.importers.rows import Block, Cutter, check_limit
-from brink.recording import Destination
-from brink.step import Fatal, check_fatal
+from brink.judge import Fatal, Judge, Safe
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def from_replay_buffer(
@@ -20,32 +24,30 @@ def from_replay_buffer(
     to: Destination,
     fatal: Fatal | None = None,
     *,
+    safe: Safe | None = None,
     features: Sequence[str] | None = None,
+    state: Derive | None = None,
     max_episode_steps: float | None = None,
-    settings: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
 ) -> Imported:
     """Import a ReplayBuffer or DictReplayBuffer, such as `model.replay_buffer`, oldest step first.
 
     A buffer that does not handle timeouts needs `max_episode_steps`. With `optimize_memory_usage`, each reset has
-    overwritten a final observation, so episodes end a step early.
+    overwritten a final observation, so the state before stands for it.
     """
-    rule = check_fatal(fatal)
+    judge = Judge(fatal, safe)
     if not hasattr(buffer, "handle_timeout_termination"):
         raise TypeError(f"pass a replay buffer such as model.replay_buffer, not a {type(buffer).__name__}")
-    names = spaces.name_features(buffer.observation_space, features)
+    states = States(lambda: spaces.feature_names(buffer.observation_space), features, state, to)
     unflagged = "the buffer was made with handle_timeout_termination=False"
-    cutter = Cutter(rule, None if buffer.handle_timeout_termination else check_limit(max_episode_steps, unflagged))
+    limit = None if buffer.handle_timeout_termination else check_limit(max_episode_steps, unflagged)
+    cutter = Cutter(judge, states, limit)
     # The ring's oldest slot is at pos, unless that slot's observation is already the newest step's successor.
     first = buffer.pos + buffer.optimize_memory_usage if buffer.full else 0
-    last = buffer.pos + buffer.full * buffer.buffer_size + buffer.optimize_memory_usage
+    last = buffer.pos + buffer.full * buffer.buffer_size
     slots = np.arange(first, last) % buffer.buffer_size
-    segments = itertools.chain.from_iterable(
-        cutter.cut(functools.partial(_block, buffer, env, slots), len(slots), whole=not buffer.full)
-        for env in range(buffer.n_envs)
-    )
-    imported = write(segments, to, names, settings)
-    cutter.report()
-    return imported
+    tables = [(functools.partial(_block, buffer, env, slots), len(slots)) for env in range(buffer.n_envs)]
+    return load(lambda: cutter.cut(tables, whole=not buffer.full), to, states, judge, options)
 
 
 def _block(buffer: Any, env: int, slots: NDArray[np.intp], start: int, stop: int) -> Block:
@@ -55,11 +57,15 @@ def _block(buffer: Any, env: int, slots: NDArray[np.intp], start: int, stop: int
         return {key: array[at] for key, array in arrays.items()} if isinstance(arrays, Mapping) else arrays[at]
 
     done, timeouts = buffer.dones[at] > 0, buffer.timeouts[at] > 0
-    if buffer.optimize_memory_usage and stop == len(slots):
-        done[-1] = timeouts[-1] = False  # this slot only holds the newest step's successor
     actions = buffer.actions[at]
     if hasattr(buffer.action_space, "low"):  # a Box, whose actions are stored scaled to between -1 and 1
         low, high = buffer.action_space.low.ravel(), buffer.action_space.high.ravel()
         actions = low + (actions + 1) / 2 * (high - low)
-    following = None if buffer.optimize_memory_usage else take(buffer.next_observations)
-    return Block(take(buffer.observations), following, actions, buffer.rewards[at], done & ~timeouts, done & timeouts)
+    if buffer.optimize_memory_usage:
+        successors = np.where(done, at[0], (at[0] + 1) % buffer.buffer_size)
+        following = buffer.observations[successors, env]
+    else:
+        following = take(buffer.next_observations)
+    flags = done & ~timeouts, done & timeouts
+    lacks_finals = buffer.optimize_memory_usage
+    return Block(take(buffer.observations), following, actions, buffer.rewards[at], *flags, lacks_finals=lacks_finals)
