@@ -24,7 +24,7 @@ _RESERVED = frozenset({"reward", "risk", "graded_risk"})
 _MAGIC, _MAGIC_WITH_CAUSES = b"BRNK\x01", b"BRNK\x02"
 _BOOKMARK_BIT = 0x80  # of the mode
 _BOOKMARK_BYTES = 33
-_CAUSE_BIT = 0x40  # of an end
+_CUT_BIT, _CAUSE_BIT = 0x80, 0x40  # of an end
 _ENDS: tuple[End | None, ...] = (None, *get_args(End))
 _MODES: tuple[Mode, ...] = get_args(Mode)
 
@@ -42,6 +42,10 @@ class Segment:
     columns: dict[str, Floats] = field(default_factory=dict)  # each (n,)
     end: End | None = None
     cause: str = ""  # of a fatal end
+    cut: bool = False  # whether the data stops inside the episode, which may go on when the data has grown
+    # These two are for an importer's own use, and are not encoded.
+    lane: int = 0  # the number of the environment
+    headless: bool = False  # whether what came before this in its lane has been overwritten
 
     @property
     def steps(self) -> int:
@@ -61,8 +65,11 @@ class Segment:
         )
         columns = {name: values[start:stop] for name, values in self.columns.items()}
         states = self.states[start : stop + 1]
-        ending = (self.end, self.cause) if stop == self.steps else (None, "")
-        return Segment(self.episode, self.first_step + start, states, actions, probabilities, rewards, columns, *ending)
+        part = Segment(self.episode, self.first_step + start, states, actions, probabilities, rewards, columns)
+        part.lane, part.headless = self.lane, self.headless and start == 0
+        if stop == self.steps:
+            part.end, part.cause, part.cut = self.end, self.cause, self.cut
+        return part
 
 
 class Bookmark(NamedTuple):
@@ -71,6 +78,8 @@ class Bookmark(NamedTuple):
     before: int  # a digest of all that was sent earlier
     after: int
     whole: bool
+    start: int = 0
+    episodes: int = 0
 
 
 def check_name(what: str, name: str) -> str:
@@ -128,11 +137,12 @@ def encode(
     code = _MODES.index(mode) | (_BOOKMARK_BIT if bookmark else 0)
     magic = _MAGIC_WITH_CAUSES if any(segment.cause for segment in segments) else _MAGIC
     out = [magic, struct.pack("<BxxQ", code, sequence), _text(producer), _text(agent or "")]
-    if bookmark:  # without a start or a count of episodes, which only `brink load` needs
-        out.append(struct.pack("<8xQQ8x?", *bookmark))
+    if bookmark:
+        before, after, whole, start, episodes = bookmark
+        out.append(struct.pack("<QQQQ?", start, before, after, episodes, whole))
     out.append(struct.pack("<I", len(segments)))
     for segment in segments:
-        end = _ENDS.index(segment.end) | (_CAUSE_BIT if segment.cause else 0)
+        end = _ENDS.index(segment.end) | (_CAUSE_BIT if segment.cause else 0) | (_CUT_BIT if segment.cut else 0)
         out += _text(segment.episode), struct.pack("<QB", segment.first_step, end)
         if segment.cause:
             out.append(_text(segment.cause))
@@ -199,11 +209,13 @@ class _Reader:
 
     def segment(self) -> Segment:
         episode, first_step, code = self.text(), self.number("<Q"), self.number("B")
-        end, cause = _ENDS[code & ~_CAUSE_BIT], self.text() if code & _CAUSE_BIT else ""
+        end, cause = _ENDS[code & ~(_CAUSE_BIT | _CUT_BIT)], self.text() if code & _CAUSE_BIT else ""
         steps = self.number("<I")
         states = self.floats(steps + 1, self.number("<H"))
         optional = [self.floats(steps, self.number("<H")) for _ in range(3)]
         actions, probabilities, rewards = (rows if rows.size else None for rows in optional)
         columns = {self.text(): self.floats(steps, 1)[:, 0] for _ in range(self.number("<H"))}
         rewards = None if rewards is None else rewards[:, 0]
-        return Segment(episode, first_step, states, actions, probabilities, rewards, columns, end, cause)
+        return Segment(
+            episode, first_step, states, actions, probabilities, rewards, columns, end, cause, bool(code & _CUT_BIT)
+        )

@@ -75,7 +75,7 @@ def _mended(segments: Iterable[Segment], width: int, judge: Judge | None) -> Ite
             continue
         if start is None or not segment.first_step:
             start = segment.states[0]
-        if segment.end is None:
+        if segment.end is None or segment.cut:
             finder.watch(segment.states)
         else:
             finder.mend(segment, start, following.states[0] if following else None)

@@ -51,8 +51,10 @@ class Cutter:
     def cut(self, tables: Iterable[Table], whole: bool = True) -> Iterator[Segment]:
         """Yield the segments of each table. `whole` says that a table's first row starts an episode."""
         self._episodes = self._gaps = self._early = self._unjudged = 0
-        for read, rows in tables:
-            yield from self._cut(read, rows, whole)
+        for lane, (read, rows) in enumerate(tables):
+            for number, segment in enumerate(self._cut(read, rows, whole)):
+                segment.lane, segment.headless = lane, not whole and number == 0
+                yield segment
         self._report()
 
     def _cut(self, read: Callable[[int, int], Block], rows: int, whole: bool) -> Iterator[Segment]:
@@ -79,7 +81,9 @@ class Cutter:
                 segment = Segment(str(self._episodes), first_step, path, *steps, logged)
                 if ends:
                     segment.end, segment.cause = self._judge(block, last, length if whole else None)
-                    self._gaps += not flagged[last] and offset + stop < rows and length != self.limit
+                    unflagged = not flagged[last] and length != self.limit
+                    segment.cut = unflagged and offset + stop == rows
+                    self._gaps += unflagged and not segment.cut
                 yield segment
                 if ends:
                     self._episodes, length, whole = self._episodes + 1, 0, True
