@@ -23,6 +23,14 @@ type Explanation struct {
 	Verdict Verdict  `json:"verdict"`
 	// Warning says why the risk is missing or not to be relied on.
 	Warning string `json:"warning,omitempty"`
+	// RiskByHorizon is the curve of risk against steps ahead. RiskByCause adds up to Risk.
+	RiskByHorizon []HorizonRisk      `json:"risk_by_horizon,omitempty"`
+	RiskByCause   map[string]float64 `json:"risk_by_cause,omitempty"`
+	// Doubt is the standard deviation of the risks that the forecast's members give.
+	// It is nil where the risk comes from a chain or from a risky rule.
+	Doubt *float64 `json:"doubt,omitempty"`
+	// Forecast is the id of the forecast that answered.
+	Forecast string `json:"forecast,omitempty"`
 
 	// Direction has a weight between -1 and 1 for each feature, in scaled units:
 	// positive where more of it raises the objective. Where it is nil, Reason says why.
@@ -32,6 +40,14 @@ type Explanation struct {
 	Steepness float64 `json:"-"`
 	// TopFeatures lists the weightiest actionable features, then the weightiest others.
 	TopFeatures []Feature `json:"top_features"`
+	// Groups lists the settings' groups of features, weightiest first.
+	Groups []Group `json:"groups,omitempty"`
+	// DirectionByCause has the forecast's direction for each cause, where there are several.
+	DirectionByCause map[string][]float64 `json:"direction_by_cause,omitempty"`
+
+	// Novelty says how far the state is from those that the forecast learned. It is
+	// at most 1, and the state Familiar, for about 99% of the states of new episodes.
+	Novelty float64 `json:"novelty"`
 
 	// Node is the nearest node, at Distance in scaled units. The state is
 	// Familiar if that is at most FamiliarWithin.
@@ -54,6 +70,21 @@ type Explanation struct {
 	Version uint64 `json:"version"`
 }
 
+// A HorizonRisk is the probability of a failure within a number of steps.
+type HorizonRisk struct {
+	Horizon int     `json:"horizon"`
+	Risk    float64 `json:"risk"`
+}
+
+// A Group is the part of a direction that falls on a group of features.
+type Group struct {
+	Name string `json:"name"`
+	// Weight is the part's length, which compares with the size of one feature's weight.
+	Weight float64 `json:"weight"`
+	// Share is the part's share of the direction's squared length.
+	Share float64 `json:"share"`
+}
+
 // A Feature is one entry of a direction, with its name.
 type Feature struct {
 	Name       string  `json:"name"`
@@ -72,7 +103,8 @@ type Failure struct {
 	Ordinal   int64   `json:"ordinal"` // of the episode
 	Step      int64   `json:"step"`
 	StepsLeft int64   `json:"steps_to_failure"`
-	Distance  float64 `json:"distance"` // to its node, in scaled units
+	Cause     string  `json:"cause,omitempty"`
+	Distance  float64 `json:"distance"` // in deviations of the features that matter, each weighted by how much
 }
 
 // A Path is a shortest way along logged transitions from a node to a risky one.

@@ -1,0 +1,84 @@
+package matrix
+
+import "math"
+
+// The functions of this file take slices whose length is a positive multiple of
+// 8, such as the Values of a Matrix.
+
+// expLimit bounds the argument of every exponential, so that no result
+// overflows and no product of two is denormal.
+const expLimit = 40
+
+// Exp replaces each value by its exponential, to a relative error of about 1e-6.
+// Values further than 40 from zero count as 40.
+func Exp(values []float32) {
+	if vectorised {
+		expAVX2(&values[0], len(values))
+		return
+	}
+	for i, x := range values {
+		values[i] = exp(x)
+	}
+}
+
+func exp(x float32) float32 { return float32(math.Exp(float64(min(max(x, -expLimit), expLimit)))) }
+
+// SiLU replaces each value x by x*sigmoid(x). It writes the derivatives to slopes, unless that is nil.
+func SiLU(values, slopes []float32) {
+	switch {
+	case vectorised && slopes == nil:
+		siluAVX2(&values[0], len(values))
+	case vectorised:
+		siluWithSlopesAVX2(&values[0], &slopes[:len(values)][0], len(values))
+	default:
+		for i, x := range values {
+			sigmoid := 1 / (1 + exp(-x))
+			values[i] = x * sigmoid
+			if slopes != nil {
+				slopes[i] = sigmoid + values[i]*(1-sigmoid)
+			}
+		}
+	}
+}
+
+// Times multiplies each value by its factor.
+func Times[F Float](values, factors []F) {
+	factors = factors[:len(values)]
+	if singles, ok := any(&values[0]).(*float32); ok && vectorised {
+		timesAVX2(singles, any(&factors[0]).(*float32), len(values))
+		return
+	}
+	for i, factor := range factors {
+		values[i] *= factor
+	}
+}
+
+// An AdamStep holds the constants of one step of Adam.
+type AdamStep struct {
+	Rate                 float64 // negative to descend
+	Keep                 float64 // the share of each parameter that weight decay leaves
+	MeanGain, SquareGain float64 // the gradient's share in each running mean
+	Epsilon              float64
+}
+
+// tinyGradient is added to every gradient. The running means of one that is
+// always zero would otherwise decay into denormal numbers, which are slow.
+const tinyGradient = 1e-17
+
+// Adam updates the running means of a gradient and of its square, and moves the
+// parameters by Rate*mean/(sqrt(square)+Epsilon). It takes slices of any length.
+func Adam[F Float](parameters, gradient, mean, square []F, s AdamStep) {
+	gradient, mean, square = gradient[:len(parameters)], mean[:len(parameters)], square[:len(parameters)]
+	done := 0
+	if first, ok := any(&parameters[0]).(*float32); ok && vectorised && len(parameters) >= 8 {
+		done = len(parameters) &^ 7
+		adamAVX2(first, any(&gradient[0]).(*float32), any(&mean[0]).(*float32), any(&square[0]).(*float32), done,
+			float32(s.Rate), float32(s.Keep), float32(s.MeanGain), float32(s.SquareGain), float32(s.Epsilon), tinyGradient)
+	}
+	for i := done; i < len(parameters); i++ {
+		g := gradient[i] + tinyGradient
+		mean[i] += F(s.MeanGain) * (g - mean[i])
+		square[i] += F(s.SquareGain) * (g*g - square[i])
+		parameters[i] = F(s.Keep)*parameters[i] + F(s.Rate)*mean[i]/F(math.Sqrt(float64(square[i]))+s.Epsilon)
+	}
+}

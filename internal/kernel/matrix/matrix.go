@@ -1,0 +1,96 @@
+// Package matrix holds the arithmetic of small neural networks: products, tables
+// that are read between their rows, activations and distances. It runs on AVX2
+// and FMA where the CPU has them, and in plain Go elsewhere.
+//
+// A row of a result depends on that row of the input alone, bit for bit. The two
+// kinds of CPU agree only to rounding.
+package matrix
+
+import "slices"
+
+// Float is the type of a matrix's values.
+type Float interface{ float32 | float64 }
+
+// A Matrix is in row-major order. Each row is padded to Stride values, which is
+// Padded(Cols). The kernels read and write the padding, so it must stay finite.
+type Matrix[F Float] struct {
+	Rows, Cols, Stride int
+	Values             []F
+}
+
+// Padded rounds a number of columns up to a multiple of 16.
+func Padded(cols int) int { return (cols + 15) &^ 15 }
+
+// New returns a matrix of zeros.
+func New[F Float](rows, cols int) Matrix[F] { return Over(rows, cols, make([]F, rows*Padded(cols))) }
+
+// Over returns a matrix that aliases the first of the values.
+func Over[F Float](rows, cols int, values []F) Matrix[F] {
+	return Matrix[F]{rows, cols, Padded(cols), values[:rows*Padded(cols)]}
+}
+
+// Resize changes the shape and reuses the memory, so the values are arbitrary.
+func (m *Matrix[F]) Resize(rows, cols int) {
+	*m = Over(rows, cols, slices.Grow(m.Values[:0], rows*Padded(cols)))
+}
+
+// Row returns row i without its padding. It aliases m.
+func (m Matrix[F]) Row(i int) []F { return m.Values[i*m.Stride:][:m.Cols] }
+
+// Slice returns the rows from i up to j, which alias m.
+func (m Matrix[F]) Slice(i, j int) Matrix[F] {
+	return Matrix[F]{j - i, m.Cols, m.Stride, m.Values[i*m.Stride : j*m.Stride]}
+}
+
+// Transpose makes m the transpose of another matrix.
+func (m *Matrix[F]) Transpose(of Matrix[F]) {
+	m.Resize(of.Cols, of.Rows)
+	for i := range of.Rows {
+		at := i
+		for _, value := range of.Row(i) {
+			m.Values[at] = value
+			at += m.Stride
+		}
+	}
+}
+
+// A View is the left factor of a product. Its entry (i, k) is Values[i*RowStride+k*ColStride].
+type View[F Float] struct {
+	RowStride, ColStride int
+	Values               []F
+}
+
+// View returns m as a left factor.
+func (m Matrix[F]) View() View[F] { return View[F]{m.Stride, 1, m.Values} }
+
+// T returns the transpose of m as a left factor.
+func (m Matrix[F]) T() View[F] { return View[F]{1, m.Stride, m.Values} }
+
+// Multiply sets out to the product of a and b, with start added to each row.
+// Start has a value for each column and for the padding. Out and b give the shape of a.
+func Multiply[F Float](out Matrix[F], a View[F], b Matrix[F], start []F) {
+	if out.Rows == 0 {
+		return
+	}
+	// These are the bounds that the kernels rely on.
+	_, _ = a.Values[(out.Rows-1)*a.RowStride+(b.Rows-1)*a.ColStride], start[out.Stride-1]
+	_, _ = b.Values[(b.Rows-1)*b.Stride+out.Stride-1], out.Values[out.Rows*out.Stride-1]
+	multiply(out, a, b, start)
+}
+
+func multiplyPortable[F Float](out Matrix[F], a View[F], b Matrix[F], start []F) {
+	for i := range out.Rows {
+		for j := 0; j < out.Stride; j += 4 {
+			s0, s1, s2, s3 := start[j], start[j+1], start[j+2], start[j+3]
+			for k := range b.Rows {
+				factor, terms := a.Values[i*a.RowStride+k*a.ColStride], b.Values[k*b.Stride+j:][:4]
+				s0 += factor * terms[0]
+				s1 += factor * terms[1]
+				s2 += factor * terms[2]
+				s3 += factor * terms[3]
+			}
+			sums := out.Values[i*out.Stride+j:][:4]
+			sums[0], sums[1], sums[2], sums[3] = s0, s1, s2, s3
+		}
+	}
+}

@@ -1,0 +1,181 @@
+package forecast
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/brink-rl/brink/internal/kernel/matrix"
+	"github.com/brink-rl/brink/internal/neural"
+	"github.com/brink-rl/brink/pkg/api"
+)
+
+// The risks from which the verdict is High, and Raised.
+const highRisk, raisedRisk = 0.5, 0.05
+
+// ExplainOptions say what an explanation holds.
+type ExplainOptions struct {
+	// Changes is how many top features get a change that halves the risk, where
+	// there is one. Near a failure that search is most of the work.
+	Changes int
+	// Cause, if set, is the one that the direction, the top features, their changes
+	// and the similar failures are for. The risk and the verdict stay those of any failure.
+	Cause string
+	// Depth is the number of steps beyond which a discrete model's failures give no direction. It defaults to the settings'.
+	Depth int
+}
+
+// Explain explains each state, using all cores. It leaves the graph's fields of an explanation empty.
+func (f *Forecast) Explain(ctx context.Context, states States, options ExplainOptions) ([]api.Explanation, error) {
+	cause := anyCause
+	if options.Cause != "" {
+		if cause = slices.Index(f.Description.Causes, options.Cause); cause < 0 {
+			return nil, fmt.Errorf("the forecast has seen no failure with the cause %.40q; its causes are %q", options.Cause, f.Description.Causes)
+		}
+	}
+	options.Depth = cmp.Or(options.Depth, f.schema.Settings().Depth)
+	explanations := make([]api.Explanation, states.Len())
+	err := f.inBlocks(ctx, states, func(w *workspace, first int, moments []moment) {
+		if w.explainer == nil {
+			w.explainer = &explainer{workspace: f.newWorkspace((*neural.Network[float32]).NewPass), halving: halving{workspace: w}}
+		}
+		w.explainer.explain(explanations[first:], moments, cause, options)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return explanations, nil
+}
+
+// An explainer is a workspace that also finds gradients. Its halving has another, so that tries leave the block alone.
+type explainer struct {
+	*workspace
+	halving halving
+
+	moves          []matrix.Cell // for each state, those of the inputs moved down and then those moved up
+	moved, effects []float32
+	ofHazards      []hazardWeight
+	ofOutputs      matrix.Matrix[float32]
+	top            []int
+}
+
+func (x *explainer) explain(explanations []api.Explanation, moments []moment, cause int, options ExplainOptions) {
+	x.predict(moments, len(x.Description.Horizons))
+	if x.table != nil {
+		x.runNetworks(moments)
+	}
+	x.placeMoves(len(moments))
+	causes, features := x.Description.Causes, len(x.Description.Features)
+	slopes := x.slopes(len(moments), cause)
+	var slopesByCause [][]float64
+	for c := 0; c < len(causes) && len(causes) > 1; c++ {
+		slopesByCause = append(slopesByCause, x.slopes(len(moments), c))
+	}
+	for i, m := range moments {
+		e := &explanations[i]
+		x.judge(e, i)
+		e.SimilarFailures, e.TopFeatures = x.similarFailures(m.state, options.Cause), []api.Feature{}
+		if x.table != nil {
+			if hops := int(x.Chain.Hops[x.found[i].row]); hops == noHops || hops > options.Depth {
+				e.Reason = "no logged failure is within " + english.Plural(options.Depth, "step", "")
+				continue
+			}
+		}
+		if slopesByCause != nil {
+			e.DirectionByCause = make(map[string][]float64, len(causes))
+			for c, all := range slopesByCause {
+				e.DirectionByCause[causes[c]], _ = normalise(all[i*features:][:features])
+			}
+		}
+		if e.Direction, e.Steepness = normalise(slopes[i*features:][:features]); e.Direction == nil {
+			e.Reason = "risk changes with no feature near this state"
+			continue
+		}
+		x.top = topIndices(x.schema, e.Direction, x.top)
+		e.TopFeatures, e.Groups = featuresAt(x.schema, m.state, e.Direction, x.top), weighGroups(x.schema, x.groups, e.Direction)
+		if x.found[i].rule == "" { // the forecast's changes say nothing of a risk that a rule has set
+			x.addChanges(e, m, cause, options.Changes)
+		}
+	}
+}
+
+// judge sets state i's risks, and what follows from them.
+func (x *explainer) judge(e *api.Explanation, i int) {
+	d, found := &x.Description, x.found[i]
+	risk := x.risk(i, x.horizonBin)
+	e.Forecast, e.Risk, e.Novelty, e.Familiar = d.ID, &risk, found.novelty, found.novelty <= 1
+	e.RiskByHorizon = make([]api.HorizonRisk, len(d.Horizons))
+	for b, horizon := range d.Horizons {
+		e.RiskByHorizon[b] = api.HorizonRisk{Horizon: horizon, Risk: x.risk(i, b)}
+	}
+	e.RiskByCause = make(map[string]float64, len(d.Causes))
+	for c, cause := range d.Causes {
+		e.RiskByCause[cause] = 0
+		if found.rule == "" {
+			e.RiskByCause[cause] = min(x.risksOf(i)[x.horizonBin*len(d.Causes)+c], 1)
+		}
+	}
+	switch {
+	case found.rule != "":
+		e.RiskByCause[found.rule] = 1
+	case x.table == nil:
+		e.Doubt = x.doubt(i)
+	}
+	if !e.Familiar && found.rule == "" {
+		e.Warning = "the log holds nothing like this state, so its risk is a guess"
+	}
+	switch {
+	case risk >= highRisk:
+		e.Verdict = api.High
+	case !e.Familiar:
+		e.Verdict = api.Unfamiliar
+	case risk >= raisedRisk:
+		e.Verdict = api.Raised
+	default:
+		e.Verdict = api.Low
+	}
+}
+
+// doubt returns the standard deviation of the risks that the members would give alone.
+func (x *explainer) doubt(i int) *float64 {
+	causes := len(x.Description.Causes)
+	var total, squares float64
+	for _, odds := range x.odds {
+		survival := 1.0
+		for own := range slices.Chunk(odds.Row(i)[:(x.horizonBin+1)*causes], causes) {
+			all := 1.0
+			for _, e := range own {
+				all += float64(e)
+			}
+			survival /= all
+		}
+		total, squares = total+survival, squares+survival*survival
+	}
+	members := float64(len(x.odds))
+	doubt := math.Sqrt(max(squares/members-total*total/(members*members), 0))
+	return &doubt
+}
+
+func (x *explainer) addChanges(e *api.Explanation, m moment, cause, wanted int) {
+	h := &x.halving
+	h.cause, h.from = cause, *e.Risk
+	if cause != anyCause {
+		h.from = e.RiskByCause[x.Description.Causes[cause]]
+	}
+	onlyUnfamiliar := !e.Familiar && *e.Risk <= unfamiliarRisk
+	if wanted <= 0 || h.from < negligible || onlyUnfamiliar {
+		return
+	}
+	h.at = moment{append(h.at.state[:0], m.state...), m.past}
+	for k := 0; k < len(x.top) && wanted > 0; k++ {
+		if change, found := h.change(x.top[k], e.Direction[x.top[k]]*e.Steepness); found {
+			e.TopFeatures[k].ToHalve = &change
+			wanted--
+		}
+	}
+	h.at.past.Values = nil
+}

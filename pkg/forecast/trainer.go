@@ -1,0 +1,84 @@
+package forecast
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+
+	"github.com/brink-rl/brink/internal/kernel/matrix"
+	"github.com/brink-rl/brink/internal/neural"
+)
+
+// A trainer fits one network to a log's rows, whatever its first layer is.
+type trainer struct {
+	*log
+	rng      *rand.Rand
+	net      *neural.Network[float32]
+	gradient *neural.Network[float32]
+	pass     *neural.Pass[float32]
+	adams    []*neural.Adam[float32] // for each layer's weights, then for its bias
+}
+
+func newTrainer(l *log, base []float32, rng *rand.Rand, inputs int, hidden []int) *trainer {
+	sizes := append(append([]int{inputs}, hidden...), len(base))
+	t := &trainer{log: l, rng: rng, net: neural.New(matrix.SiLU, sizes...)}
+	t.gradient, t.pass = t.net.Zeros(), t.net.NewPass()
+	for _, layer := range t.net.Layers {
+		layer.Randomise(rng)
+		t.adams = append(t.adams, neural.NewAdam(layer.Weights.Values), neural.NewAdam(layer.Bias))
+	}
+	startAt(t.net, base)
+	return t
+}
+
+// backward finds the gradient of a batch's loss from its outputs. Each row counts by its weight.
+func (t *trainer) backward(outputs matrix.Matrix[float32], rows []row) {
+	matrix.Exp(outputs.Values)
+	for i := range rows {
+		lossGradient(outputs.Values[i*outputs.Stride:][:outputs.Stride], &rows[i], len(t.causes), rows[i].weight)
+	}
+	t.net.Prepare()
+	t.pass.Backward(outputs, nil)
+	t.pass.ParameterGradient(t.gradient)
+}
+
+// descend moves all parameters but the first layer's weights, which are the caller's to move.
+func (t *trainer) descend(rate, decay float64) {
+	for l, layer := range t.gradient.Layers {
+		if l > 0 {
+			t.adams[2*l].Descend(layer.Weights.Values, rate, decay)
+		}
+		t.adams[2*l+1].Descend(layer.Bias, rate, 0)
+	}
+}
+
+// schedule returns the share of the highest learning rate at a step. It rises
+// for a tenth of the steps, and then falls to nothing.
+func schedule(step, steps int) float64 {
+	const rise = 0.1
+	done := (float64(step) + 0.5) / float64(steps)
+	return min(done/rise, (1-done)/(1-rise))
+}
+
+// shrinkRows moves each row towards zero by the given length. That is the step of
+// a group lasso, which drives the weights of a useless input to zero together.
+func shrinkRows(weights matrix.Matrix[float32], by float64) {
+	for i := range weights.Rows {
+		row := weights.Row(i)
+		var square float32
+		for _, w := range row {
+			square += w * w
+		}
+		keep := float32(max(1-by/(math.Sqrt(float64(square))+1e-12), 0))
+		for k := range row {
+			row[k] *= keep
+		}
+	}
+}
+
+func shuffle[T any](values []T, rng *rand.Rand) {
+	rng.Shuffle(len(values), func(i, j int) { values[i], values[j] = values[j], values[i] })
+}
+
+// cancelled looks at the context every few steps.
+func cancelled(ctx context.Context, step int) bool { return step%8 == 0 && ctx.Err() != nil }
