@@ -4,6 +4,7 @@ package retry
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"time"
 	"unicode"
@@ -40,6 +41,11 @@ func (p Policy) Pauses() backoff.BackOff {
 
 // Final marks an error that another attempt would not mend. Final(nil) is nil.
 func Final(err error) error { return backoff.Permanent(err) }
+
+// After marks an error that is to be tried again after the given pause or up to a quarter more, in place of the policy's.
+func After(pause time.Duration, err error) error {
+	return backoff.RetryAfter(pause+rand.N(pause/4+1), err)
+}
 
 // IsFinal reports whether an error has been marked by [Final].
 func IsFinal(err error) bool { return errors.Is(err, backoff.ErrPermanent) }

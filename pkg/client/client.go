@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net/http"
 	"net/url"
 	"os"
@@ -21,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/brink-rl/brink/internal/retry"
 	"github.com/brink-rl/brink/pkg/api"
 )
 
@@ -143,29 +143,29 @@ func (c *Client) call(ctx context.Context, r request, answer any) error {
 // retry calls attempt until it succeeds, fails for good, or patience runs out.
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
 	var firstFailure time.Time
-	for delay := 50 * time.Millisecond; ; delay = min(2*delay, 2*time.Second) {
+	err := retry.Policy{First: 50 * time.Millisecond, Longest: 2 * time.Second}.Do(ctx, func() error {
 		err := attempt()
 		failure, passes := errors.AsType[passing](err)
 		if !passes {
-			return err
+			return retry.Final(err)
 		}
-		if firstFailure.IsZero() {
-			firstFailure = time.Now()
-		}
-		// Jitter keeps a fleet of producers from coming back all at once.
-		wait := max(failure.wait, delay) + rand.N(delay)
-		if ctx.Err() != nil || time.Since(firstFailure)+wait > c.patience() {
-			return cmp.Or(ctx.Err(), failure.error)
+		// Patience counts from the first failure, and grows once the server has answered.
+		firstFailure = cmp.Or(firstFailure, time.Now())
+		if ctx.Err() != nil || time.Since(firstFailure)+failure.wait > c.patience() {
+			return retry.Final(failure)
 		}
 		if c.options.OnRetry != nil {
 			c.options.OnRetry(failure.error)
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return ctx.Err()
+		if failure.wait > 0 {
+			return retry.After(failure.wait, failure)
 		}
+		return failure
+	})
+	if failure, passes := errors.AsType[passing](err); passes {
+		return cmp.Or(ctx.Err(), failure.error)
 	}
+	return err
 }
 
 func (c *Client) patience() time.Duration {

@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/brink-rl/brink/internal/pipeline/bus"
@@ -99,8 +100,8 @@ func (s *Service) Ready(context.Context) error { return s.bus.Ready() }
 // observe traces a request from before its body is read, and counts its outcome.
 func (s *Service) observe(r *http.Request, serve func(context.Context) error) {
 	started := time.Now()
-	ctx, span := otel.Tracer("brink").Start(telemetry.WithTraceparent(r.Context(), r.Header.Get("Traceparent")),
-		"ingest", trace.WithSpanKind(trace.SpanKindServer))
+	ctx := otel.GetTextMapPropagator().Extract(r.Context(), propagation.HeaderCarrier(r.Header))
+	ctx, span := otel.Tracer("brink").Start(ctx, "ingest", trace.WithSpanKind(trace.SpanKindServer))
 	defer span.End()
 
 	if err := serve(ctx); err != nil {

@@ -35,13 +35,14 @@ func TestNoSecretReachesALogOrAnError(t *testing.T) {
 
 func TestOTLPIsOffUntilAskedFor(t *testing.T) {
 	for _, c := range []struct{ variables, want string }{
-		{"", "false <nil>"},
-		{"EXPORTER_OTLP_ENDPOINT=x", "true <nil>"},
-		{"EXPORTER_OTLP_TRACES_ENDPOINT=x", "true <nil>"},
-		{"EXPORTER_OTLP_METRICS_ENDPOINT=x", "false <nil>"},
-		{"TRACES_EXPORTER=otlp", "true <nil>"},
-		{"EXPORTER_OTLP_ENDPOINT=x TRACES_EXPORTER=none", "false <nil>"},
-		{"EXPORTER_OTLP_ENDPOINT=x SDK_DISABLED=true", "false <nil>"},
+		{"", "[] <nil>"},
+		{"EXPORTER_OTLP_ENDPOINT=x", "[otlp] <nil>"},
+		{"EXPORTER_OTLP_TRACES_ENDPOINT=x", "[otlp] <nil>"},
+		{"EXPORTER_OTLP_METRICS_ENDPOINT=x", "[] <nil>"},
+		{"TRACES_EXPORTER=otlp", "[otlp] <nil>"},
+		{"EXPORTER_OTLP_ENDPOINT=x TRACES_EXPORTER=none", "[none] <nil>"},
+		{"TRACES_EXPORTER=otlp,console", "[otlp console] <nil>"},
+		{"EXPORTER_OTLP_ENDPOINT=x SDK_DISABLED=true", "[] <nil>"},
 		{"EXPORTER_OTLP_ENDPOINT=x EXPORTER_OTLP_PROTOCOL=grpc", "http/protobuf"},
 	} {
 		for _, variable := range os.Environ() {
@@ -53,7 +54,7 @@ func TestOTLPIsOffUntilAskedFor(t *testing.T) {
 			name, value, _ := strings.Cut(variable, "=")
 			t.Setenv("OTEL_"+name, value)
 		}
-		if got := fmt.Sprint(wantsOTLP("TRACES")); !strings.Contains(got, c.want) {
+		if got := fmt.Sprint(exporterNames("TRACES")); !strings.Contains(got, c.want) {
 			t.Errorf("%q gave %s", c.variables, got)
 		}
 	}
