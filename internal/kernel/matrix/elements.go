@@ -61,8 +61,8 @@ type AdamStep struct {
 	Epsilon              float64
 }
 
-// tinyGradient is added to every gradient. The running means of one that is
-// always zero would otherwise decay into denormal numbers, which are slow.
+// tinyGradient is added to every gradient by the kernel. The running means of one
+// that stays zero would otherwise decay into denormal numbers, which are slow.
 const tinyGradient = 1e-17
 
 // Adam updates the running means of a gradient and of its square, and moves the
@@ -70,13 +70,13 @@ const tinyGradient = 1e-17
 func Adam[F Float](parameters, gradient, mean, square []F, s AdamStep) {
 	gradient, mean, square = gradient[:len(parameters)], mean[:len(parameters)], square[:len(parameters)]
 	done := 0
-	if first, ok := any(&parameters[0]).(*float32); ok && vectorised && len(parameters) >= 8 {
+	if _, single := any(F(0)).(float32); single && vectorised && len(parameters) >= 8 {
 		done = len(parameters) &^ 7
-		adamAVX2(first, any(&gradient[0]).(*float32), any(&mean[0]).(*float32), any(&square[0]).(*float32), done,
+		adamAVX2(any(&parameters[0]).(*float32), any(&gradient[0]).(*float32), any(&mean[0]).(*float32), any(&square[0]).(*float32), done,
 			float32(s.Rate), float32(s.Keep), float32(s.MeanGain), float32(s.SquareGain), float32(s.Epsilon), tinyGradient)
 	}
 	for i := done; i < len(parameters); i++ {
-		g := gradient[i] + tinyGradient
+		g := gradient[i]
 		mean[i] += F(s.MeanGain) * (g - mean[i])
 		square[i] += F(s.SquareGain) * (g*g - square[i])
 		parameters[i] = F(s.Keep)*parameters[i] + F(s.Rate)*mean[i]/F(math.Sqrt(float64(square[i]))+s.Epsilon)

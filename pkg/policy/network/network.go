@@ -12,6 +12,8 @@ import (
 
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/brink-rl/brink/internal/neural"
 )
 
 // A Network maps a state to a vector. It standardises its input first.
@@ -59,10 +61,10 @@ func (n *Network) layer(l int, vector []float64) blas64.General {
 	for before := range l {
 		vector = vector[n.sizes[before+1]*(n.sizes[before]+1):]
 	}
-	return matrix(n.sizes[l+1], n.sizes[l]+1, vector)
+	return general(n.sizes[l+1], n.sizes[l]+1, vector)
 }
 
-func matrix(rows, columns int, data []float64) blas64.General {
+func general(rows, columns int, data []float64) blas64.General {
 	return blas64.General{Rows: rows, Cols: columns, Stride: columns, Data: data[:rows*columns]}
 }
 
@@ -82,18 +84,11 @@ func (n *Network) Apply(state []float64) []float64 {
 			next[i] = floats.Dot(unit[:len(values)], values) + unit[len(values)]
 		}
 		if l < n.layers()-1 {
-			tanh(next)
+			neural.Tanh(next, nil)
 		}
 		values = next
 	}
 	return values
-}
-
-// tanh is math.Tanh to an absolute error of 1e-15, without its branches.
-func tanh(values []float64) {
-	for i, x := range values {
-		values[i] = 1 - 2/(math.Exp(2*x)+1)
-	}
 }
 
 // Standardise sets how inputs are shifted and scaled, and offsets that in the

@@ -3,36 +3,38 @@ package network
 import (
 	"slices"
 
-	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/brink-rl/brink/internal/kernel/matrix"
+	"github.com/brink-rl/brink/internal/neural"
 )
 
 // A Pass takes batches of states forwards through a network and gradients back,
 // reusing its memory. It is for one goroutine at a time.
-//
-// Its matrices have a column for each state, so that the inner loop of every
-// product runs along the batch, however narrow the layer.
 type Pass struct {
-	net      *Network
-	values   []blas64.General // each layer's inputs, then a row of ones for the bias
-	slopes   []blas64.General // the gradients with respect to those inputs
-	output   blas64.General
-	gradient []float64
+	net *Network
+	// The arithmetic is package neural's, on a copy of the parameters in its layout.
+	copied, slopes *neural.Network[float64]
+	pass           *neural.Pass[float64]
+	head           neural.Layer[float64] // the last one given to WithHead
+
+	inputs, outputs, ofFeatures matrix.Matrix[float64]
+	gradient                    []float64
 }
 
 // NewPass returns a pass that follows later changes to the network's parameters.
 func (n *Network) NewPass() *Pass {
+	copied := neural.New(neural.Tanh, n.sizes...)
 	return &Pass{
 		net:      n,
-		values:   make([]blas64.General, n.layers()),
-		slopes:   make([]blas64.General, n.layers()),
+		copied:   copied,
+		slopes:   copied.Zeros(),
+		pass:     copied.NewPass(),
+		head:     neural.New(neural.Tanh, n.sizes[n.layers()-1:]...).Layers[0],
 		gradient: make([]float64, len(n.Parameters)),
 	}
-}
-
-func resize(m *blas64.General, rows, columns int) {
-	*m = matrix(rows, columns, slices.Grow(m.Data[:0], rows*columns))
 }
 
 // ApplyAll returns a row of outputs for each of any number of states.
@@ -48,37 +50,22 @@ func (n *Network) ApplyAll(states [][]float64) *mat.Dense {
 // Forward returns a new matrix with a row of outputs for each state.
 func (p *Pass) Forward(states [][]float64) *mat.Dense {
 	n := p.net
-	for l := range p.values {
-		resize(&p.values[l], n.sizes[l]+1, len(states))
-		ones := row(p.values[l], n.sizes[l])
-		for i := range ones {
-			ones[i] = 1
-		}
+	for l, layer := range p.copied.Layers {
+		load(layer, n.layer(l, n.Parameters).Data)
 	}
-	for j := range n.Inputs() {
-		feature := row(p.values[0], j)
-		for i, state := range states {
-			feature[i] = (state[j] - n.shift[j]) / n.scale[j]
-		}
+	p.inputs.Resize(len(states), n.Inputs())
+	for i, state := range states {
+		floats.Div(floats.SubTo(p.inputs.Row(i), state, n.shift), n.scale)
 	}
-	for l := 1; l < n.layers(); l++ {
-		units := matrix(n.sizes[l], len(states), p.values[l].Data)
-		blas64.Gemm(blas.NoTrans, blas.NoTrans, 1, n.layer(l-1, n.Parameters), p.values[l-1], 0, units)
-		tanh(units.Data)
-	}
-	return p.WithHead(n.Head())
+	return mat.DenseCopyOf(dense(p.pass.Forward(p.inputs)))
 }
 
 // WithHead returns what the last Forward would have, had the last layer been head.
 func (p *Pass) WithHead(head []float64) *mat.Dense {
-	features := p.values[len(p.values)-1]
-	resize(&p.output, p.net.Outputs(), features.Cols)
-	blas64.Gemm(blas.NoTrans, blas.NoTrans, 1, matrix(p.output.Rows, features.Rows, head), features, 0, p.output)
-	return mat.DenseCopyOf(p.outputMatrix().T())
-}
-
-func (p *Pass) outputMatrix() *mat.Dense {
-	return mat.NewDense(p.output.Rows, p.output.Cols, p.output.Data)
+	load(p.head, head)
+	p.outputs.Resize(p.inputs.Rows, p.net.Outputs())
+	matrix.Multiply(p.outputs, p.pass.Features().View(), p.head.Weights, p.head.Bias)
+	return mat.DenseCopyOf(dense(p.outputs))
 }
 
 // An Extra is a second use of the hidden layers: a last layer that was given to
@@ -91,32 +78,59 @@ type Extra struct {
 // Backward turns an objective's gradient with respect to the last Forward's
 // result into that with respect to Parameters, which the next call overwrites.
 func (p *Pass) Backward(incoming *mat.Dense, extras ...Extra) []float64 {
-	n, last := p.net, p.net.layers()-1
-	for l := 1; l <= last; l++ {
-		resize(&p.slopes[l], n.sizes[l], p.output.Cols)
-		clear(p.slopes[l].Data)
+	n, features := p.net, p.pass.Features()
+	var ofFeatures []float64
+	if len(extras) > 0 {
+		p.ofFeatures.Resize(features.Rows, features.Cols)
+		ofFeatures = p.ofFeatures.Values
+		clear(ofFeatures)
 	}
 	for _, extra := range extras {
-		p.outputMatrix().Copy(extra.Incoming.T())
-		p.descend(last, matrix(n.Outputs(), n.sizes[last]+1, extra.Head), p.output)
-	}
-	p.outputMatrix().Copy(incoming.T())
-	slope := p.output
-	for l := last; l >= 0; l-- {
-		blas64.Gemm(blas.NoTrans, blas.Trans, 1, slope, p.values[l], 0, n.layer(l, p.gradient))
-		p.descend(l, n.layer(l, n.Parameters), slope)
-		slope = p.slopes[l]
-		for i, value := range p.values[l].Data[:len(slope.Data)] {
-			slope.Data[i] *= 1 - value*value
+		head := general(n.Outputs(), features.Cols+1, extra.Head)
+		for i := range features.Rows {
+			for k, slope := range extra.Incoming.RawRowView(i) {
+				floats.AddScaled(p.ofFeatures.Row(i), slope, row(head, k)[:features.Cols])
+			}
 		}
+	}
+	p.outputs.Resize(features.Rows, n.Outputs())
+	clear(p.outputs.Values)
+	dense(p.outputs).Copy(incoming)
+	p.copied.Prepare()
+	p.pass.Backward(p.outputs, ofFeatures)
+	p.pass.ParameterGradient(p.slopes)
+	for l, layer := range p.slopes.Layers {
+		store(n.layer(l, p.gradient).Data, layer)
 	}
 	return p.gradient
 }
 
-// descend adds to the gradient with respect to layer l's inputs, unless they are the state.
-func (p *Pass) descend(l int, weights, slope blas64.General) {
-	if l > 0 {
-		weights.Cols-- // leaves out the bias
-		blas64.Gemm(blas.Trans, blas.NoTrans, 1, weights, slope, 1, p.slopes[l])
+// load copies a layer's part of Parameters, and store copies it back.
+func load(layer neural.Layer[float64], from []float64) {
+	w := layer.Weights
+	for unit := range w.Cols {
+		own := from[unit*(w.Rows+1):][:w.Rows+1]
+		for input, weight := range own[:w.Rows] {
+			w.Values[input*w.Stride+unit] = weight
+		}
+		layer.Bias[unit] = own[w.Rows]
 	}
+}
+
+func store(to []float64, layer neural.Layer[float64]) {
+	w := layer.Weights
+	for unit := range w.Cols {
+		own := to[unit*(w.Rows+1):][:w.Rows+1]
+		for input := range w.Rows {
+			own[input] = w.Values[input*w.Stride+unit]
+		}
+		own[w.Rows] = layer.Bias[unit]
+	}
+}
+
+// dense returns a view of m.
+func dense(m matrix.Matrix[float64]) *mat.Dense {
+	var d mat.Dense
+	d.SetRawMatrix(blas64.General{Rows: m.Rows, Cols: m.Cols, Stride: m.Stride, Data: m.Values})
+	return &d
 }
