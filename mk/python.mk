@@ -1,4 +1,11 @@
-.PHONY: bench-recorder
+.PHONY: bench-recorder test-pool
 
 bench-recorder: build $(VENV)/.light ## Measure what recording adds to a BipedalWalker step
 	$(PYTHON) experiments/recorder_cost.py
+
+# How many loops keep the processor busy beside the pools.
+BUSY ?= $(shell nproc)
+
+test-pool: $(VENV)/.light ## Terminate 200 pools of recording workers in a row, while every core is busy
+	trap 'jobs -p | xargs -r kill' EXIT; for _ in $$(seq $(BUSY)); do yes >/dev/null & done; \
+	BRINK_POOL_ROUNDS=200 $(PYTHON) -m pytest sdk/python/tests/test_exits.py -k a_pool_that_terminates

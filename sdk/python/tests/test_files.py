@@ -1,45 +1,12 @@
-"""Recording to a file: its name, its memory, and what is left when the process ends."""
+"""Recording to a file: its name, and what is left of it after a kill."""
 
-import os
-import signal
-import subprocess
-import sys
-from pathlib import Path
-
-import brink_episodes
 import numpy as np
 import pytest
 from brink_episodes import Counter, crashed, play, read
+from brink_scripts import python, script, steps_in
 
 import brink
 from brink import batch
-
-PRELUDE = """
-import multiprocessing, os, signal, sys
-import brink
-from brink_episodes import Counter, crashed, play
-
-def recorder():
-    return brink.gym.Recorder(Counter(), to="run.npz", fatal=crashed, flush_interval=600)
-"""
-
-
-def script(folder, body):
-    (folder / "script.py").write_text(PRELUDE + body)
-    return python(folder, "script.py")
-
-
-def python(folder, *arguments):
-    paths = [Path(brink.__file__).parent.parent, Path(brink_episodes.__file__).parent]
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
-    return subprocess.run(
-        [sys.executable, *arguments], cwd=folder, env=env, capture_output=True, text=True, timeout=300
-    )
-
-
-def steps_in(folder):
-    assert not list(folder.glob("*.partial"))
-    return sorted(int(np.load(path)["episode_lengths"].sum()) for path in folder.glob("*.npz"))
 
 
 def test_import_is_light_and_gym_loads_on_first_use(tmp_path):
@@ -54,16 +21,6 @@ def test_a_rerun_keeps_the_earlier_log(tmp_path, caplog):
     assert len(read(tmp_path / "run.npz")[0]["rewards"]) == 3
     assert env.path == tmp_path / "run-2.npz" and str(env.path) in caplog.text
     assert steps_in(tmp_path) == [3, 4]
-
-
-@pytest.mark.parametrize(
-    ("ending", "code"),
-    [("pass", 0), ("raise RuntimeError", 1), ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM)],
-)
-def test_is_written_when_the_process_ends_without_close(ending, code, tmp_path):
-    done = script(tmp_path, f"env = recorder()\nplay(env, 20)\n{ending}")
-    assert done.returncode == code
-    assert steps_in(tmp_path) == [20]
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
@@ -83,20 +40,6 @@ if __name__ == "__main__":
     )
     assert done.returncode == 0 and "Traceback" not in done.stderr
     assert steps_in(tmp_path) == [5, 10, 11, 12]
-
-
-def test_a_pool_that_terminates_its_workers_loses_nothing(tmp_path):
-    body = """
-kept = []
-def work(steps):
-    kept.append(recorder())
-    play(kept[-1], steps)
-
-with multiprocessing.get_context("fork").Pool(2) as pool:
-    pool.map(work, [7, 8, 9])
-"""
-    assert script(tmp_path, body).returncode == 0
-    assert steps_in(tmp_path) == [7, 8, 9]
 
 
 def test_a_killed_recording_is_recovered_up_to_its_torn_end(tmp_path):

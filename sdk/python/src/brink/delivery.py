@@ -59,8 +59,8 @@ class Delivery:
         self._model, self._settings, self._keyed = model, settings, keyed
         self._order: list[int] | None = None  # known once the model has been seen
 
-    def send(self, data: bytes) -> None:
-        """Send a batch. After any BrinkError but Rejected, it is worth sending again."""
+    def send(self, data: bytes) -> int:
+        """Send a batch, and return its position. After any BrinkError but Rejected, it is worth sending again."""
         if self._order is None:
             self._order = _order(self._model, self._model_features(), self._settings["features"], self._keyed)
         if self._order != sorted(self._order):
@@ -69,23 +69,24 @@ class Delivery:
             except (ValueError, IndexError) as error:
                 raise Rejected(str(error), "invalid_batch") from error
         try:
-            self._model.ingest(data)
+            return self._model.ingest(data)
         except BrinkError as error:
             self._order = None  # the model may be gone, or be another of the same name
             if isinstance(error, Invalid):
                 raise Rejected(str(error), error.code, error.status) from error
             raise
 
-    def send_file(self, path: Path) -> None:
-        """Send a spooled batch and remove it. One that is refused is set aside."""
+    def send_file(self, path: Path) -> int:
+        """Send a spooled batch, remove it and return its position. One that is refused is set aside."""
         try:
-            self.send(path.read_bytes())
+            position = self.send(path.read_bytes())
         except FileNotFoundError:
-            return  # another process has sent it
+            return 0  # another process has sent it
         except Rejected:
             path.replace(path.with_suffix(".refused"))
             raise
         path.unlink(missing_ok=True)
+        return position
 
     def _model_features(self) -> list[str]:
         """Create the model if it is missing."""

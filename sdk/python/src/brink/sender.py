@@ -12,16 +12,18 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from brink import batch
+from brink import batch, exits
 from brink.batch import Mode, Segment
 from brink.client import Model
 from brink.delivery import Delivery, Rejected
 from brink.errors import BrinkError, Unavailable
+from brink.findings import Findings
 from brink.problems import Problems, log
 from brink.spool import Folder, Spool, Target
 
 MEMORY_BYTES = 32 << 20  # of batches that wait in memory because the spool is full or cannot be written
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 5.0  # seconds between attempts
+_RECHECK = 0.1  # seconds after which a closing sender looks whether its process has been told to end
 
 # When each ingest address stopped taking batches. Senders share it, so that a process waits for an absent server
 # once, and not once for each of its recorders.
@@ -59,6 +61,7 @@ class Sender:
         self._agent, self._mode, self._close_timeout = agent, mode, close_timeout
         self._target = target
         self._delivery = Delivery(model, target.settings, target.keyed)
+        self._findings = Findings(model, self.producer)
         self._random = random.Random()  # not the module's, whose stream the training may have seeded
 
         self._changed = threading.Condition()  # guards all below
@@ -72,7 +75,7 @@ class Sender:
         self._adopting = True  # until the batches that earlier runs left are sent
         self._waiters = 0  # calls of flush and close, which cut the pauses short
         self._closed = False
-        threading.Thread(target=self._run, name="brink-sender", daemon=True).start()
+        exits.start_thread("brink-sender", self._run)
 
     def write(self, segments: Sequence[Segment]) -> None:
         with self._changed:
@@ -100,6 +103,7 @@ class Sender:
 
     def close(self) -> None:
         """Give the server close_timeout seconds to take the batches, and leave the rest in the spool."""
+        deadline = time.monotonic() + self._close_timeout
         with self._changed:
             error = self._spill()  # first, in case a kill cuts the wait short
             failures = self._failures
@@ -112,11 +116,14 @@ class Sender:
                 return given_up or not (self._queue or self._adopting)
 
             try:
-                self._changed.wait_for(settled, self._close_timeout)
+                while not settled() and (left := exits.time_left(deadline)) > 0:
+                    self._changed.wait(min(left, _RECHECK))
             finally:
                 self._closed = True
                 self._changed.notify_all()
                 self._leave()
+        if not self._queue:
+            self._findings.close(deadline)
 
     def _leave(self) -> None:
         if error := self._spill():
@@ -168,7 +175,8 @@ class Sender:
         refusal = None
         try:
             data = waiting.data
-            self._delivery.send(data) if isinstance(data, bytes) else self._delivery.send_file(data)
+            position = self._delivery.send(data) if isinstance(data, bytes) else self._delivery.send_file(data)
+            self._findings.sent(position)
         except Rejected as error:
             refusal = error
         with self._changed:

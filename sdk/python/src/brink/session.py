@@ -33,7 +33,7 @@ class Session:
         self._lock = threading.Lock()  # guards _tracks and the sink
         self._closed = threading.Event()
         exits.watch(self)
-        threading.Thread(target=self._run, name="brink-recorder", daemon=True).start()
+        exits.start_thread("brink-recorder", self._run)
 
     def start(self, state: Floats) -> Track:
         track = Track(state, self._source)
