@@ -1,12 +1,12 @@
 package bus
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
+
+	"github.com/brink-rl/brink/internal/pipeline/objects"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -18,7 +18,7 @@ const checkpointTimeout = 2 * time.Minute
 // that a writer that wakes after its lease has ended cannot replace a later one.
 func checkpointName(before uint64) string { return fmt.Sprintf("graph-%020d", before) }
 
-func checkpointBucket(id string) string { return "BRINK_CHECKPOINT_" + id }
+func (l Log) checkpoints() objects.Bucket { return l.bus.Objects("CHECKPOINT", l.id) }
 
 // Trim drops the messages before a position. It first stores a checkpoint that
 // stands in for them, so that NATS still holds all that the journals come from.
@@ -68,54 +68,25 @@ func (l Log) purge(ctx context.Context, before uint64) error {
 
 // storeCheckpoint stores a checkpoint, and removes all but the latest.
 func (l Log) storeCheckpoint(ctx context.Context, before uint64, checkpoint []byte) error {
-	objects, err := l.bus.CreateObjectStore(ctx, checkpointBucket(l.id), smallestBytes)
-	if err != nil {
+	bucket := l.checkpoints()
+	if err := bucket.Put(ctx, checkpointName(before), checkpoint); err != nil {
 		return err
 	}
-	err = l.bus.resize(ctx, "OBJ_"+checkpointBucket(l.id), func(limit, used int64) int64 {
-		if limit < 0 {
-			return limit
-		}
-		return max(limit, used+int64(len(checkpoint))*9/8+smallestBytes/2)
-	})
-	if err != nil {
-		return err
+	stored, err := bucket.List(ctx)
+	for i := 0; err == nil && i < len(stored)-1; i++ {
+		err = bucket.Delete(ctx, stored[i].Name)
 	}
-	meta := jetstream.ObjectMeta{Name: checkpointName(before), Opts: &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(l.bus.PayloadBytes(), 128<<10))}}
-	if _, err := objects.Put(ctx, meta, bytes.NewReader(checkpoint)); err != nil {
-		return classify(err)
-	}
-	names, err := checkpointNames(ctx, objects)
-	for i := 0; err == nil && i < len(names)-1; i++ {
-		err = objects.Delete(ctx, names[i])
-	}
-	return classify(err)
-}
-
-// checkpointNames returns at least one name, and the latest last.
-func checkpointNames(ctx context.Context, objects jetstream.ObjectStore) (names []string, err error) {
-	stored, err := objects.List(ctx)
-	for _, object := range stored {
-		names = append(names, object.Name)
-	}
-	slices.Sort(names)
-	return names, err
+	return err
 }
 
 // Checkpoint returns what the furthest Trim stored, or ErrTrimmed if there is nothing.
 func (l Log) Checkpoint(ctx context.Context) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, checkpointTimeout)
-	defer cancel()
-	var names []string
-	objects, err := l.bus.js.ObjectStore(ctx, checkpointBucket(l.id))
-	if err == nil {
-		names, err = checkpointNames(ctx, objects)
+	stored, err := l.checkpoints().List(ctx)
+	if err != nil {
+		return nil, err
 	}
-	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrNoObjectsFound) {
+	if len(stored) == 0 {
 		return nil, ErrTrimmed
-	} else if err != nil {
-		return nil, classify(err)
 	}
-	checkpoint, err := objects.GetBytes(ctx, names[len(names)-1])
-	return checkpoint, classify(err)
+	return l.checkpoints().Get(ctx, stored[len(stored)-1].Name)
 }

@@ -1,0 +1,42 @@
+package bus
+
+import (
+	"context"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/brink-rl/brink/internal/pipeline/objects"
+)
+
+// Objects returns a model's bucket for one kind of object, such as "FORECASTS".
+// It goes when the model is purged. The caller bounds it, with Evict or Delete.
+func (b *Bus) Objects(kind, id string) objects.Bucket {
+	name := "BRINK_" + kind + "_" + id
+	return objects.Bucket{
+		Name: name, JetStream: b.js, ChunkBytes: min(b.PayloadBytes(), 128<<10), Classify: classify,
+		Prepare: func(ctx context.Context, bytes int64) (jetstream.ObjectStore, error) {
+			return b.prepareBucket(ctx, name, bytes)
+		},
+	}
+}
+
+// prepareBucket opens a bucket with room for so many more bytes. NATS reserves
+// a bucket's size, so one that must have a size starts small and grows.
+func (b *Bus) prepareBucket(ctx context.Context, name string, bytes int64) (jetstream.ObjectStore, error) {
+	store, err := b.CreateObjectStore(ctx, name, smallestBytes)
+	if err != nil {
+		return nil, err
+	}
+	return store, b.resize(ctx, "OBJ_"+name, func(limit, used int64) int64 {
+		if limit < 0 {
+			return limit
+		}
+		return max(limit, used+bytes*9/8+smallestBytes/2)
+	})
+}
+
+// JetStream returns the bus's client, for the packages that keep streams of their own.
+func (b *Bus) JetStream() jetstream.JetStream { return b.js }
+
+// Classify turns an error of that client into one of this package's.
+func Classify(err error) error { return classify(err) }
