@@ -33,11 +33,13 @@ type API struct {
 	mux    *http.ServeMux
 	log    *slog.Logger
 	budget *Budget // or nil
+
+	patterns *[]string // shared with the APIs that are made from this one
 }
 
 // New returns an API whose only route is GET /openapi.json.
 func New(version string, log *slog.Logger) *API {
-	a := &API{mux: http.NewServeMux(), log: log, config: huma.Config{
+	a := &API{mux: http.NewServeMux(), log: log, patterns: new([]string), config: huma.Config{
 		OpenAPI: newDocument(version),
 		Formats: map[string]huma.Format{jsonType: {
 			Marshal:   huma.DefaultJSONFormat.Marshal,
@@ -70,8 +72,12 @@ func (a *API) WithBudget(b *Budget) *API {
 // Handle adds a route that is not JSON, or no part of the document. The
 // handler either writes an answer or returns an error; see Fail.
 func (a *API) Handle(pattern string, handler func(http.ResponseWriter, *http.Request) error) {
+	*a.patterns = append(*a.patterns, pattern)
 	a.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { a.fail(w, r, handler(w, r)) })
 }
+
+// Patterns lists every route, including those that the document leaves out.
+func (a *API) Patterns() []string { return *a.patterns }
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 { // the server waits even for a body that no handler reads

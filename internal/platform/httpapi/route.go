@@ -78,6 +78,7 @@ func (i Instead) Error() string { return http.StatusText(i.Status) }
 // A Body is decoded once, by episode.DecodeJSON, and the handler checks its
 // meaning. Checking it against its schema would box every number of a query.
 func Register[I, O any](a *API, route Route, handler func(context.Context, *I) (O, error)) *huma.Operation {
+	*a.patterns = append(*a.patterns, route.Pattern)
 	method, path, _ := strings.Cut(route.Pattern, " ")
 	op := huma.Operation{
 		Method: method, Path: path, OperationID: route.ID, Summary: route.Summary, Hidden: route.ID == "",

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/services/explain"
@@ -47,8 +48,10 @@ func TestEveryRouteChecksItsToken(t *testing.T) {
 			routes = append(routes, strings.ToUpper(method)+" "+path)
 		}
 	}
-	for _, route := range (*explain.Service)(nil).Routes() { // also those that the document leaves out
-		if pattern := strings.TrimSuffix(route.Pattern, "{$}"); !slices.Contains(routes, pattern) {
+	explained := httpapi.New("", quiet)
+	new(explain.Service).Register(explained)
+	for _, route := range explained.Patterns() { // also those that the document leaves out
+		if pattern := strings.TrimSuffix(route, "{$}"); !slices.Contains(routes, pattern) {
 			routes = append(routes, pattern)
 		}
 	}
