@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,11 +18,12 @@ import (
 // logFlags are the flags of every command that reads logs.
 type logFlags struct {
 	options logfile.Options
+	fatal   []string
 }
 
 func (f *logFlags) register(cmd *cobra.Command) {
 	flags, o := cmd.Flags(), &f.options
-	flags.StringVar(&o.Fatal, "fatal", "", "the `rule` that says which episodes failed, over the last row and length, such as 'terminated && length < 500'")
+	flags.StringArrayVar(&f.fatal, "fatal", nil, "the `rule` that says which episodes failed, over the last row and length, such as 'terminated && length < 500'; repeat it as NAME=RULE to name causes")
 	flags.StringSliceVar(&o.Features, "features", nil, "the `columns` that make a state, or names for the features of a file that has none")
 	flags.StringSliceVar(&o.Columns, "columns", nil, "further `columns` to keep for each step, such as a cost; they are no features")
 	flags.StringVar(&o.Safe, "safe", "", "the `rule` that says which other episodes ended safely (default: those that terminated)")
@@ -40,6 +42,9 @@ func (f *logFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&m.Truncated, "truncated-column", "", "the `column` that flags a time limit")
 	flags.StringVar(&m.Done, "done-column", "", "the `column` that flags either end")
 	flags.StringVar(&m.End, "end-column", "", "the `column` that says fatal, safe or truncated")
+	flags.StringVar(&m.Cause, "cause-column", "", "the `column` that names the cause of a fatal end")
+	flags.StringVar(&o.Ends, "ends", "", "how ends were logged: `plain|late|next-step|same-step`, for a flag that is a row late and a vector environment's two resets (default: as the rows show)")
+	flags.StringSliceVar(&o.Header, "header", nil, "the `names` of the columns, in order, for a CSV file that has no header")
 	flags.StringVar(&o.LastRow, "last-row", "", "whether an episode's last row is its final `state`, or a step (default: a step if it has an action)")
 	flags.StringSliceVar(&o.Arrival, "arrival", nil, "the `fields`, such as action,reward, that a row holds for the step that led to its state")
 	flags.BoolVar(&o.DecimalComma, "decimal-comma", false, "read 1,5 in a CSV file as 1.5")
@@ -56,6 +61,8 @@ func (f *logFlags) open(ctx context.Context, paths, required []string) (*logfile
 	if err != nil {
 		return nil, err
 	}
+	// The logs that a command reads later are to fit its first.
+	f.options.Like = cmp.Or(f.options.Like, log)
 	// A folder of like files repeats each warning for every one.
 	const mostWarnings = 20
 	for i, warning := range log.Warnings() {
@@ -69,9 +76,13 @@ func (f *logFlags) open(ctx context.Context, paths, required []string) (*logfile
 }
 
 func (f *logFlags) read(ctx context.Context, paths, required []string) (*logfile.Log, error) {
+	causes, err := parseCauses("fatal", f.fatal)
+	if err != nil {
+		return nil, err
+	}
 	bar, options := console.Progress("reading", -1), f.options
 	defer func() { _ = bar.Finish() }()
-	options.Require = required
+	options.Require, options.Causes = required, causes
 	options.Progress = func(rows int64) { _ = bar.Set64(rows) }
 	return logfile.Open(ctx, paths, options)
 }

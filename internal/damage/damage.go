@@ -105,12 +105,13 @@ func isZero(state []float32) bool {
 
 // Signs describes what was seen, each with its likely cause.
 func (w *Watcher) Signs() []string {
-	return slices.DeleteFunc([]string{w.resets(), w.jumps.sign(), w.padding()}, func(sign string) bool { return sign == "" })
+	return slices.DeleteFunc([]string{w.ResetAsFinal(), w.jumps.sign(), w.padding()}, func(sign string) bool { return sign == "" })
 }
 
-// resets reports fatal states that are also starts. Where no two episodes start
+// ResetAsFinal describes the fatal states that are also starts, or returns "".
+// Where no two episodes start
 // alike, even one is no accident; among few states, it must be a habit.
-func (w *Watcher) resets() string {
+func (w *Watcher) ResetAsFinal() string {
 	var next, anywhere sighting
 	for _, end := range w.fatalEnds {
 		if end.nextStartsSo {

@@ -17,6 +17,8 @@ type jumps struct {
 	changes, homeward, outward []histogram // for each feature: of all steps, and of those into and out of the box
 	low, high                  []float32   // the box around the starts so far
 	starts                     int
+	latestStart                []float32
+	hidden                     sighting // resets inside the first few episodes
 }
 
 // A histogram counts changes by octave, from 2^-32 up.
@@ -25,6 +27,7 @@ type histogram [64]sighting
 const (
 	leastExponent = 127 - 32
 	rarity        = 20 // a jump is rarer than one change in so many
+	fewStarts     = 4  // so few make a box that other starts miss
 )
 
 func newJumps(features []string) *jumps {
@@ -36,6 +39,7 @@ func (j *jumps) addStart(state []float32) {
 	if j.starts++; j.starts == 1 {
 		j.low, j.high = slices.Clone(state), slices.Clone(state)
 	}
+	j.latestStart = append(j.latestStart[:0], state...)
 	for f, v := range state {
 		j.low[f], j.high[f] = min(j.low[f], v), max(j.high[f], v)
 	}
@@ -52,6 +56,11 @@ func (j *jumps) isHome(state []float32) bool {
 }
 
 func (j *jumps) watch(s *episode.Segment) {
+	if j.starts <= fewStarts {
+		for _, step := range hiddenResets(s.States, j.latestStart) {
+			j.hidden.add(s.Episode, s.FirstStep+int64(step))
+		}
+	}
 	wasHome := j.isHome(s.States.Row(0))
 	for step := range s.Steps() {
 		from, to := s.States.Row(step), s.States.Row(step+1)
@@ -123,6 +132,9 @@ func (j *jumps) sign() string {
 		if back := j.homeward[f].from(usual + 2); usual >= 0 && back.count > max(home.count, 2*j.outward[f].from(usual+1).count) {
 			home = back
 		}
+	}
+	if j.hidden.count > home.count {
+		home = j.hidden
 	}
 	const cause = "a reset was logged as a step, or environments were mixed: see --done-column and --env-column"
 	switch {

@@ -2,7 +2,9 @@ package logfile
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 
@@ -44,7 +46,10 @@ type File struct {
 }
 
 // A Role tells what became of a column.
-type Role = layout.Role
+type Role struct {
+	Column string `json:"column"`
+	Role   string `json:"role"`
+}
 
 // Counts are the totals of a file or a log.
 type Counts struct {
@@ -71,41 +76,73 @@ func (l *Log) Counts() (total Counts) {
 
 // read spools the batches of a file.
 func (l *Log) read(ctx context.Context, source source, o Options, oneOfSeveral bool) (*File, error) {
-	opened, err := source.open(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	defer opened.Close()
-	if source.folder != "" && filepath.Ext(source.path) == ".json" && opened.IsOneObject() {
-		return nil, fmt.Errorf("%w, but one object, such as settings", table.ErrNoRows)
-	}
-	file := &File{Path: display(source.path), Format: opened.Format, source: source, columns: opened.Columns()}
-	if !slices.ContainsFunc(file.columns, func(c table.Column) bool { return c.Kind != table.Blank }) {
-		return file, nil
-	}
-	return file, l.assemble(ctx, file, opened.Table, o, oneOfSeveral)
+	file := &File{Path: display(source.path), source: source}
+	return file, l.assemble(ctx, file, o, oneOfSeveral, func() (table.Table, io.Closer, error) {
+		opened, err := source.open(ctx, o)
+		if err != nil {
+			return nil, nil, err
+		}
+		file.Format, file.columns = opened.Format, opened.Columns()
+		switch {
+		case source.folder != "" && filepath.Ext(source.path) == ".json" && opened.IsOneObject():
+			err = fmt.Errorf("%w, but one object, such as settings", table.ErrNoRows)
+		case !slices.ContainsFunc(file.columns, func(c table.Column) bool { return c.Kind != table.Blank }):
+			err = table.ErrNoRows
+		default:
+			return opened.Table, opened, nil
+		}
+		opened.Close()
+		return nil, nil, err
+	})
 }
 
-// assemble spools a table's episodes as those of a file.
-func (l *Log) assemble(ctx context.Context, file *File, t table.Table, o Options, oneOfSeveral bool) error {
-	found, err := l.detect(t, o)
-	if err != nil {
-		return err
-	}
+// assemble spools a table's episodes as those of a file. It opens the table again
+// whenever its rows show that they must be read in another way.
+func (l *Log) assemble(ctx context.Context, file *File, o Options, oneOfSeveral bool, open func() (table.Table, io.Closer, error)) error {
 	options := assemble.Options{
-		Fatal: o.Fatal, Safe: o.Safe, LastRow: o.LastRow, Arrival: o.Arrival, NamedStep: o.Mapping.Step != "",
-		OneEpisode: slices.Contains(o.Mapping.Episode, layout.None), OneOfSeveral: oneOfSeveral,
+		Fatal: o.causes(), Safe: o.Safe, Ends: o.Ends, LastRow: o.LastRow, Arrival: o.Arrival, NamedStep: o.Mapping.Step != "",
+		OneEpisode: slices.Contains(o.Mapping.Episode, layout.None), OneOfSeveral: oneOfSeveral, Earlier: l.pieces,
 	}
 	if o.Progress != nil {
 		options.Progress = func(rows int64) { o.Progress(l.rows + rows) }
+	}
+	for {
+		t, closer, err := open()
+		if err != nil {
+			return err
+		}
+		err = l.assembleOnce(ctx, file, t, o, options)
+		closer.Close()
+		var retry *assemble.Retry
+		if !errors.As(err, &retry) {
+			return err
+		}
+		options = retry.Options
+		for _, column := range retry.StepColumns {
+			l.leaveOut(column, "blank wherever the action is, so it belongs to the steps")
+		}
+	}
+}
+
+func (l *Log) assembleOnce(ctx context.Context, file *File, t table.Table, o Options, options assemble.Options) error {
+	found, err := l.detect(t, o)
+	if err != nil {
+		return err
 	}
 	packer := &packer{spool: l.spool}
 	tally, err := assemble.Run(ctx, t, found, options, packer.add)
 	if err != nil {
 		return err
 	}
-	if l.rows += tally.Steps; l.features == nil && tally.Episodes > 0 {
-		l.features = found.Features
+	l.rows += tally.Steps
+	if l.features == nil && tally.Episodes > 0 {
+		l.features, l.guessed = found.Features, found.Guessed
+	}
+	if l.featureOrder == nil {
+		l.featureOrder = found.OwnFeatures
+	}
+	if l.actionOrder == nil {
+		l.actionOrder = found.ActionColumns
 	}
 	file.describe(found, tally)
 	err = packer.finish()
@@ -115,8 +152,9 @@ func (l *Log) assemble(ctx context.Context, file *File, t table.Table, o Options
 
 // detect finds a table's layout. The first file sets the features of the later ones.
 func (l *Log) detect(t table.Table, o Options) (*layout.Layout, error) {
-	options := layout.Options{Mapping: o.Mapping, Features: o.Features, Require: o.Require, Columns: o.Columns, Wanted: o.Wanted}
+	options := layout.Options{Mapping: layout.Mapping(o.Mapping), Features: o.Features, Require: o.Require, Columns: o.Columns, Wanted: o.Wanted, LeftOut: l.leftOut}
 	_, options.Grouped = t.(table.Grouped)
+	options.FeatureOrder, options.ActionOrder = l.featureOrder, l.actionOrder
 	if len(options.Features) == 0 {
 		options.Features = nil
 	}
@@ -127,15 +165,18 @@ func (l *Log) detect(t table.Table, o Options) (*layout.Layout, error) {
 }
 
 func (f *File) describe(found *layout.Layout, t *assemble.Tally) {
-	f.Features, f.Roles, f.Columns, f.Rows = found.Features, found.Roles, []string{}, "states"
+	f.Features, f.Columns, f.Rows = found.Features, []string{}, "states"
 	if found.Next != nil {
 		f.Rows = "transitions"
+	}
+	for _, role := range found.Roles {
+		f.Roles = append(f.Roles, Role(role))
 	}
 	for _, extra := range found.Extras {
 		f.Columns = append(f.Columns, extra.Name)
 	}
 	f.Counts = Counts{t.Steps, t.Episodes, t.Fatal, t.Safe, t.Truncated, t.Gaps}
-	f.ShortestEpisode, f.LongestEpisode, f.RepeatedFinalStates = int64(t.Lengths.Least), int64(t.Lengths.Greatest), t.Repeated
+	f.ShortestEpisode, f.LongestEpisode, f.RepeatedFinalStates = int64(t.Lengths.Least), int64(t.Lengths.Greatest), max(t.Repeated, t.Resets)
 	f.Arrival = t.Arrival
 	f.tally, f.warnings = t, slices.Concat(found.Warnings, signsOfRows(t))
 }

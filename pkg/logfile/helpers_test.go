@@ -49,7 +49,7 @@ func transcript(t testing.TB, log *logfile.Log) string {
 					line += fmt.Sprintf(" %s%.3g", column.Name, column.Values)
 				}
 			}
-			lines = append(lines, line+" "+s.End.String())
+			lines = append(lines, strings.TrimSpace(line+" "+s.End.String()+" "+s.Cause))
 		}
 	}
 	return strings.Join(lines, "\n")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // tests/logs compares whole layouts, as pandas, pyarrow and NumPy write them.
@@ -90,6 +91,11 @@ func TestRowsBecomeSegments(t *testing.T) {
 			"0@0 [1 2] truncated|1@0 [3 9] fatal"},
 		{"length counts missing steps", "step,x,end|0,1,|1,2,|5,3,|6,4,safe", options{Fatal: "length == 6"},
 			"0@0 [1 2] open|0@5 [3 4] fatal"},
+		{"the first rule that matches names the cause", "x,next_x,done|0,9,1|0,3,1|0,-1,1|0,1,1",
+			options{Causes: []spec.Cause{{Name: "far", Rule: "x > 5"}, {Name: "out", Rule: "x > 2"}}, Fatal: "x < 0"},
+			"0@0 [0 9] fatal far|1@0 [0 3] fatal out|2@0 [0 -1] fatal|3@0 [0 1] safe"},
+		{"a column names the cause of a fatal end", "x,end,cause|1,,|2,fatal,heat|3,,|4,safe,goal|5,,|6,fatal,", options{},
+			"0@0 [1 2] fatal heat|1@0 [3 4] safe|2@0 [5 6] fatal"},
 		{"ids that differ only in their spelling", "episode,x,end|run\u00a01,1,|run 1,2,safe|7.0,3,|7,4,safe", options{},
 			"run 1@0 [1 2] safe|7@0 [3 4] safe"},
 	} {
@@ -100,6 +106,16 @@ func TestRowsBecomeSegments(t *testing.T) {
 				t.Errorf("got  %s\nwant %s", got, c.want)
 			}
 		})
+	}
+}
+
+func TestArraysNameEpisodesAgentsAndCauses(t *testing.T) {
+	texts := func(padded string) []byte { return npy("<U2", "False", "2,", []rune(padded)) }
+	log, err := open(t, npz(t, entry{"observations", observations}, entry{"episode_lengths", lengths}, entry{"episode_ends", flags},
+		entry{"episode_names", texts("e7e9")}, entry{"episode_agents", texts("v1v2")}, entry{"episode_causes", texts("\x00\x00up")}), logfile.Options{})
+	must(t, err)
+	if got, want := transcript(t, log), "v1 e7@0 [1 5 2 6] truncated\nv2 e9@0 [3 7 4 8] fatal up"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
 

@@ -73,7 +73,7 @@ func (p *packer) add(agent string, s episode.Segment) error {
 
 // segmentCost bounds the encoded size of a segment's header and of each of its states.
 func segmentCost(s *episode.Segment) (header, perState int) {
-	header = 32 + len(s.Episode)
+	header = 32 + len(s.Episode) + len(s.Cause)
 	for _, column := range s.Columns {
 		header += 2 + len(column.Name)
 	}

@@ -1,6 +1,8 @@
 package logfile
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,8 +12,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/brink-rl/brink/pkg/logfile/internal/rowsort"
 	"github.com/brink-rl/brink/pkg/logfile/internal/spool"
@@ -26,9 +31,10 @@ var extension = regexp.MustCompile(`(?i)\.(csv|tsv|jsonl|ndjson|json|parquet|pq|
 // A source is a file to be read.
 type source struct {
 	path      string
-	folder    string   // the one that the user named, if any
-	isDataset bool     // that folder is a LeRobot dataset,
-	names     []string // which may name the values of its observation.state
+	folder    string      // the one that the user named, if any
+	isDataset bool        // that folder is a LeRobot dataset,
+	names     []string    // which may name the values of its observation.state
+	piped     *spool.File // a copy of what can be read only once
 }
 
 // expand replaces each folder by the logs in and below it.
@@ -47,6 +53,9 @@ func expand(paths []string) (sources []source, err error) {
 			inside.isDataset, inside.names, root = true, stateNames(info), filepath.Join(path, "data")
 		}
 		found, err := logsIn(root)
+		if i := slices.IndexFunc(found, isMinari); i >= 0 {
+			return nil, fmt.Errorf("%s is a Minari dataset. Convert it with from_minari of the Python package (brink.importers)", display(filepath.Dir(filepath.Dir(found[i]))))
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -60,16 +69,34 @@ func expand(paths []string) (sources []source, err error) {
 	return sources, nil
 }
 
-// stateNames returns the names in a LeRobot info.json, which are a list or one under "motors".
+// isMinari reports whether a file is the metadata that Minari keeps beside its episodes.
+func isMinari(path string) bool {
+	if filepath.Base(path) != "metadata.json" || filepath.Base(filepath.Dir(path)) != "data" {
+		return false
+	}
+	text, _ := os.ReadFile(path)
+	return bytes.Contains(text, []byte(`"total_episodes"`))
+}
+
+// stateNames returns the names in a LeRobot info.json: a list, or lists under keys such
+// as "motors" or "axes". A name that comes again is numbered, as in gripper_2.
 func stateNames(text []byte) (names []string) {
 	var info struct {
 		Features map[string]struct{ Names json.RawMessage }
 	}
-	var nested struct{ Motors []string }
 	_ = json.Unmarshal(text, &info)
-	if listed := info.Features[leRobotState].Names; json.Unmarshal(listed, &names) != nil {
-		_ = json.Unmarshal(listed, &nested)
-		return nested.Motors
+	decoder := jsontext.NewDecoder(bytes.NewReader(info.Features[leRobotState].Names))
+	seen := map[string]int{}
+	for token, err := decoder.ReadToken(); err == nil; token, err = decoder.ReadToken() {
+		if within, _ := decoder.StackIndex(decoder.StackDepth()); token.Kind() != '"' || within != '[' {
+			continue
+		}
+		name := token.String()
+		seen[name]++
+		if seen[name] > 1 {
+			name = fmt.Sprint(name, "_", seen[name])
+		}
+		names = append(names, name)
 	}
 	return names
 }
@@ -98,11 +125,11 @@ func logsIn(folder string) (files []string, err error) {
 }
 
 func (s source) open(ctx context.Context, o Options) (*table.File, error) {
-	content, err := openContent(s.path, o.Stdin)
+	content, err := s.content()
 	if err != nil {
 		return nil, err
 	}
-	opened, err := table.Open(ctx, content, o.DecimalComma)
+	opened, err := table.Open(ctx, content, table.Options{DecimalComma: o.DecimalComma, Header: o.Header})
 	if err != nil {
 		return nil, err
 	}
@@ -114,33 +141,37 @@ func (s source) open(ctx context.Context, o Options) (*table.File, error) {
 	return opened, nil
 }
 
-// canReopen reports whether the source is a file, and no pipe.
-func (s source) canReopen() bool {
-	info, err := os.Stat(s.path)
-	return s.path != stdinPath && err == nil && info.Mode().IsRegular()
+// copyPipe copies the source to disk if it is a pipe, since a log may have to be read twice.
+func (s *source) copyPipe(stdin io.Reader) (err error) {
+	if s.path == stdinPath {
+		s.piped, err = spool.Copy(cmp.Or[io.Reader](stdin, os.Stdin))
+		return err
+	}
+	if info, err := os.Stat(s.path); err == nil && info.Mode().IsRegular() {
+		return nil
+	}
+	pipe, err := os.Open(s.path)
+	if err != nil {
+		return errors.Unwrap(err)
+	}
+	defer pipe.Close()
+	s.piped, err = spool.Copy(pipe)
+	return err
 }
 
-// openContent opens a file, or copies a pipe to disk.
-func openContent(path string, stdin io.Reader) (table.Content, error) {
-	pipe := stdin
-	if path != stdinPath {
-		file, err := os.Open(path)
-		if err != nil {
-			return table.Content{}, errors.Unwrap(err)
-		}
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return table.Content{SectionReader: io.NewSectionReader(file, 0, info.Size()), Closer: file}, nil
-		}
-		defer file.Close()
-		pipe = file
-	} else if pipe == nil {
-		pipe = os.Stdin
+func (s source) content() (table.Content, error) {
+	if s.piped != nil {
+		return table.Content{SectionReader: io.NewSectionReader(s.piped, 0, s.piped.Size()), Closer: io.NopCloser(nil)}, nil
 	}
-	copied, err := spool.Copy(pipe)
+	file, err := os.Open(s.path)
 	if err != nil {
-		return table.Content{}, err
+		return table.Content{}, errors.Unwrap(err)
 	}
-	return table.Content{SectionReader: io.NewSectionReader(copied, 0, copied.Size()), Closer: copied}, nil
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return table.Content{}, errors.Join(err, file.Close())
+	}
+	return table.Content{SectionReader: io.NewSectionReader(file, 0, size), Closer: file}, nil
 }
 
 // display returns a path as a message shows it.

@@ -139,7 +139,7 @@ def test_a_flipped_bit_in_an_npz(tmp_path, copies):
 
 def test_a_fault_in_a_folder_names_its_file(tmp_path):
     save(STATES[:10], tmp_path / "part-0.csv")
-    save(pd.concat([STATES[10:], STATES[5:6]]), tmp_path / "part-1.csv")
+    save(pd.concat([STATES[10:], STATES[5:6].assign(x=0.5)]), tmp_path / "part-1.csv")
     message = run("analyze", tmp_path, check=False).stderr
     assert f'{tmp_path}/part-1.csv, line 964, column "step": the episode has step 5 twice' in message
     assert f"here and at {tmp_path}/part-0.csv, line 7" in message

@@ -10,6 +10,7 @@ import (
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile/internal/layout"
 	"github.com/brink-rl/brink/pkg/logfile/internal/table"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // What the last of an episode's state rows may be.
@@ -20,14 +21,29 @@ const (
 
 // Options say what the columns' names cannot.
 type Options struct {
-	Fatal, Safe  string
-	LastRow      string   // "" to tell by whether the row has an action
-	Arrival      []string // the fields that a row holds for the step that led to it
-	NamedStep    bool     // the user chose the step column
-	OneEpisode   bool     // a table that marks no episodes holds one
-	OneOfSeveral bool     // so does one of several, whose Tally has Pieces
+	Fatal        []spec.Cause // the first that matches names the cause, if it has a name
+	Safe         string
+	Ends         string            // "" to tell by where the state jumps
+	LastRow      string            // "" to tell by whether the row has an action
+	Arrival      []string          // the fields that a row holds for the step that led to it
+	NamedStep    bool              // the user chose the step column
+	OneEpisode   bool              // a table that marks no episodes holds one
+	OneOfSeveral bool              // so does one of several, whose Tally has Pieces
+	Earlier      map[string]*Piece // the latest of each id in the tables before
 	Progress     func(rows int64)
+
+	keepsTruncated bool // with EndsSameStep, truncated episodes do have their final state
+	reusesIDs      bool // episodes that share an id and a first row are not the same
 }
+
+// A Retry is the error of a reading that has shown how the table must be read.
+// What was emitted so far is void.
+type Retry struct {
+	Options     Options
+	StepColumns []string // were taken for features, but belong to the steps
+}
+
+func (*Retry) Error() string { return "the table must be read again" }
 
 // An Emit takes a segment, which is its to keep, and its agent if a column names that.
 type Emit func(agent string, s episode.Segment) error
@@ -54,7 +70,8 @@ func Run(ctx context.Context, t table.Table, l *layout.Layout, options Options, 
 	}
 	defer sorted.Close()
 	a.names, a.tally.Reused, a.tally.Pieces = sorted.names, sorted.reused, sorted.pieces
-	if a.stride, err = learnHabits(sorted, options); err != nil {
+	a.tally.NextStep = options.Ends == EndsNextStep
+	if a.stride, err = learnHabits(sorted, j, options); err != nil {
 		return nil, err
 	}
 	for _, f := range d.fields {
@@ -62,7 +79,15 @@ func Run(ctx context.Context, t table.Table, l *layout.Layout, options Options, 
 			a.tally.Arrival = append(a.tally.Arrival, f.Name)
 		}
 	}
-	return a.tally, sorted.each(a.take)
+	if err := sorted.each(a.take); err != nil {
+		return nil, err
+	}
+	isHabit := a.lateFlags >= fewestSeams && 2*a.lateFlags > a.tally.Episodes-a.tally.Unflagged
+	if isHabit && options.Ends == "" && a.tally.Steps > int64(a.tally.Episodes) {
+		return nil, errLateFlags
+	}
+	a.tally.Repeats = sorted.repeats
+	return a.tally, nil
 }
 
 type assembler struct {
@@ -75,6 +100,9 @@ type assembler struct {
 	stride    stride
 	isGrouped bool // the table lists its episodes
 	part      int  // of the episodes under the current key, from 1
+	// lateFlags counts the episodes that are one flagged row, after an episode without a flag.
+	lateFlags      int
+	afterUnflagged bool
 
 	// The current episode.
 	name, agent string
@@ -91,6 +119,7 @@ type assembler struct {
 // take adds a row to its episode.
 func (a *assembler) take(w *window) error {
 	var err error
+	a.replaceReset(w)
 	switch state := a.state(w.row); {
 	case w.before == nil:
 		err = a.begin(w)
@@ -116,6 +145,11 @@ func (a *assembler) begin(w *window) error {
 	a.name = fmt.Sprint(w.row.key)
 	if a.names != nil {
 		a.name = a.names[w.row.key]
+	} else if a.isGrouped && w.row.id != "" {
+		a.name = w.row.id
+		if err := episode.CheckName("the episode's name", a.name); err != nil {
+			return a.errorAt(w.row, a.layout.Episode[0], "%w", err)
+		}
 	}
 	a.position, a.length, a.total = 0, 0, 0
 	if w.reusesKey {
@@ -146,7 +180,7 @@ func (a *assembler) skip(r *row, missed int64) error {
 	if a.tally.Gaps++; a.tally.Gaps == 1 {
 		a.tally.FirstGap = a.table.Where(r.place, -1)
 	}
-	err := a.flush(episode.Open, false)
+	err := a.flush(episode.Open, "", false)
 	a.position, a.length = a.position+max(missed, 1), a.length+missed
 	if a.position > episode.MaxCount {
 		return a.errorAt(r, a.layout.Step, "the step number is too large. If the column is a clock, pass --step-column none")
@@ -168,7 +202,7 @@ func (a *assembler) step(from, to *row, state []float32) error {
 		a.fields[i].pending = values
 	}
 	if cut {
-		if err := a.flush(episode.Open, false); err != nil {
+		if err := a.flush(episode.Open, "", false); err != nil {
 			return err
 		}
 		a.restart(a.states[len(a.states)-len(state):])
@@ -208,9 +242,7 @@ func (a *assembler) fieldOf(i int, from, to *row) ([]float32, error) {
 func (a *assembler) finish(w *window) error {
 	for _, f := range a.fields {
 		if f.padded {
-			for i := range f.Refs {
-				f.of(w.row)[i] = nan
-			}
+			f.blank(w.row)
 		}
 	}
 	e := ending{last: w.row, before: w.before, marks: w.row.marks, final: a.state(w.row)}
@@ -218,6 +250,10 @@ func (a *assembler) finish(w *window) error {
 		e.marks |= w.before.marks
 	}
 	cut := !e.marks.ends()
+	if !cut && w.before == nil && a.afterUnflagged {
+		a.lateFlags++
+	}
+	a.afterUnflagged = cut
 	switch {
 	case a.layout.Next != nil:
 		e.before, e.final = nil, a.next(w.row)
@@ -233,18 +269,18 @@ func (a *assembler) finish(w *window) error {
 		e.last, e.before = w.before, nil
 	}
 	e.length, e.total = a.length, a.total
-	end, err := a.judge.decide(&e)
+	end, cause, err := a.judge.decide(&e)
 	if err != nil {
 		return err
 	}
 	// A list of episodes must give an end to one that is still under way.
-	return a.flush(end, cut || a.isGrouped && w.endsTable && end == episode.Truncated)
+	return a.flush(end, cause, cut || a.isGrouped && w.endsTable && end == episode.Truncated)
 }
 
 // isStep reports whether the last of an episode's state rows is a step, which
 // leaves the final state unlogged.
 func (a *assembler) isStep(w *window) bool {
-	if a.options.LastRow != "" {
+	if a.options.LastRow != "" && w.row.marks&finalState == 0 {
 		return a.options.LastRow == LastRowStep
 	}
 	endedBefore := w.before != nil && w.before.marks.ends() && !w.row.marks.ends()
@@ -263,7 +299,7 @@ func (a *assembler) restart(state []float32) {
 	}
 }
 
-func (a *assembler) flush(end episode.End, cut bool) error {
+func (a *assembler) flush(end episode.End, cause string, cut bool) error {
 	rows := func(i int) episode.Rows {
 		if len(a.logged[i]) == 0 {
 			return episode.Rows{}
@@ -278,6 +314,7 @@ func (a *assembler) flush(end episode.End, cut bool) error {
 		Probabilities: rows(probabilitiesField),
 		Rewards:       rows(rewardField).Values,
 		End:           end,
+		Cause:         cause,
 		Cut:           cut,
 	}
 	for i := firstExtraField; i < len(a.fields); i++ {

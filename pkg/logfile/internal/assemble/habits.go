@@ -81,11 +81,15 @@ func (h *habit) observe(f *field, w *window, cut bool) {
 }
 
 // learnHabits reads the rows once, for their stride and for the fields that arrive.
-func learnHabits(rows *sortedRows, options Options) (stride, error) {
+func learnHabits(rows *sortedRows, j *judge, options Options) (stride, error) {
 	h := &habits{sortedRows: rows, least: math.Inf(1), habit: make([]habit, len(rows.fields))}
 	h.habit[actionField].isAction = true
-	if rows.layout.Step >= 0 || rows.layout.Next == nil {
-		if err := rows.each(h.observe); err != nil {
+	if rows.layout.Step >= 0 || rows.layout.Next == nil || j.label != nil {
+		observe := func(w *window) error {
+			j.watchLabel(w)
+			return h.observe(w)
+		}
+		if err := rows.each(observe); err != nil {
 			return stride{}, err
 		}
 	}

@@ -1,6 +1,8 @@
 package assemble
 
 import (
+	"math"
+
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile/internal/layout"
 )
@@ -12,6 +14,11 @@ type Piece struct {
 	first, last float64 // step numbers
 	from, to    uint64  // the hashes of the first state and of the last next state
 	ended       bool
+
+	opening, digest uint64 // the hashes of the first row and of all
+	earlier         *Piece // under the same id in an earlier table, until this one proves to begin with all of it
+	// Repeats is that earlier piece from then on.
+	Repeats *Piece
 }
 
 // Continues reports whether a piece takes up an earlier one of the same id. If
@@ -36,13 +43,26 @@ func (p *Piece) Continues(earlier *Piece) (continues, conflicts bool) {
 	return hasSteps && p.first == earlier.last+1, false
 }
 
+// Restarts reports whether a piece may be an earlier one written again: it has the
+// same id and first row, and steps or flags by which a reading of both can tell.
+func (p *Piece) Restarts(earlier *Piece) bool {
+	return p.IsEpisode() && p.opening == earlier.opening && (p.layout.Step >= 0 || hasEnds(p.layout))
+}
+
+// IsUnderWay reports whether a table that flags the ends of episodes has none for this one.
+func (p *Piece) IsUnderWay() bool { return hasEnds(p.layout) && !p.ended }
+
 // IsEpisode reports whether the piece's id names an episode, and not an environment.
 func (p *Piece) IsEpisode() bool { return p.layout.Episode != nil }
 
 // extend adds a row to a piece.
-func (p *Piece) extend(d *decoder, r *row) {
+func (p *Piece) extend(d *decoder, r *row, hash uint64) {
 	if p.layout == nil {
-		*p = Piece{layout: d.layout, first: r.step, last: r.step, from: episode.HashState(d.state(r))}
+		*p = Piece{layout: d.layout, first: r.step, last: r.step, from: episode.HashState(d.state(r)), opening: hash, earlier: p.earlier}
+	}
+	p.digest = mix(mix(p.digest, hash), math.Float64bits(r.step))
+	if p.earlier != nil && p.digest == p.earlier.digest {
+		p.Repeats, p.earlier = p.earlier, nil
 	}
 	if p.layout.Episode != nil && p.layout.Step >= 0 {
 		// The rows may come in any order.

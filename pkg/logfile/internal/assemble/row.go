@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/brink-rl/brink/pkg/logfile/internal/layout"
 	"github.com/brink-rl/brink/pkg/logfile/internal/table"
 )
@@ -16,10 +18,19 @@ import (
 // A row is what is kept of a table's row.
 type row struct {
 	key    uint32 // its episode's id, numbered in order of first appearance
+	id     string // its environment and episode, until it has a key
 	step   float64
 	place  int64
 	marks  marks
 	values []float32 // the state, next state, fields and what rules need; NaN where blank
+}
+
+// set makes r a copy of another row.
+func (r *row) set(other *row) {
+	values := r.values
+	copy(values, other.values)
+	*r = *other
+	r.values = values
 }
 
 // marks are a row's flags.
@@ -33,9 +44,10 @@ const (
 	safe
 	otherEnd // the end column holds a word of the user's own
 	start
+	finalState // the row follows the flag, and only adds the final state
 )
 
-func (m marks) ends() bool { return m&^start != 0 }
+func (m marks) ends() bool { return m&^(start|finalState) != 0 }
 
 func (m marks) terminated() bool {
 	return m&(terminated|fatal|safe|otherEnd) != 0 || m&(done|truncated) == done
@@ -63,6 +75,12 @@ func (f *field) isBlank(r *row) bool {
 	return !slices.ContainsFunc(f.of(r), func(v float32) bool { return v == v })
 }
 
+func (f *field) blank(r *row) {
+	for i := range f.Refs {
+		f.of(r)[i] = nan
+	}
+}
+
 // A decoder reads rows from a table.
 type decoder struct {
 	ctx      context.Context
@@ -79,6 +97,7 @@ type decoder struct {
 	gather  []int        // for each of a row's values, its place in scratch
 	scratch []float32
 	words   *words
+	blanks  *blanks // nil where every feature must be in every row
 
 	agent, logProbability int // their places in a row, where the layout has them
 }
@@ -131,7 +150,10 @@ func (d *decoder) lead() *field {
 	return &d.fields[rewardField]
 }
 
-// read fills r, all but its key, from the table's next row, or returns io.EOF.
+// lacksStep reports whether a row is blank where others hold their step.
+func (d *decoder) lacksStep(r *row) bool { return d.lead().Refs != nil && d.lead().isBlank(r) }
+
+// read fills r, all but its id and key, from the table's next row, or returns io.EOF.
 func (d *decoder) read(r *row) (err error) {
 	if d.rows++; d.rows%8192 == 0 {
 		if d.progress != nil {
@@ -153,7 +175,9 @@ func (d *decoder) read(r *row) (err error) {
 	for i, from := range d.gather {
 		r.values[i] = d.scratch[from]
 	}
-	if err := d.checkFinite(r, d.state(r), d.layout.State); err != nil {
+	if err := d.checkFinite(r, d.state(r), d.layout.State); d.blanks != nil && d.lacksStep(r) {
+		d.blanks.excuse(d.state(r), err)
+	} else if err != nil {
 		return err
 	}
 	if err := d.checkFinite(r, d.next(r), d.layout.Next); err != nil {
@@ -210,16 +234,45 @@ func (d *decoder) readCell(c cell) (err error) {
 	return nil
 }
 
+// readID joins the columns that tell episodes or environments apart. The first part of id is env.
+func (d *decoder) readID(r *row) (env, id string, err error) {
+	for _, columns := range [][]int{d.layout.Env, d.layout.Episode} {
+		env = id
+		for _, column := range columns {
+			text, err := d.table.Text(column)
+			if err != nil {
+				return "", "", d.errorAt(r, column, "%w", err)
+			}
+			if text == "" {
+				return "", "", d.errorAt(r, column, missingValue)
+			}
+			// pandas writes 12 as 12.0 in a column that ever held a blank.
+			if whole, isFloat := strings.CutSuffix(text, ".0"); isFloat && whole != "" && strings.Trim(whole, "-0123456789") == "" {
+				text = whole
+			}
+			if id != "" {
+				id += "/"
+			}
+			id += norm.NFKC.String(text)
+		}
+	}
+	return env, id, nil
+}
+
 func (d *decoder) readStep(r *row) error {
 	column := d.layout.Step
 	if column < 0 {
+		r.step = 0
 		return nil
 	}
 	text, err := d.table.Text(column)
 	if err != nil {
 		return d.errorAt(r, column, "%w", err)
 	}
-	if text == "" {
+	if text == "" && d.lacksStep(r) {
+		r.step = math.NaN() // a final state follows the last step
+		return nil
+	} else if text == "" {
 		return d.errorAt(r, column, missingValue)
 	}
 	if r.step, err = strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64); err != nil || math.IsInf(r.step, 0) || math.IsNaN(r.step) {
@@ -228,13 +281,21 @@ func (d *decoder) readStep(r *row) error {
 	return nil
 }
 
+// A flag is a column, or -1, and the mark that it sets.
+type flag struct {
+	column int
+	mark   marks
+}
+
+func (d *decoder) flags() [5]flag {
+	l := d.layout
+	return [...]flag{{l.Terminated, terminated}, {l.Truncated, truncated}, {l.Done, done}, {l.Fatal, fatal}, {l.Start, start}}
+}
+
 func (d *decoder) readMarks(r *row) (err error) {
 	l := d.layout
 	r.marks = 0
-	for _, flag := range [...]struct {
-		column int
-		mark   marks
-	}{{l.Terminated, terminated}, {l.Truncated, truncated}, {l.Done, done}, {l.Fatal, fatal}, {l.Start, start}} {
+	for _, flag := range d.flags() {
 		if flag.column < 0 {
 			continue
 		}
@@ -312,6 +373,9 @@ func (d *decoder) inOrder(t table.Grouped) func(*row) error {
 	return func(r *row) error {
 		err := d.read(r)
 		r.key = uint32(t.Episode())
+		if err == nil && d.layout.Episode != nil {
+			r.id, err = t.Text(d.layout.Episode[0])
+		}
 		return err
 	}
 }

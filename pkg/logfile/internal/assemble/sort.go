@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/unicode/norm"
-
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile/internal/rowsort"
 )
@@ -24,15 +22,20 @@ const MaxEpisodes = 1 << 24
 type sortedRows struct {
 	*decoder
 	*rowsort.Sorter
-	names  []string // by key; nil where episodes have no ids
-	keys   uint32
-	reused int // ids that started again after their episode had ended
+	options Options
+	names   []string // by key; nil where episodes have no ids
+	keys    uint32
+	reused  int // ids that started again after their episode had ended
+
+	numberer *numberer // nil unless episodes have ids and rows no steps
+	wentBack bool      // some episode seems to have been written again
+	repeats  int64     // rows that the last visit skipped
 
 	// isCounter is set where the step column merely counts the file's rows.
 	isCounter bool
-	// Rows came after those of a later episode; after a later step of their own.
-	interleaved, unordered bool
-	pieces                 map[string]*Piece // by id, if they are asked for
+	unordered int64             // rows that came after a later step of their own
+	switches  int64             // rows that came right after one of a later episode
+	pieces    map[string]*Piece // by id, if they are asked for
 }
 
 // A track is what is remembered of an id, or of an environment whose episodes have none.
@@ -43,6 +46,13 @@ type track struct {
 	ended, flagged      bool // by any row of the episode; by its latest
 	leads               bool // the episode's first row holds a step
 	piece               *Piece
+
+	opening, last uint64 // the hashes of the episode's first row and of its latest
+	wentBack      bool
+	// A numberer keeps the count of steps, the hash of the latest next state, and whether the latest row was a final state.
+	numbered float64
+	next     uint64
+	closed   bool
 }
 
 func sortRows(d *decoder, options Options) (*sortedRows, error) {
@@ -54,11 +64,24 @@ func sortRows(d *decoder, options Options) (*sortedRows, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sortedRows{decoder: d, Sorter: sorter, isCounter: true}
+	s := &sortedRows{decoder: d, Sorter: sorter, options: options, isCounter: true}
+	if l.Episode != nil && l.Step < 0 && !options.reusesIDs {
+		s.numberer = &numberer{decoder: d}
+	}
+	rows := &feed{decoder: d, ends: options.Ends, streams: map[string]*stream{}}
+	if options.Ends == "" && hasEnds(l) {
+		rows.seams = newSeams(d)
+	}
+	if l.Guessed != nil && l.Next == nil {
+		d.blanks = &blanks{blankIn: make([]int, len(l.State))}
+	}
 	if options.OneOfSeveral {
 		s.pieces = map[string]*Piece{}
 	}
-	if err = s.fill(options); err == nil && s.isShuffled() {
+	if err = s.fill(rows); err == nil {
+		err = s.checkReading(rows)
+	}
+	if err == nil && s.isShuffled() {
 		err = s.sortByName()
 	}
 	if err != nil {
@@ -68,21 +91,33 @@ func sortRows(d *decoder, options Options) (*sortedRows, error) {
 	return s, nil
 }
 
-func (s *sortedRows) fill(options Options) error {
+// checkReading returns an error if the rows show that they were read wrongly.
+func (s *sortedRows) checkReading(rows *feed) error {
+	if err := s.settleBlanks(s.options); err != nil {
+		return err
+	}
+	inOrder := 4*s.unordered < s.rows
+	if rows.seams != nil && inOrder {
+		return rows.seams.verdict(s.options)
+	}
+	if rows.ends == EndsLate && (!inOrder || s.layout.Env == nil && 4*s.switches > s.rows) {
+		return errors.New("--ends late needs each environment's rows in the order of their steps. Sort them, or tell environments apart with --env-column")
+	}
+	return nil
+}
+
+func (s *sortedRows) fill(rows *feed) error {
 	tracks := map[string]*track{}
 	var record []byte
 	var previous row
-	for r := s.newRow(); ; previous = *r {
-		if err := s.read(r); errors.Is(err, io.EOF) {
-			s.isCounter = s.isCounter && s.interleaved
+	for r, count := s.newRow(), 0; ; previous, count = *r, count+1 {
+		if err := rows.read(r); errors.Is(err, io.EOF) {
+			s.isCounter = s.isCounter && s.switches > 0
 			return nil
 		} else if err != nil {
 			return err
 		}
-		id, err := s.readID(r)
-		if err != nil {
-			return err
-		}
+		id := r.id
 		t := tracks[id]
 		if t == nil {
 			if s.layout.Episode != nil && summary.MatchString(id) {
@@ -90,21 +125,29 @@ func (s *sortedRows) fill(options Options) error {
 			}
 			t, id = &track{}, strings.Clone(id)
 			if tracks[id] = t; s.pieces != nil {
-				t.piece = &Piece{}
+				t.piece = &Piece{earlier: s.options.Earlier[id]}
 				s.pieces[id] = t.piece
 			}
 		}
-		if t.piece != nil {
-			t.piece.extend(s.decoder, r)
+		if math.IsNaN(r.step) {
+			if t.uses == 0 {
+				return s.errorAt(r, s.layout.Step, missingValue)
+			}
+			r.step = t.lastStep + 1
 		}
-		if t.uses > 0 && r.step < t.lastStep && r.step != math.Trunc(r.step) && !options.NamedStep && !t.ended {
+		hash := s.hash(r)
+		if t.piece != nil {
+			t.piece.extend(s.decoder, r, hash)
+		}
+		if t.uses > 0 && r.step < t.lastStep && r.step != math.Trunc(r.step) && !s.options.NamedStep && !t.ended {
 			return s.errorAt(r, s.layout.Step, "it is no whole number and it falls, so it may be no step. Say which column is with --step-column NAME, or pass --step-column none")
 		}
-		if err := s.follow(t, id, r); err != nil {
+		if err := s.follow(t, r, hash); err != nil {
 			return err
 		}
-		if s.rows > 1 {
-			s.isCounter, s.interleaved = s.isCounter && r.step == previous.step+1, s.interleaved || r.key < previous.key
+		s.isCounter = s.isCounter && (count == 0 || r.step == previous.step+1)
+		if r.key < previous.key && !t.wentBack {
+			s.switches++
 		}
 		record = r.appendRecord(record[:0])
 		if err := s.Add(record); err != nil {
@@ -117,12 +160,12 @@ var summary = regexp.MustCompile(`(?i)^((grand )?totals?|sum|mean|average):?$`)
 
 // isShuffled reports whether the file's order says nothing of the order of its episodes.
 func (s *sortedRows) isShuffled() bool {
-	if !s.unordered {
+	if s.unordered == 0 {
 		return false
 	}
 	newestFirst := rowsort.Natural(s.names)
 	slices.Reverse(newestFirst)
-	return s.interleaved || slices.Equal(s.names, newestFirst)
+	return s.switches > 0 || slices.Equal(s.names, newestFirst)
 }
 
 // sortByName numbers the episodes in the order of their ids, e9 before e10.
@@ -159,40 +202,23 @@ func (d *decoder) newSorter() (*rowsort.Sorter, error) {
 	return rowsort.New(headerBytes+4*len(d.gather), sortKeyBytes, runBytes)
 }
 
-// readID joins the columns that tell episodes or environments apart.
-func (s *sortedRows) readID(r *row) (id string, err error) {
-	for _, columns := range [][]int{s.layout.Env, s.layout.Episode} {
-		for _, column := range columns {
-			text, err := s.table.Text(column)
-			if err != nil {
-				return "", s.errorAt(r, column, "%w", err)
-			}
-			if text == "" {
-				return "", s.errorAt(r, column, missingValue)
-			}
-			// pandas writes 12 as 12.0 in a column that ever held a blank.
-			if whole, isFloat := strings.CutSuffix(text, ".0"); isFloat && whole != "" && strings.Trim(whole, "-0123456789") == "" {
-				text = whole
-			}
-			if id != "" {
-				id += "/"
-			}
-			id += norm.NFKC.String(text)
-		}
-	}
-	return id, nil
-}
-
 // follow gives a row its key: its track's, or a new one where it starts an episode.
-func (s *sortedRows) follow(t *track, id string, r *row) error {
+func (s *sortedRows) follow(t *track, r *row, hash uint64) error {
 	hasIDs, hasSteps := s.layout.Episode != nil, s.layout.Step >= 0
 	starts := t.uses == 0
 	switch {
 	case starts:
+	case r.marks&finalState != 0 || hasIDs && !hasSteps:
+	case hasIDs && r.step == t.firstStep && hash == t.opening && !s.options.reusesIDs:
+		t.wentBack, s.wentBack = true, true
 	case hasIDs:
 		// Rows may come in any order, so only a second first step shows a second episode.
-		starts = hasSteps && t.ended && r.step == t.firstStep
-		s.unordered = s.unordered || !starts && r.step < t.lastStep
+		starts = t.ended && r.step == t.firstStep
+		if !starts && !t.wentBack && r.step < t.lastStep {
+			s.unordered++
+		}
+	case hasSteps && r.step == t.lastStep && hash == t.last && (!t.ended || r.step != t.firstStep):
+		// The row was written twice.
 	case t.flagged && t.leads && s.layout.Next == nil && !r.marks.ends() && s.lead().isBlank(r):
 		// The final state, after the step that ended the episode.
 	case hasSteps && r.step == t.lastStep && !t.ended && r.marks&start == 0:
@@ -204,15 +230,18 @@ func (s *sortedRows) follow(t *track, id string, r *row) error {
 		if s.keys == MaxEpisodes {
 			return s.errorAt(r, -1, "the file has over %d episodes, which is the limit. Split it", MaxEpisodes)
 		}
-		*t = track{key: s.keys, uses: t.uses + 1, firstStep: r.step, leads: !s.lead().isBlank(r), piece: t.piece}
+		*t = track{key: s.keys, uses: t.uses + 1, firstStep: r.step, leads: !s.lead().isBlank(r), piece: t.piece, opening: hash}
 		s.keys++
 		if hasIDs {
-			if err := s.name(id, t.uses); err != nil {
+			if err := s.name(r.id, t.uses); err != nil {
 				return s.errorAt(r, s.layout.Episode[0], "%w", err)
 			}
 		}
 	}
-	r.key = t.key
+	if s.numberer != nil && s.numberer.number(t, r, hash) {
+		t.wentBack, s.wentBack = true, true
+	}
+	r.key, t.last = t.key, hash
 	t.lastStep, t.flagged, t.ended = r.step, r.marks.ends(), t.ended || r.marks.ends()
 	return nil
 }
@@ -237,12 +266,12 @@ func (s *sortedRows) each(visit func(*window) error) error {
 	if err != nil {
 		return err
 	}
-	return eachRow(func(r *row) error {
+	return eachRow(s.withoutRepeats(func(r *row) error {
 		record, err := records.Next()
 		if err == nil {
 			r.readRecord(record)
 			err = s.ctx.Err()
 		}
 		return err
-	}, s.decoder, visit)
+	}), s.decoder, visit)
 }

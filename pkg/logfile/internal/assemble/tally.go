@@ -21,12 +21,20 @@ type Tally struct {
 
 	Unflagged      int // episodes with no flag on their last row, in a table that has flags
 	UnflaggedFatal int
-	Repeated       int // episodes whose last logged state stands for their final one
-	Reused         int // episodes whose id an earlier one had
+	Repeated       int   // episodes whose last logged state stands for their final one
+	Reused         int   // episodes whose id an earlier one had
+	Repeats        int64 // rows that were dropped, since they were written before
+	Resets         int   // episodes whose final state was replaced, since it was a reset
 	Gaps           int
 	FirstGap       string
 	Strays         int // episodes of a single row that is not a first step
 	FirstStray     string
+
+	// NextStep says that the row after each flag was read as a reset.
+	NextStep bool
+	// ByLabel says that the fatal rule reads a label of the whole episode, and ByFlag
+	// that it reads only a flag which may also stand for a time limit.
+	ByLabel, ByFlag bool
 
 	Arrival []string          // the fields that a row holds for the step that led to it
 	Pieces  map[string]*Piece // by id
@@ -122,6 +130,7 @@ func (t *Tally) Add(other *Tally) {
 	t.Fatal += other.Fatal
 	t.Safe += other.Safe
 	t.Truncated += other.Truncated
+	t.Resets += other.Resets
 	t.Unflagged += other.Unflagged
 	t.UnflaggedFatal += other.UnflaggedFatal
 	t.terminated += other.terminated

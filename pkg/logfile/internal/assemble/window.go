@@ -55,7 +55,7 @@ func (d *decoder) endsEpisode(r, next, after *row) bool {
 		return false
 	case d.layout.Next != nil:
 		return !next.marks.ends() || !slices.Equal(d.next(r), d.state(next))
-	case next.marks.ends():
+	case next.marks.ends() || next.marks&finalState != 0:
 		return false
 	}
 	return d.layout.End >= 0 || after != nil && after.key == r.key

@@ -22,7 +22,7 @@ func (d *detector) whyIgnored(i int) string {
 	switch {
 	case outcome.MatchString(name):
 		return ignoredOutcome
-	case cost.MatchString(name) || extra.MatchString(spelled) || name == "info" || name == "infos":
+	case cost.MatchString(name) || extra.MatchString(spelled) || name == "info" || name == "infos" || d.columns[i].InDict:
 		return ignoredExtra
 	case d.isRoleName(i) || bookkeeping.MatchString(name) || strings.HasPrefix(spelled, "m:") || strings.HasPrefix(spelled, "r:"):
 		return ignoredBookkeeping
@@ -103,7 +103,7 @@ func (d *detector) carry(name string, i int, optional bool) {
 
 // explainRest gives the unclaimed columns their reasons, and warns of those that may be features.
 func (d *detector) explainRest() {
-	var unused, texts []int
+	var unused, texts, named []int
 	for i, column := range d.columns {
 		why := d.whyIgnored(i)
 		if why == ignoredExtra && column.Kind == table.Unreadable {
@@ -116,6 +116,10 @@ func (d *detector) explainRest() {
 		case d.roles[i] != "":
 		case why != "":
 			d.roles[i] = why
+			isIndex := d.names[i] == "" || strings.HasPrefix(d.names[i], "unnamed_") || strings.HasPrefix(d.names[i], "index_level_")
+			if d.isLoose && why == ignoredBookkeeping && column.Kind == table.Numbers && !isIndex && !d.isRoleName(i) {
+				named = append(named, i)
+			}
 		case strings.Contains(d.names[i], "image") && d.whyNoFeature(i) != "":
 			d.roles[i] = "ignored: images"
 		case column.Kind == table.Numbers:
@@ -135,6 +139,9 @@ func (d *detector) explainRest() {
 	}
 	if unused != nil {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("left out of the state: %s. To use them, list the features with --features", d.list(unused)))
+	}
+	if named != nil {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("left out of the state, as ids, clocks or a learner's own values: %s. To use them, list the features with --features", d.list(named)))
 	}
 	if texts != nil {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("left out of the state, since they hold no numbers: %s", d.list(texts)))

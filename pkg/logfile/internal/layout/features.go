@@ -35,13 +35,27 @@ func (d *detector) findFeatures() {
 		if o.Exactly && len(s.features) != len(o.Require) {
 			d.failf("it has the features %s, but the files before it have %s. Choose the same ones with --features", Quote(s.names()), Quote(o.Require))
 		}
+		if o.FeatureOrder != nil && !s.unnamed && d.areNumbered(o.Require) {
+			s = d.choose(s, o.FeatureOrder, true)
+		}
+	}
+	if !s.unnamed {
+		d.OwnFeatures = s.names()
+	}
+	if o.Require != nil {
 		s = d.choose(s, o.Require, true)
 	}
 	if len(s.features) > episode.MaxWidth {
 		d.failf("there are %d features, over the limit of %d. Brink reads vectors of features, not images: choose some with --features", len(s.features), episode.MaxWidth)
 		return
 	}
+	isGuess := o.Features == nil && o.Require == nil && o.State == "" && !s.unnamed
 	for _, f := range s.features {
+		if column := &d.columns[f.Column]; isGuess && column.Shape == nil {
+			d.Guessed = append(d.Guessed, column.Name)
+		} else if isGuess && (d.isLoose || column.Width() < len(s.features)) {
+			d.Guessed = append(d.Guessed, "")
+		}
 		if err := episode.CheckName("a feature's name", f.name); err != nil {
 			d.failf("%w", err)
 		} else if slices.Contains(d.Features, f.name) {

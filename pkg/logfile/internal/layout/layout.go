@@ -17,13 +17,13 @@ const None = "none"
 
 // A Mapping names the columns of each role, where their names are not the usual ones.
 type Mapping struct {
-	Episode, Env                     []string // several columns make one id
-	Agent, Step                      string
-	State, NextState                 string // a column of lists, or the stem of numbered columns
-	Action                           []string
-	Probabilities                    string
-	Reward                           string
-	Terminated, Truncated, Done, End string
+	Episode, Env                            []string // several columns make one id
+	Agent, Step                             string
+	State, NextState                        string // a column of lists, or the stem of numbered columns
+	Action                                  []string
+	Probabilities                           string
+	Reward                                  string
+	Terminated, Truncated, Done, End, Cause string
 }
 
 // Options say what the user knows of a table, and what is needed from it.
@@ -32,7 +32,10 @@ type Options struct {
 	Features, Require []string
 	Exactly           bool // the table may have no features but the required ones
 	Columns, Wanted   []string
-	Grouped           bool // the table knows its episodes and their order
+	Grouped           bool              // the table knows its episodes and their order
+	LeftOut           map[string]string // columns that are no features, each with what it is
+	// An earlier table's OwnFeatures and ActionColumns. The same names take the same places here.
+	FeatureOrder, ActionOrder []string
 }
 
 // A Ref is one value of a row.
@@ -55,11 +58,16 @@ type Role struct {
 type Layout struct {
 	Features    []string
 	State, Next []Ref // Next is nil where each row is a state
+	// Guessed is nil where the user, a model or a vector says what the features are.
+	// Otherwise it has the column of each feature that is a whole column.
+	Guessed []string
+	// OwnFeatures and ActionColumns are the table's own names for them, if they are more than numbers.
+	OwnFeatures, ActionColumns []string
 
 	Episode, Env []int
 	Agent, Step  int // the agent is one of Env too
 
-	Terminated, Truncated, Done, Start, Fatal, End int
+	Terminated, Truncated, Done, Start, Fatal, End, Cause int
 
 	Action, Probabilities, Reward Field
 	Extras                        []Field
@@ -82,6 +90,14 @@ func Detect(columns []table.Column, options Options) (*Layout, error) {
 	for i, name := range slices.Backward(d.names) {
 		d.byName[name] = i
 	}
+	for name, what := range options.LeftOut {
+		if i := d.lookup(name); i >= 0 {
+			d.roles[i] = "ignored: " + what
+			if next := d.successor(i); next >= 0 {
+				d.roles[next] = d.roles[i]
+			}
+		}
+	}
 	for _, stage := range []func(){d.findOrder, d.findEnds, d.findStepFields, d.findLogits, d.findFeatures, d.findExtras} {
 		if stage(); d.err != nil {
 			return nil, d.err
@@ -98,6 +114,7 @@ type detector struct {
 	names   []string       // the columns' normal names
 	byName  map[string]int // the first column of each normal name
 	roles   []string       // "" until a column is claimed
+	isLoose bool           // no column is called a state
 	err     error          // the first
 }
 
@@ -109,7 +126,9 @@ func (d *detector) failf(format string, args ...any) {
 
 func (d *detector) findOrder() {
 	o := d.options
-	if d.Agent, d.Step = -1, -1; o.Grouped {
+	d.Agent, d.Step = -1, -1
+	if o.Grouped {
+		d.Episode, d.Agent = appendFound(nil, d.single("episode", "", []string{"episode_names"})), d.single("agent", "", []string{"episode_agents"})
 		return
 	}
 	for _, name := range o.Episode {
@@ -140,11 +159,12 @@ func (d *detector) findOrder() {
 func (d *detector) findEnds() {
 	o := d.options
 	d.End = d.single("end", o.End, endNames)
-	d.Terminated = d.single("terminated", o.Terminated, terminatedNames)
-	d.Truncated = d.single("truncated", o.Truncated, truncatedNames)
-	d.Done = d.single("done", o.Done, doneNames)
+	d.Terminated = d.single("terminated", o.Terminated, d.flagsNamed(terminatedName))
+	d.Truncated = d.single("truncated", o.Truncated, d.flagsNamed(truncatedName))
+	d.Done = d.single("done", o.Done, d.flagsNamed(doneName))
 	d.Start = d.single("start", "", startNames)
 	d.Fatal = d.single("fatal", "", fatalNames)
+	d.Cause = d.single("cause", o.Cause, causeNames)
 	if d.End >= 0 && d.columns[d.End].Kind == table.Numbers && d.Done < 0 && o.End == "" {
 		// A flag called "end" says that an episode ended, not how.
 		d.Done, d.End, d.roles[d.End] = d.End, -1, "done"
@@ -180,7 +200,7 @@ func (d *detector) single(role, given string, usual []string) int {
 // isReserved reports whether the user gave a column to some role by name.
 func (d *detector) isReserved(i int) bool {
 	m := d.options.Mapping
-	given := slices.Concat(m.Episode, m.Env, m.Action, []string{m.Agent, m.Step, m.State, m.NextState, m.Reward, m.Terminated, m.Truncated, m.Done, m.End})
+	given := slices.Concat(m.Episode, m.Env, m.Action, []string{m.Agent, m.Step, m.State, m.NextState, m.Reward, m.Terminated, m.Truncated, m.Done, m.End, m.Cause})
 	return slices.Contains(given, d.columns[i].Name) || d.names[i] == "t" && slices.Contains(d.options.Features, d.columns[i].Name)
 }
 

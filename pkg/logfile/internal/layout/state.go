@@ -29,7 +29,7 @@ func (d *detector) findState() state {
 		columns = d.observationColumns()
 	}
 	if columns == nil {
-		columns = d.looseColumns()
+		columns, d.isLoose = d.looseColumns(), true
 	}
 	// A camera beside a vector, as in LeRobot, leaves the vector to work with.
 	if usable := slices.DeleteFunc(slices.Clone(columns), func(i int) bool { return d.whyNoFeature(i) != "" }); len(usable) > 0 {

@@ -32,7 +32,7 @@ func (d *detector) findStepFields() {
 	}
 	if o.Action == nil {
 		if columns = d.findVector("action", "", actions); columns == nil {
-			columns = d.where(d.isPartOfAction)
+			columns = d.partsOfAction()
 		}
 	}
 	if i := slices.IndexFunc(columns, func(i int) bool { return d.columns[i].Kind == table.Text }); i >= 0 {
@@ -44,6 +44,17 @@ func (d *detector) findStepFields() {
 	if d.Action = (Field{Name: "action", Refs: d.refs(columns)}); max(len(d.Action.Refs), len(d.Probabilities.Refs)) > episode.MaxWidth {
 		d.failf("an action, or its probabilities, has over %d values, which is the limit. Pass --action-column none --probabilities-column none", episode.MaxWidth)
 	}
+}
+
+// partsOfAction returns the columns that name an action's values, in the order of the earlier tables.
+func (d *detector) partsOfAction() []int {
+	columns := d.where(d.isPartOfAction)
+	place := func(i int) int { return slices.Index(d.options.ActionOrder, d.names[i]) }
+	slices.SortStableFunc(columns, func(a, b int) int { return place(a) - place(b) })
+	for _, i := range columns {
+		d.ActionColumns = append(d.ActionColumns, d.names[i])
+	}
+	return columns
 }
 
 func (d *detector) isPartOfAction(i int) bool {

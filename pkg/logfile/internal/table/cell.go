@@ -88,9 +88,9 @@ func (n notation) parse(text string) (float32, error) {
 		return float32(value), nil
 	}
 	switch lower := strings.ToLower(text); {
-	case lower == "true" || lower == "yes":
+	case lower == "true" || lower == "np.true_" || lower == "yes":
 		return 1, nil
-	case lower == "false" || lower == "no":
+	case lower == "false" || lower == "np.false_" || lower == "no":
 		return 0, nil
 	case isBlank(text):
 		return nan, nil

@@ -18,11 +18,13 @@ type csvTable struct {
 	input      *recordLimit
 	reader     *csv.Reader
 	headerLine int64
+	names      []string // for a file without a header
+	isAhead    bool     // the first row has been read
 }
 
 // openCSV reads the file once to learn what each column holds, and rewinds.
-func openCSV(text func() io.Reader, decimalComma bool) (Table, error) {
-	t := &csvTable{}
+func openCSV(text func() io.Reader, options Options) (Table, error) {
+	t, decimalComma := &csvTable{names: options.Header}, options.DecimalComma
 	if err := t.rewind(text()); err != nil {
 		return nil, err
 	}
@@ -66,15 +68,18 @@ func (t *csvTable) Where(place int64, column int) string {
 	return where("line", place, t.columns, column)
 }
 
+// headerBytes is how much of a file is searched for its header.
+const headerBytes = 512 << 10
+
 // rewind starts on the text, and reads up to its first row.
 func (t *csvTable) rewind(text io.Reader) (err error) {
 	t.input = &recordLimit{Reader: text}
-	buffered := bufio.NewReaderSize(&lineFeeds{Reader: bufio.NewReader(t.input)}, 64<<10)
+	buffered := bufio.NewReaderSize(&lineFeeds{Reader: bufio.NewReader(t.input)}, headerBytes)
 	start, _ := buffered.Peek(buffered.Size())
 	if bytes.HasPrefix(start, []byte("```")) {
 		return errors.New("line 1 is a Markdown code fence. Remove it, and the one at the end")
 	}
-	skip, separator := findHeader(start)
+	skip, separator := findHeader(start, t.names != nil)
 	t.reader = newCSVReader(buffered, separator)
 	// The lines to skip become empty ones, which keeps the line numbers right.
 	lines := bytes.Count(start[:skip], []byte("\n"))
@@ -87,7 +92,17 @@ func (t *csvTable) rewind(text io.Reader) (err error) {
 		return err
 	}
 	t.headerLine = t.place
-	t.columns, err = columnsOf(t.cells, t.place)
+	names := t.cells
+	if t.isAhead = t.names != nil && slices.ContainsFunc(t.cells, holdsNumbers); t.isAhead {
+		for len(names) > len(t.names) && names[len(names)-1] == "" {
+			names = names[:len(names)-1]
+		}
+		if len(names) != len(t.names) {
+			return fmt.Errorf("line %d has %d cells, but --header names %d columns", t.place, len(names), len(t.names))
+		}
+		names = t.names
+	}
+	t.columns, err = columnsOf(names, t.place)
 	return err
 }
 
@@ -118,7 +133,9 @@ func (t *csvTable) read() error {
 }
 
 func (t *csvTable) Next() error {
-	if err := t.read(); err != nil {
+	if t.isAhead {
+		t.isAhead = false
+	} else if err := t.read(); err != nil {
 		return err
 	}
 	for len(t.cells) > len(t.columns) && t.cells[len(t.cells)-1] == "" {

@@ -25,7 +25,8 @@ type unit uint8
 const (
 	perState unit = iota
 	perStep
-	perEpisode
+	perEpisode // which its last row holds
+	perEpisodeThroughout
 )
 
 func groupArrays(arrays *arrayTable, states *npz.Array) (Table, error) {
@@ -37,10 +38,15 @@ func groupArrays(arrays *arrayTable, states *npz.Array) (Table, error) {
 	episodes := len(t.starts) - 1
 	t.per = make([]unit, len(t.cursors))
 	for i, c := range t.cursors {
-		isOutcome := c.Name == "episode_ends" || c.Name == "terminal"
+		isOutcome := c.Name == "episode_ends" || c.Name == "episode_causes" || c.Name == "terminal"
 		isOfSteps := slices.Contains([]string{"actions", "acts", "rewards", "rews", "action_probabilities"}, c.Name)
 		switch {
 		case c.Array == states:
+		case c.Name == "episode_names" || c.Name == "episode_agents":
+			t.per[i] = perEpisodeThroughout
+			if c.Len() != episodes {
+				t.misfit(i, fmt.Sprintf("there are %d episodes", episodes))
+			}
 		case c.Len() == t.rows-episodes && !isOutcome:
 			t.per[i] = perStep
 		case isOfSteps:
@@ -50,11 +56,14 @@ func groupArrays(arrays *arrayTable, states *npz.Array) (Table, error) {
 		case c.Len() != t.rows || isOutcome:
 			t.misfit(i, fmt.Sprintf("there are %d episodes of %d steps in all", episodes, t.rows-episodes))
 		}
-		if c.Name == "episode_ends" {
-			if t.columns[i].Kind == Unreadable {
-				return nil, fmt.Errorf("array %q %s", c.Name, t.columns[i].Problem)
-			}
+		switch {
+		case c.Name != "episode_ends" && c.Name != "episode_causes":
+		case t.columns[i].Kind == Unreadable:
+			return nil, fmt.Errorf("array %q %s", c.Name, t.columns[i].Problem)
+		case c.Name == "episode_ends":
 			t.ends, t.columns[i] = i, Column{Name: "end", Kind: Text}
+		default:
+			t.columns[i].Name = "cause"
 		}
 	}
 	return t, nil
@@ -115,7 +124,7 @@ func (t *groupedTable) rowOf(column, row, episode int) int {
 		return row
 	case per == perStep && !isLast:
 		return row - episode
-	case per == perEpisode && isLast:
+	case per == perEpisode && isLast || per == perEpisodeThroughout:
 		return episode
 	}
 	return -1

@@ -14,7 +14,8 @@ const headerAdvice = "A line above the rows must name each column, such as episo
 
 // findHeader finds the header in the start of a file, below any title, comment or
 // Excel's "sep=" line. Where no line looks like one, it takes the first.
-func findHeader(start []byte) (skip int, separator rune) {
+// Where the user names the columns, a comment is no header.
+func findHeader(start []byte, isNamed bool) (skip int, separator rune) {
 	const mostTitles = 30
 	offset, comment, titles := 0, -1, 0
 	skip, separator = 0, ','
@@ -24,7 +25,7 @@ func findHeader(start []byte) (skip int, separator rune) {
 		case bytes.HasPrefix(trimmed, []byte("#")):
 			comment = offset + bytes.IndexByte(line, '#') + 1
 		case len(trimmed) == 0 || bytes.HasPrefix(bytes.Trim(trimmed, `"`), []byte("sep=")):
-		case titles == 0 && comment >= 0 && strings.ContainsRune("-0123456789", rune(trimmed[0])):
+		case titles == 0 && !isNamed && comment >= 0 && strings.ContainsRune("-0123456789", rune(trimmed[0])):
 			// numpy.savetxt writes the header as a comment.
 			return comment, separatorOf(line)
 		case titles == mostTitles:
@@ -89,21 +90,22 @@ func columnsOf(names []string, line int64) (columns []Column, err error) {
 	if len(names) > MaxColumns {
 		return nil, errTooManyColumns
 	}
-	seen, numbers := map[string]bool{}, 0
+	// pandas numbers the columns that have no names, but never with a fraction.
+	isName := func(name string) bool { return len(name) > 1 && !holdsNumbers(name) }
+	isFraction := func(name string) bool { return strings.Contains(name, ".") && holdsNumbers(name) }
+	if slices.ContainsFunc(names, isFraction) || slices.ContainsFunc(names, badlyWritten.MatchString) && !slices.ContainsFunc(names, isName) {
+		return nil, fmt.Errorf("line %d holds numbers, so the header is missing. Name the columns in order, as in --header episode,step,x,y", line)
+	}
+	seen := map[string]bool{}
 	for _, name := range names {
 		switch {
 		case !utf8.ValidString(name) || strings.Contains(name, "\x00"):
 			return nil, fmt.Errorf("line %d is not UTF-8 text. Save the file as CSV UTF-8, JSON Lines, Parquet or .npz", line)
-		case badlyWritten.MatchString(name):
-			numbers++
-		case seen[name] && name != "":
+		case seen[name] && name != "" && !badlyWritten.MatchString(name):
 			return nil, fmt.Errorf("line %d names column %.60q twice. %s", line, name, headerAdvice)
 		}
 		seen[name] = true
 		columns = append(columns, Column{Name: name})
-	}
-	if numbers > 0 && !slices.ContainsFunc(names, func(name string) bool { return len(name) > 1 && !holdsNumbers(name) }) {
-		return nil, fmt.Errorf("line %d holds numbers, so the header is missing. %s", line, headerAdvice)
 	}
 	return columns, nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
@@ -26,24 +27,28 @@ var (
 
 // foreign lists the starts of formats that are not read, and what to do instead.
 var foreign = map[string]string{
-	"\x89HDF":          "an HDF5 file. Convert it with the importers of the Python package (brink.importers)",
-	"\x93NUMPY":        "a single .npy array. Save the states with their episodes' ends, by numpy.savez",
-	"\x80\x02":         pickle,
-	"\x80\x03":         pickle,
-	"\x80\x04":         pickle,
-	"\x80\x05":         pickle,
-	"ARROW1":           arrow,
-	"\xff\xff\xff\xff": arrow,
-	"\x28\xb5\x2f\xfd": repack,
-	"\xfd7zXZ":         repack,
-	"BZh9":             repack,
-	"\x1f\x8b":         "compressed twice. Unpack it once",
+	"\x89HDF":                 "an HDF5 file. Convert it with the importers of the Python package (brink.importers)",
+	"version https://git-lfs": "a Git LFS pointer, which stands in for the data. Fetch that with git lfs pull, or download the file itself",
+	"<!DOCTYPE":               webPage,
+	"<!doctype":               webPage,
+	"\x93NUMPY":               "a single .npy array. Save the states with their episodes' ends, by numpy.savez",
+	"\x80\x02":                pickle,
+	"\x80\x03":                pickle,
+	"\x80\x04":                pickle,
+	"\x80\x05":                pickle,
+	"ARROW1":                  arrow,
+	"\xff\xff\xff\xff":        arrow,
+	"\x28\xb5\x2f\xfd":        repack,
+	"\xfd7zXZ":                repack,
+	"BZh9":                    repack,
+	"\x1f\x8b":                "compressed twice. Unpack it once",
 }
 
 const (
-	pickle = "a pickle, which Brink never loads. Save its arrays with numpy.savez"
-	arrow  = "an Arrow file. Save it as Parquet"
-	repack = "compressed, but not with gzip. Unpack it, or pipe it to standard input"
+	pickle  = "a pickle, which Brink never loads. Save its arrays with numpy.savez"
+	webPage = "a web page. Download the raw file, and not the page that shows it"
+	arrow   = "an Arrow file. Save it as Parquet"
+	repack  = "compressed, but not with gzip. Unpack it, or pipe it to standard input"
 )
 
 // A File is an open table.
@@ -62,7 +67,7 @@ type Content struct {
 }
 
 // Open tells a file's format by its content, which is the table's to close.
-func Open(ctx context.Context, file Content, decimalComma bool) (*File, error) {
+func Open(ctx context.Context, file Content, options Options) (*File, error) {
 	f := &File{content: file}
 	content := io.NewSectionReader(interruptible{ctx, file}, 0, file.Size())
 	if startsWith(content, "\x1f\x8b") {
@@ -73,7 +78,14 @@ func Open(ctx context.Context, file Content, decimalComma bool) (*File, error) {
 		}
 		content = io.NewSectionReader(interruptible{ctx, f.unpacked}, 0, f.unpacked.Size())
 	}
-	if err := f.open(content, decimalComma); err != nil {
+	err := f.open(content, options)
+	if err == nil && slices.ContainsFunc(f.Columns(), holdsDicts) {
+		f.Table, err = spreadDicts(f.Table, func() (Table, error) {
+			err := f.open(content, options)
+			return f.Table, err
+		})
+	}
+	if err != nil {
 		f.Table = nil
 		f.Close()
 		return nil, err
@@ -84,7 +96,7 @@ func Open(ctx context.Context, file Content, decimalComma bool) (*File, error) {
 	return f, nil
 }
 
-func (f *File) open(content *io.SectionReader, decimalComma bool) (err error) {
+func (f *File) open(content *io.SectionReader, options Options) (err error) {
 	for start, what := range foreign {
 		if startsWith(content, start) {
 			return errors.New("the file is " + what)
@@ -107,7 +119,7 @@ func (f *File) open(content *io.SectionReader, decimalComma bool) (err error) {
 		f.Table, err = openJSON(text)
 	default:
 		f.Format = "CSV"
-		f.Table, err = openCSV(text, decimalComma)
+		f.Table, err = openCSV(text, options)
 	}
 	return err
 }

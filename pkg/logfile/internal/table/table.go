@@ -9,7 +9,7 @@ import (
 
 // The limits of a table.
 const (
-	MaxColumns     = 8192
+	MaxColumns     = 16384
 	MaxRecordBytes = 64 << 20 // of a CSV row or JSON record
 	maxCellValues  = 1 << 20
 )
@@ -39,6 +39,12 @@ type Grouped interface {
 	Episode() int
 }
 
+// Options say what a text file does not.
+type Options struct {
+	DecimalComma bool
+	Header       []string // names the columns of a CSV file that has no header
+}
+
 // A Kind says what a column holds.
 type Kind uint8
 
@@ -56,6 +62,7 @@ type Column struct {
 	Shape   []int    // of a cell; nil for a single value
 	Names   []string // of a cell's values, where the file gives them
 	Sample  string   // the start of the first text
+	InDict  bool     // it is a key of the dictionaries that a column holds as text
 	Problem string   // why it is Unreadable, with the fix
 }
 
