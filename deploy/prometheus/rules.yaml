@@ -51,6 +51,12 @@ groups:
         annotations:
           summary: Answers and alerts for {{ $labels.model }} are more than a minute old.
 
+      - alert: BrinkWorkStalled
+        expr: max by (namespace, model, work) (brink_stalled_seconds) > 120
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.work }} has been unable to go on with {{ $labels.model }} for two minutes."
+
       - alert: BrinkWriterFailing
         expr: sum by (namespace, stage) (increase(brink_writer_failures_total[2m])) > 0
         for: 5m

@@ -157,3 +157,16 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: More than one query in a hundred takes over a second.
+
+  - interval: 1m
+    input_series:
+      - {series: 'brink_stalled_seconds{model="m", work="graph", pod="a"}', values: 0x9 30+60x5}
+      - {series: 'brink_stalled_seconds{model="m", work="graph", pod="b"}', values: 0x9 31+60x5}
+    alert_rule_test:
+      - {alertname: BrinkWorkStalled, eval_time: 11m}
+      - alertname: BrinkWorkStalled
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, model: m, work: graph}
+            exp_annotations:
+              summary: graph has been unable to go on with m for two minutes.

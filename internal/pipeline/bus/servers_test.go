@@ -163,7 +163,7 @@ func TestAFlippedBitInTheRegistryLosesOneModel(t *testing.T) {
 }
 
 func TestAnAccountThatDemandsSizes(t *testing.T) {
-	s := newSite(t, testbed.NewNATS(t, "nats", "", account("max_file: 256MB, max_bytes_required: true, disk_max_stream_bytes: 8MB")))
+	s := newSite(t, testbed.NewNATS(t, "nats", "", testbed.Account("max_file: 256MB, max_bytes_required: true, disk_max_stream_bytes: 8MB")))
 	for _, name := range []string{"a", "b", "c"} {
 		m := s.model(name)
 		s.fill(m, 3, 1000)
@@ -177,12 +177,8 @@ func TestAnAccountThatDemandsSizes(t *testing.T) {
 	}
 }
 
-func account(limits string) string {
-	return fmt.Sprintf("accounts { brink { users: [{user: brink}], jetstream: {%s} } }\nno_auth_user: brink", limits)
-}
-
 func TestTheLastStreamIsAFinalRefusal(t *testing.T) {
-	s := newSite(t, testbed.NewNATS(t, "nats", "", account("max_streams: 4")))
+	s := newSite(t, testbed.NewNATS(t, "nats", "", testbed.Account("max_streams: 4")))
 	first := s.model("first")
 	err := s.Create(t.Context(), "second", plain)
 	if !errors.Is(err, ErrRefused) || errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "max_streams") {

@@ -184,8 +184,12 @@ func (s *Server) Run(ctx context.Context) error {
 func (s *Server) reportProgress(ctx context.Context) {
 	instrument.Gauge(ctx, "brink.stalled.seconds", "How long some work on a model has been unable to go on", func(see func(float64, metric.MeasurementOption)) {
 		for _, m := range s.bus.Models() {
+			seconds := map[string]float64{"graph": 0} // so that a healthy model has a series too
 			for _, stall := range m.Stalls() {
-				see(time.Since(stall.Since).Seconds(), instrument.Model(m.Name, attribute.String("work", stall.Work)))
+				seconds[stall.Work] = time.Since(stall.Since).Seconds()
+			}
+			for work, value := range seconds {
+				see(value, instrument.Model(m.Name, attribute.String("work", work)))
 			}
 		}
 	})

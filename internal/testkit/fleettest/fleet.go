@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -31,6 +32,7 @@ const (
 
 // Options shape a fleet.
 type Options struct {
+	Embedded  bool     // one process is every service, on its embedded stores
 	NATSNodes int      // default 1
 	Replicas  int      // of each service; default 2
 	Env       []string // for the services
@@ -72,16 +74,28 @@ func prepare(t testbed.T, o Options) *Fleet {
 		Services: map[string][]*testbed.Process{},
 		scheme:   "http", transport: &http.Transport{MaxIdleConnsPerHost: 64, TLSClientConfig: &tls.Config{}},
 	}
-	for _, service := range serviceNames {
-		for i := range cmp.Or(o.Replicas, 2) {
-			p := testbed.NewProcess(t, fmt.Sprint(service, "-", i))
-			p.Command = []string{binary, "serve", service, "--listen", p.Address}
-			p.Env = append([]string{
-				"BRINK_NATS_URL=" + f.natsURL(), "BRINK_REDIS_URL=redis://" + f.Redis.Address,
-				"BRINK_INGEST_TOKENS=" + ingestToken, "BRINK_READ_TOKENS=" + readToken,
-				"BRINK_METRICS_TOKENS=" + metricsToken, "BRINK_ADMIN_TOKENS=" + AdminToken,
-			}, o.Env...)
-			f.Services[service] = append(f.Services[service], p)
+	newReplica := func(name string, arguments ...string) *testbed.Process {
+		p := testbed.NewProcess(t, name)
+		p.Command = append([]string{binary, "serve", "--listen", p.Address}, arguments...)
+		p.Env = append([]string{
+			"BRINK_INGEST_TOKENS=" + ingestToken, "BRINK_READ_TOKENS=" + readToken,
+			"BRINK_METRICS_TOKENS=" + metricsToken, "BRINK_ADMIN_TOKENS=" + AdminToken,
+		}, o.Env...)
+		return p
+	}
+	if o.Embedded {
+		all := []*testbed.Process{newReplica("brink")}
+		f.NATS, f.Redis = nil, nil
+		for _, service := range serviceNames {
+			f.Services[service] = all
+		}
+	} else {
+		for _, service := range serviceNames {
+			for i := range cmp.Or(o.Replicas, 2) {
+				p := newReplica(fmt.Sprint(service, "-", i), service)
+				p.Env = append([]string{"BRINK_NATS_URL=" + f.natsURL(), "BRINK_REDIS_URL=redis://" + f.Redis.Address}, p.Env...)
+				f.Services[service] = append(f.Services[service], p)
+			}
 		}
 	}
 	f.Client = f.newClient(client.Options{URL: "http://explain", IngestURL: "http://ingest", HTTP: &http.Client{Transport: f}})
@@ -108,11 +122,13 @@ func (f *Fleet) Replicas() (all []*testbed.Process) {
 	for _, service := range serviceNames {
 		all = append(all, f.Services[service]...)
 	}
-	return all
+	return slices.Compact(all)
 }
 
 func (f *Fleet) start() {
-	f.Redis.Start()
+	if f.Redis != nil {
+		f.Redis.Start()
+	}
 	for _, node := range f.NATS {
 		node.Start()
 	}
