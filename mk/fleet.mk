@@ -1,4 +1,4 @@
-.PHONY: test-fleet test-faults test-faults-long bench-sizing bench-takeover
+.PHONY: test-fleet test-faults test-faults-long bench-sizing bench-takeover bench-idle bench-isolation
 
 SEED ?= 1
 FLEET_TEST := go test -tags fleet -count 1 -timeout 60m ./internal/testkit/fleettest
@@ -19,3 +19,9 @@ bench-sizing: build tools ## Measure the disk and memory that a fleet needs for 
 
 bench-takeover: build tools ## Time a takeover after graph and risk replicas die, and hold it to 10 s
 	$(FLEET_TEST) -v -run TakeOver -takeover 10s
+
+bench-idle: build tools ## Measure the CPU of 200 idle models, and hold it to 2% of a core
+	$(FLEET_TEST) -run '^$$' -bench Idle -benchtime 1x
+
+bench-isolation: build tools ## Time a small model beside one that is rebuilt, studied and flooded, and hold it to 3 times the quiet figure
+	$(FLEET_TEST) -run '^$$' -bench Isolation -benchtime 1x

@@ -125,12 +125,17 @@ func (f *Fleet) Replicas() (all []*testbed.Process) {
 	return slices.Compact(all)
 }
 
-func (f *Fleet) start() {
-	if f.Redis != nil {
-		f.Redis.Start()
+// Stores returns the processes of Redis and NATS, or none where they are embedded.
+func (f *Fleet) Stores() []*testbed.Process {
+	if f.Redis == nil {
+		return nil
 	}
-	for _, node := range f.NATS {
-		node.Start()
+	return append([]*testbed.Process{f.Redis}, f.NATS...)
+}
+
+func (f *Fleet) start() {
+	for _, store := range f.Stores() {
+		store.Start()
 	}
 	f.Launch(f.Replicas()...)
 }

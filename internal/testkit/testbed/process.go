@@ -68,7 +68,8 @@ type Process struct {
 	t       T
 	process *os.Process
 	exited  chan struct{}
-	exit    error // set before exited is closed
+	exit    error         // set before exited is closed
+	used    time.Duration // CPU time, likewise
 }
 
 // NewProcess returns a process that has no command yet.
@@ -111,6 +112,7 @@ func (p *Process) Launch() {
 	p.process, p.exited = cmd.Process, make(chan struct{})
 	go func() {
 		p.exit = cmd.Wait()
+		p.used = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 		close(p.exited)
 	}()
 }

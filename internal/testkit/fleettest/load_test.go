@@ -1,0 +1,222 @@
+//go:build fleet
+
+package fleettest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/brink-rl/brink/internal/testkit/testbed"
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/client"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/spec"
+)
+
+// cpu returns the CPU time that the processes have used.
+func cpu(processes ...*testbed.Process) (total time.Duration) {
+	for _, p := range processes {
+		total += p.CPU()
+	}
+	return total
+}
+
+// awaitRest waits until the processes have next to nothing to do.
+func (f *Fleet) awaitRest(processes ...*testbed.Process) {
+	f.t.Helper()
+	testbed.Eventually(f.t, "the work to stop", func() error {
+		before := cpu(processes...)
+		time.Sleep(time.Second)
+		if used := cpu(processes...) - before; used > 50*time.Millisecond {
+			return fmt.Errorf("it took %v of the last second", used)
+		}
+		return nil
+	})
+}
+
+// newHeavy returns a model of wide noise, and its source. It has few nodes, and so costs little until it is rebuilt.
+func (f *Fleet) newHeavy(name string) (*client.Model, *noise) {
+	n := &noise{width: 256, episodes: 16}
+	m := f.create(name, n.settings(spec.FixedEpsilon(1000)))
+	f.learn(m, n, 40)
+	return m, n
+}
+
+// finely makes every state of a heavy model a node, which takes many seconds.
+var finely = api.Changes{"epsilon": 0.01}
+
+// Each heavy model has far more work than the bound. CPU time does not depend on how busy the machine is.
+func TestWorkStopsAfterDeleteAndSIGTERM(t *testing.T) {
+	t.Parallel()
+	const bound = 2 * time.Second // one for each of two cores
+	f := Start(t, Options{Embedded: true, Env: []string{"GOMAXPROCS=2"}})
+	server := f.Replicas()[0]
+	// startWork has a model rebuilt, fitted, monitored, studied and queried.
+	startWork := func(name string) (m *client.Model, stopAsking func()) {
+		m, n := f.newHeavy(name)
+		n.mode = episode.Monitor
+		for range 5 {
+			_, err := m.Ingest(t.Context(), n.next())
+			testbed.Check(t, err)
+		}
+		_, err := m.Rebuild(t.Context(), finely)
+		testbed.Check(t, err)
+		ctx, cancel := context.WithCancel(t.Context())
+		var asking sync.WaitGroup
+		asking.Go(func() { _, _ = f.At(server, name).Rules(ctx, "", api.RuleOptions{}) })
+		asking.Go(func() { _, _ = f.At(server, name).Explain(ctx, api.Query{States: n.next().Segments[0].States}) })
+		for started := server.CPU(); server.CPU() < started+time.Second; {
+			if status, err := m.Status(t.Context()); err != nil || !status.Rebuilding {
+				t.Fatalf("the work is too light to show anything: %+v, %v", status, err)
+			}
+			time.Sleep(50 * time.Millisecond)
+		}
+		return m, func() { cancel(); asking.Wait() }
+	}
+
+	m, stopAsking := startWork("deleted")
+	testbed.Check(t, m.Delete(t.Context()))
+	before := server.CPU()
+	f.awaitRest(server)
+	afterDelete := server.CPU() - before
+	stopAsking()
+
+	_, stopAsking = startWork("interrupted")
+	stopAsking() // a request under way would be given time to finish
+	before = server.CPU()
+	testbed.Check(t, server.Stop())
+	afterSignal := server.CPU() - before
+
+	t.Logf("CPU time after DELETE: %v, and after SIGTERM: %v", afterDelete, afterSignal)
+	if max(afterDelete, afterSignal) > bound {
+		t.Errorf("that is more than %v", bound)
+	}
+}
+
+func onEachShape(b *testing.B, run func(*testing.B, *Fleet)) {
+	b.Run("one process", func(b *testing.B) { run(b, Start(b, Options{Embedded: true})) })
+	b.Run("fleet", func(b *testing.B) { run(b, Start(b, Options{Replicas: 1})) })
+}
+
+// BenchmarkIdle measures the CPU that 200 models take, each of which has learned, been monitored and been queried.
+func BenchmarkIdle(b *testing.B) {
+	onEachShape(b, func(b *testing.B, f *Fleet) {
+		const bound, watched = 2, 30 * time.Second
+		for i := range 200 {
+			m := f.create(fmt.Sprint("m", i), api.Settings{Settings: declared})
+			f.learn(m, &noise{width: 3, episodes: 1, mode: episode.MonitorAndLearn}, 1)
+			_, err := m.Explain(b.Context(), origin)
+			testbed.Check(b, err)
+		}
+		percent := func(processes []*testbed.Process) func() float64 {
+			before := cpu(processes...)
+			return func() float64 { return 100 * float64(cpu(processes...)-before) / float64(watched) }
+		}
+		f.awaitRest(f.Replicas()...)
+		time.Sleep(5 * time.Second) // for the work that waits for quiet
+		services, stores := percent(f.Replicas()), percent(f.Stores())
+		time.Sleep(watched)
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(services(), "%core-services")
+		b.ReportMetric(stores(), "%core-stores")
+		if used := services(); used >= bound {
+			b.Errorf("the services take %.2f%% of a core, and their stores %.2f%%; the bound is %v%%", used, stores(), bound)
+		}
+	})
+}
+
+// BenchmarkIsolation measures a small model's time from acknowledgement to visible:
+// alone, and while another model is rebuilt, studied and flooded with queries.
+func BenchmarkIsolation(b *testing.B) {
+	onEachShape(b, func(b *testing.B, f *Fleet) {
+		const bound = 3
+		small, walker := f.create("small", api.Settings{Settings: declared}), newWalker("walker", 1)
+		heavy, n := f.newHeavy("heavy")
+		for range 500 {
+			_, err := small.Ingest(b.Context(), walker.next())
+			testbed.Check(b, err)
+		}
+		walker.mode = episode.MonitorAndLearn
+		f.timeToVisible(small, walker, 20)
+		f.awaitRest(f.Replicas()...)
+		quiet := f.timeToVisible(small, walker, 300)
+
+		ctx, stop := context.WithCancel(b.Context())
+		var rebuilds, studies, queries atomic.Int64
+		var load sync.WaitGroup
+		repeat := func(count *atomic.Int64, request func(round int64) error) {
+			load.Go(func() {
+				for ctx.Err() == nil {
+					if err := request(count.Add(1)); err != nil && ctx.Err() == nil {
+						b.Errorf("the heavy model: %v", err)
+						return
+					}
+				}
+			})
+		}
+		repeat(&rebuilds, func(int64) error {
+			_, err := heavy.Rebuild(ctx, finely)
+			if err == nil {
+				_, err = heavy.Wait(ctx, 0)
+			}
+			return err
+		})
+		repeat(&studies, func(round int64) error {
+			_, err := heavy.Rules(ctx, "", api.RuleOptions{Seed: uint64(round)})
+			return err
+		})
+		query := api.Query{States: n.next().Segments[0].States}
+		for range 8 {
+			repeat(&queries, func(int64) error {
+				_, err := heavy.Explain(ctx, query)
+				return err
+			})
+		}
+		busy := f.timeToVisible(small, walker, 300)
+		stop()
+		load.Wait()
+
+		b.Logf("median and 95th percentile: %v quiet, %v beside %d rebuilds, %d studies and %d queries", quiet, busy, rebuilds.Load(), studies.Load(), queries.Load())
+		ratio := float64(busy.median) / float64(quiet.median)
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(ratio, "times-quiet")
+		if ratio > bound {
+			b.Errorf("the median is %.1f times the quiet one; the bound is %v", ratio, bound)
+		}
+	})
+}
+
+type latency struct{ median, high time.Duration }
+
+func (l latency) String() string {
+	return fmt.Sprint(l.median.Round(100*time.Microsecond), " and ", l.high.Round(100*time.Microsecond))
+}
+
+// timeToVisible sends batches one by one, and times each from its acknowledgement until it can
+// be queried. The model must answer after each, and raise an alert within a long run.
+func (f *Fleet) timeToVisible(m *client.Model, w *walker, batches int) latency {
+	ctx, times := f.t.Context(), make([]time.Duration, batches)
+	var first uint64
+	for i := range times {
+		position, err := m.Ingest(ctx, w.next())
+		testbed.Check(f.t, err)
+		acknowledged := time.Now()
+		_, err = m.Wait(ctx, position)
+		times[i], first = time.Since(acknowledged), cmp.Or(first, position)
+		testbed.Check(f.t, err)
+		_, err = m.Explain(ctx, origin)
+		testbed.Check(f.t, err)
+		time.Sleep(50 * time.Millisecond)
+	}
+	if alerts, err := m.Alerts(ctx, 1); batches > 100 && (len(alerts) == 0 || alerts[0].Position < first) {
+		f.t.Fatalf("%d batches raised no alert: %v", batches, err)
+	}
+	slices.Sort(times)
+	return latency{times[batches/2], times[batches*95/100]}
+}
