@@ -70,7 +70,7 @@ func prepare(t testbed.T, o Options) *Fleet {
 		t.Fatalf("BRINK_BIN does not name the binary: run this through make")
 	}
 	f := &Fleet{
-		t: t, NATS: testbed.NewNATSCluster(t, cmp.Or(o.NATSNodes, 1), o.JetStream, o.NATS), Redis: testbed.NewRedis(t),
+		t:        t,
 		Services: map[string][]*testbed.Process{},
 		scheme:   "http", transport: &http.Transport{MaxIdleConnsPerHost: 64, TLSClientConfig: &tls.Config{}},
 	}
@@ -85,11 +85,11 @@ func prepare(t testbed.T, o Options) *Fleet {
 	}
 	if o.Embedded {
 		all := []*testbed.Process{newReplica("brink")}
-		f.NATS, f.Redis = nil, nil
 		for _, service := range serviceNames {
 			f.Services[service] = all
 		}
 	} else {
+		f.NATS, f.Redis = testbed.NewNATSCluster(t, cmp.Or(o.NATSNodes, 1), o.JetStream, o.NATS), testbed.NewRedis(t)
 		for _, service := range serviceNames {
 			for i := range cmp.Or(o.Replicas, 2) {
 				p := newReplica(fmt.Sprint(service, "-", i), service)

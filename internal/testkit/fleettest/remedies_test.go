@@ -255,14 +255,23 @@ func TestADeletedModelLeavesTheMetrics(t *testing.T) {
 		_, err := m.Explain(t.Context(), origin)
 		testbed.Check(t, err)
 	}
+	ingested := func(label string) float64 {
+		return f.Metric(f.Services["ingest"][0], "brink_ingest_batches_total", label)
+	}
+	if ingested("doomed") != 1 {
+		t.Fatal("the model has no counter to lose")
+	}
 	testbed.Check(t, f.Client.Model("doomed").Delete(t.Context()))
 	for _, p := range f.Replicas() {
 		testbed.Eventually(t, p.Name+" to drop the model's series", func() error {
-			if _, page := f.request(p, "GET /metrics", metricsToken, ""); strings.Contains(page, "doomed") || !strings.Contains(page, `_total{model="kept"`) {
+			if _, page := f.request(p, "GET /metrics", metricsToken, ""); strings.Contains(page, "doomed") || !strings.Contains(page, `model="kept"`) {
 				return errors.New(page)
 			}
 			return nil
 		})
+	}
+	if ingested("kept") != 1 {
+		t.Error("the other model has lost its counter")
 	}
 }
 
@@ -280,7 +289,7 @@ func TestTheStandardTelemetryVariables(t *testing.T) {
 	testbed.Check(t, err)
 	server := f.Replicas()[0]
 	testbed.Check(t, errors.Join(answer.Body.Close(), server.Stop()))
-	for _, want := range []string{"check OTEL_RESOURCE_ATTRIBUTES", `"Key":"team"`, `"TraceID":"` + trace, `"Name":"brink.ingest.refusals"`} {
+	for _, want := range []string{"check OTEL_RESOURCE_ATTRIBUTES", `"team":"rl"`, `"TraceID":"` + trace, `"Name":"brink.ingest.refusals"`} {
 		if !strings.Contains(server.Log(), want) {
 			t.Errorf("the output lacks %s", want)
 		}
