@@ -5,48 +5,99 @@ import (
 	"slices"
 
 	"github.com/brink-rl/brink/internal/wire"
+	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
-// Write writes what has changed since the last call, or all, for Apply. The
-// record that it is part of carries the format version.
+// A ledger's section starts with its version, under a bit that version 1, which
+// starts with a count, never has. Version 2 adds evictions, causes, strays and damage.
+const (
+	version    = 2
+	versionBit = 1 << 63
+)
+
+// Write writes what has changed since the last call, or all, for Apply.
 func (l *Ledger) Write(w *wire.Writer, all bool) {
-	for _, count := range l.numbers() {
+	w.Uint(versionBit | version)
+	w.Int(l.clock)
+	for _, count := range l.numbers(version) {
 		w.Int(*count)
 	}
-	l.producers.write(w, all, w.Text, func(p *producer) {
-		w.Int(p.used)
-		w.Len(len(p.seen))
-		for _, s := range p.seen {
-			w.Uint(s.from)
-			w.Uint(s.to)
-		}
-		if w.Bool(p.bookmark != nil); p.bookmark != nil {
-			*w = append(*w, p.bookmark.Encode()...)
-		}
-		w.Len(len(p.versions))
-		for _, version := range p.versions {
-			w.U64(version)
+	l.producers.write(w, all, w.Text, func(p *producer) { p.write(w) })
+	l.episodes.write(w, all, w.Int, func(e *Episode) { e.write(w) })
+	l.damage.write(w, all, w.Text, func(sign api.Damage) {
+		for _, text := range [...]string{sign.Producer, sign.Agent, sign.Kind, sign.Message} {
+			w.Text(text)
 		}
 	})
-	l.episodes.write(w, all, w.Int, func(e *Episode) { e.write(w) })
 }
 
-// Apply reads what Write wrote. If r has an error afterwards, the ledger is unusable.
+// Apply reads what Write wrote, in any version. If r has an error afterwards, the ledger is unusable.
 func (l *Ledger) Apply(r *wire.Reader) {
-	for _, count := range l.numbers() {
+	first, written := r.Uint(), uint64(1)
+	if first&versionBit == 0 {
+		l.clock = int64(first)
+	} else {
+		written, l.clock = first&^versionBit, r.Int()
+	}
+	if written > version {
+		r.Failf("the ledger has format version %d, and this Brink reads up to version %d", written, version)
+	}
+	for _, count := range l.numbers(written) {
 		*count = r.Int()
 	}
 	for range r.Len() {
-		l.readProducer(r, r.Text())
+		l.readProducer(r, r.Text(), written)
 	}
 	for range r.Len() {
-		l.readEpisode(r, r.Int())
+		l.readEpisode(r, r.Int(), written)
+	}
+	if written == 1 {
+		return
+	}
+	for range r.Len() {
+		key := r.Text()
+		delete(l.damage.values, key)
+		if r.Bool() {
+			l.damage.values[key] = api.Damage{Producer: r.Text(), Agent: r.Text(), Kind: r.Text(), Message: r.Text()}
+		}
 	}
 }
 
-func (l *Ledger) numbers() [5]*int64 {
-	return [5]*int64{&l.clock, &l.begun, &l.counts.Duplicates, &l.counts.Gaps, &l.counts.Fragments}
+func (p *producer) write(w *wire.Writer) {
+	w.Int(p.used)
+	w.Len(len(p.seen))
+	for _, s := range p.seen {
+		w.Uint(s.from)
+		w.Uint(s.to)
+	}
+	w.Bool(p.bookmark != nil)
+	if p.bookmark != nil {
+		*w = append(*w, p.bookmark.Encode()...)
+	}
+	for _, digests := range [...][]uint64{p.versions, p.strays} {
+		w.Len(len(digests))
+		for _, digest := range digests {
+			w.U64(digest)
+		}
+	}
+	p.finals.Write(w)
+}
+
+func readDigests(r *wire.Reader) (digests []uint64) {
+	for range r.Len() {
+		digests = append(digests, r.U64())
+	}
+	return digests
+}
+
+// numbers returns those that follow the clock in a version.
+func (l *Ledger) numbers(version uint64) []*int64 {
+	numbers := []*int64{&l.begun, &l.counts.Duplicates, &l.counts.Gaps, &l.counts.Fragments}
+	if version > 1 {
+		numbers = append(numbers, &l.evicted)
+	}
+	return numbers
 }
 
 // write writes each key, whether it has a value, and the value.
@@ -67,7 +118,7 @@ func (t table[K, V]) write(w *wire.Writer, all bool, writeKey func(K), writeValu
 	clear(t.unsaved)
 }
 
-func (l *Ledger) readProducer(r *wire.Reader, id string) {
+func (l *Ledger) readProducer(r *wire.Reader, id string, version uint64) {
 	if _, known := l.producers.values[id]; known && isFleeting(id) {
 		l.fleeting--
 	}
@@ -82,8 +133,10 @@ func (l *Ledger) readProducer(r *wire.Reader, id string) {
 	if r.Bool() {
 		p.bookmark = episode.DecodeBookmark(r.Take(episode.BookmarkBytes))
 	}
-	for range r.Len() {
-		p.versions = append(p.versions, r.U64())
+	p.versions = readDigests(r)
+	if version > 1 {
+		p.strays = readDigests(r)
+		p.finals.Read(r)
 	}
 	l.producers.values[id] = p
 	if isFleeting(id) {
@@ -110,13 +163,14 @@ func (e *Episode) write(w *wire.Writer) {
 	}
 	w.Len(len(e.state))
 	w.F32s(e.state)
+	w.Text(e.cause)
 }
 
 // readEpisode relies on ordinals coming in order: an episode is closed before
 // a later one of the same name is opened.
-func (l *Ledger) readEpisode(r *wire.Reader, ordinal int64) {
+func (l *Ledger) readEpisode(r *wire.Reader, ordinal int64, version uint64) {
 	if old := l.episodes.values[ordinal]; old != nil && old.mayGoOn() {
-		delete(l.open, key{old.Producer, old.Name})
+		l.release(old)
 	}
 	if !r.Bool() {
 		delete(l.episodes.values, ordinal)
@@ -133,8 +187,11 @@ func (l *Ledger) readEpisode(r *wire.Reader, ordinal int64) {
 		e.Positions = append(e.Positions, e.LastPosition-r.Uint())
 	}
 	e.state = r.F32s(r.Len())
+	if version > 1 {
+		e.cause = r.Text()
+	}
 	l.episodes.values[ordinal] = e
 	if e.mayGoOn() {
-		l.open[key{e.Producer, e.Name}] = e
+		l.hold(e)
 	}
 }

@@ -29,6 +29,7 @@ type Episode struct {
 	LastPosition uint64   `json:"-"`
 
 	state []float32 // its last, while it may go on
+	cause string    // of its end, where it is cut
 	used  int64     // the ledger's clock at its last segment
 }
 
@@ -59,7 +60,7 @@ func (e *Episode) mayGoOn() bool { return len(e.state) > 0 }
 // public returns a copy that later batches leave alone, since positions are only appended.
 func (e *Episode) public() Episode {
 	copied := *e
-	copied.state, copied.used, copied.Positions = nil, 0, slices.Clip(e.Positions)
+	copied.state, copied.cause, copied.used, copied.Positions = nil, "", 0, slices.Clip(e.Positions)
 	return copied
 }
 
@@ -73,7 +74,8 @@ func (l *Ledger) admit(position uint64, batch *episode.Batch, s *episode.Segment
 	if e == nil {
 		e = &Episode{Ordinal: l.begun, Producer: batch.Producer, Name: s.Episode, Agent: batch.Agent, FirstStep: s.FirstStep}
 		l.begun++
-		l.open[id] = e
+		e.state = slices.Clone(s.States.Row(0))
+		l.hold(e)
 	}
 	// A model that has not learned the last state cannot go on from its node.
 	run := Run{s, e.Ordinal, follows && e.Mode.Learns() == batch.Mode.Learns(), e.End}
@@ -87,7 +89,8 @@ func (l *Ledger) admit(position uint64, batch *episode.Batch, s *episode.Segment
 		e.Positions = append(e.Positions, position)
 	}
 	e.LastPosition = position
-	e.state = append(e.state[:0], s.States.Row(s.Steps())...)
+	copy(e.state, s.States.Row(s.Steps()))
+	e.cause = s.Cause
 	l.episodes.set(e.Ordinal, e)
 	if e.End = s.End; s.IsLast() {
 		l.close(e)
@@ -96,19 +99,40 @@ func (l *Ledger) admit(position uint64, batch *episode.Batch, s *episode.Segment
 	return run
 }
 
+// hold enters an episode among those that may go on, and release takes it out.
+func (l *Ledger) hold(e *Episode) {
+	l.open[key{e.Producer, e.Name}] = e
+	l.openBytes += e.bytes()
+}
+
+func (l *Ledger) release(e *Episode) {
+	delete(l.open, key{e.Producer, e.Name})
+	l.openBytes -= e.bytes()
+}
+
+// bytes is about what an episode takes while it may go on.
+func (e *Episode) bytes() int {
+	const overhead = 400
+	return overhead + len(e.Producer) + len(e.Name) + len(e.Agent) + 4*len(e.state)
+}
+
 // close records that an episode cannot go on. One that was open is truncated.
 func (l *Ledger) close(e *Episode) {
-	e.End, e.state = cmp.Or(e.End, episode.Truncated), nil
-	delete(l.open, key{e.Producer, e.Name})
+	l.release(e)
+	e.End, e.state, e.cause = cmp.Or(e.End, episode.Truncated), nil, ""
 	l.episodes.set(e.Ordinal, e)
 }
 
 // forgetEpisodes keeps to the limits, and returns the episodes that it has closed.
 func (l *Ledger) forgetEpisodes() (abandoned []int64) {
-	if len(l.open) > MaxOpenEpisodes {
+	if l.openBytes > l.maxOpenBytes {
 		abandoned = l.episodes.quietest(func(_ int64, e *Episode) (int64, bool) { return e.used, e.mayGoOn() })
 		for _, ordinal := range abandoned {
-			l.close(l.episodes.values[ordinal])
+			e := l.episodes.values[ordinal]
+			if e.End == episode.Open {
+				l.evicted++
+			}
+			l.close(e)
 		}
 	}
 	if len(l.episodes.values)-len(l.open) > MaxEpisodes {

@@ -1,6 +1,7 @@
 // Package ledger turns a stream of batches into unbroken runs of episodes. It
 // drops batches that were sent twice, notices segments that do not continue
-// their episode, and remembers where in the stream recent episodes are.
+// their episode, mends final states that are really resets, and remembers where
+// in the stream recent episodes are.
 //
 // All it does, forgetting included, depends on the order of the log alone.
 package ledger
@@ -10,15 +11,18 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/brink-rl/brink/internal/damage"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
 // When the ledger holds more than one of these, it forgets the quarter that has been silent for longest.
 const (
-	MaxProducers    = 100_000 // not counting log files, which are kept for good
-	MaxOpenEpisodes = 100_000 // cut ones included; an open one that is forgotten counts as truncated
-	MaxEpisodes     = 50_000  // that have ended
+	MaxProducers = 250_000 // not counting log files, which are kept for good
+	MaxEpisodes  = 50_000  // that have ended
+	// MaxOpenBytes is for the episodes that may go on, cut ones included: about a
+	// million with small states. An open one that is forgotten counts as truncated.
+	MaxOpenBytes = 512 << 20
 )
 
 // A Ledger must be made by New.
@@ -30,6 +34,11 @@ type Ledger struct {
 	fleeting  int // producers that are no log file
 	episodes  table[int64, *Episode]
 	open      map[key]*Episode // those that may go on
+	openBytes int
+	evicted   int64
+	damage    table[string, api.Damage]
+
+	maxProducers, maxOpenBytes int
 }
 
 type key struct{ producer, name string }
@@ -57,27 +66,52 @@ func (r Run) Fresh() int {
 func (r Run) FreshStates() episode.Rows { return r.States.Slice(r.Fresh(), r.States.Len()) }
 
 func New() *Ledger {
-	return &Ledger{producers: newTable[string, *producer](), episodes: newTable[int64, *Episode](), open: map[key]*Episode{}}
+	return &Ledger{
+		producers: newTable[string, *producer](), episodes: newTable[int64, *Episode](), open: map[key]*Episode{},
+		damage: newTable[string, api.Damage](), maxProducers: MaxProducers, maxOpenBytes: MaxOpenBytes,
+	}
 }
 
 func (l *Ledger) Counts() api.Counts { return l.counts }
+
+// Evicted returns how many open episodes were given up on because there were too many.
+func (l *Ledger) Evicted() int64 { return l.evicted }
 
 // Admit enters a checked batch that the stream holds at the given position. It
 // returns a run for each segment, or none for a duplicate, and the ordinals of
 // the open episodes that it has given up on.
 func (l *Ledger) Admit(position uint64, batch *episode.Batch) (runs []Run, abandoned []int64) {
-	if !l.firstSight(batch) {
+	p := l.firstSight(batch)
+	if p == nil {
 		if !batch.More {
 			l.counts.Duplicates++
 		}
 		return nil, nil
 	}
+	mends := l.watchFinals(p, batch)
 	runs = make([]Run, len(batch.Segments))
 	for i := range batch.Segments {
 		runs[i] = l.admit(position, batch, &batch.Segments[i])
+		if mends {
+			runs[i].Segment = damage.Mend(runs[i].Segment)
+		}
 		abandoned = append(abandoned, l.forgetEpisodes()...)
 	}
 	return runs, abandoned
+}
+
+// watchFinals reports whether the producer logs resets as its final states.
+func (l *Ledger) watchFinals(p *producer, batch *episode.Batch) bool {
+	was := p.finals.AreResets()
+	p.finals.Watch(batch.Segments)
+	sign := api.Damage{Producer: batch.Producer, Agent: batch.Agent, Kind: api.ResetAsFinal}
+	if p.finals.AreResets() {
+		sign.Message = p.finals.String()
+	}
+	if was || sign.Message != "" {
+		l.Note(sign)
+	}
+	return sign.Message != ""
 }
 
 // Runs reads a whole source, and calls each with every run and the batch that it came in.

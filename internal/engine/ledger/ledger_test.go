@@ -77,28 +77,111 @@ func TestOnlyTheSameStepAndStateContinueAnEpisode(t *testing.T) {
 }
 
 func TestItForgetsTheQuietButNoLogFile(t *testing.T) {
+	const producers, open = 1000, 1000
 	l, follower := ledger.New(), ledger.New()
+	l.Limit(producers, open*420)
 	file, early := batch(episode.LoadPrefix+"f", 1, segment("e", 0, episode.Safe, 0)), batch("early", 1, segment("e", 0, episode.Open, 0))
 	l.Admit(1, file)
 	l.Admit(2, early)
 	var abandoned []int64
-	for i := range ledger.MaxProducers + 10 {
+	for i := range producers + 100 {
 		_, lost := l.Admit(3, batch(fmt.Sprint(i), 1, segment("open", 0, episode.Open, 0), segment("ended", 0, episode.Safe, 0)))
-		if abandoned = append(abandoned, lost...); i%40_000 == 0 {
+		if abandoned = append(abandoned, lost...); i%400 == 0 {
 			follow(t, follower, l)
 		}
 	}
 	follow(t, follower, l)
-	if episodes := l.Episodes(); len(episodes) > ledger.MaxOpenEpisodes+ledger.MaxEpisodes || !reflect.DeepEqual(episodes, follower.Episodes()) {
+	if episodes := l.Episodes(); !reflect.DeepEqual(episodes, follower.Episodes()) {
 		t.Errorf("the ledger has %d episodes, and its follower %d or others", len(episodes), len(follower.Episodes()))
 	}
-	if len(abandoned) != ledger.MaxOpenEpisodes/4 || abandoned[0] != 1 {
+	if len(abandoned) < open/4 || abandoned[0] != 1 || follower.Evicted() != int64(len(abandoned)) {
 		t.Errorf("%d episodes were abandoned", len(abandoned))
 	}
 	again, _ := follower.Admit(4, file)
 	forgotten, _ := follower.Admit(5, early)
 	if again != nil || forgotten == nil {
 		t.Errorf("the file gave %v, and the early producer %v", again, forgotten)
+	}
+}
+
+func TestManyEnvironmentsInTurnKeepTheirEpisodes(t *testing.T) {
+	const environments = 131_072
+	l := ledger.New()
+	for step := range 2 {
+		b := batch("p", step+1)
+		for env := range environments {
+			b.Segments = append(b.Segments, segment(fmt.Sprint(env), int64(step), episode.Open, float32(step), float32(step+1)))
+		}
+		l.Admit(1, b)
+	}
+	if episodes := len(l.Episodes()); episodes != environments || l.Evicted() != 0 || l.Counts().Fragments != 0 {
+		t.Errorf("%d episodes, %d evicted, %+v", episodes, l.Evicted(), l.Counts())
+	}
+}
+
+func TestALogMayHaveGapsButNoSecondBranch(t *testing.T) {
+	l := ledger.New()
+	for _, c := range []struct {
+		sequence int
+		from, to uint64
+		admitted bool
+	}{
+		{1, 0, 10, true}, {2, 10, 20, true},
+		{2, 10, 21, false}, {3, 21, 31, false}, {4, 31, 41, false}, {5, 41, 51, false}, // a load that lost a race
+		{3, 20, 30, true},
+		{6, 50, 60, true}, // after batches that an excerpt leaves out
+	} {
+		b := batch(episode.LoadPrefix+"f", c.sequence, segment("e", 0, episode.Safe, 0))
+		b.Bookmark = &episode.Bookmark{From: c.from, To: c.to}
+		if runs, _ := l.Admit(1, b); (runs != nil) != c.admitted {
+			t.Fatalf("%+v gave %v", c, runs)
+		}
+		var saved wire.Writer
+		l.Write(&saved, true)
+		l = ledger.New()
+		l.Apply(wire.NewReader(saved))
+	}
+}
+
+// falls returns episodes that drift from near 0 until they fail beyond 1.
+func falls(count int, final func(next float32) float32) (segments []episode.Segment) {
+	for e := range count {
+		start := func(e int) float32 { return float32(e%7-3) / 100 }
+		var states []float32
+		for x := start(e); x < 1; x += 0.1 {
+			states = append(states, x)
+		}
+		segments = append(segments, segment(fmt.Sprint(e), 0, episode.Fatal, append(states, final(start(e+1)))...))
+	}
+	return segments
+}
+
+func TestOnlyAProducerWhoseFinalStatesAreResetsIsMended(t *testing.T) {
+	for name, c := range map[string]struct {
+		final  func(float32) float32
+		mended bool
+	}{
+		"the next start": {func(next float32) float32 { return next }, true},
+		"another reset":  {func(next float32) float32 { return next + 0.001 }, true},
+		"a hard crash":   {func(float32) float32 { return 9 }, false},
+	} {
+		l, follower := ledger.New(), ledger.New()
+		sent := batch("p", 1, falls(10, c.final)...)
+		runs, _ := l.Admit(1, sent)
+		others, _ := l.Admit(2, batch("q", 1, falls(10, func(float32) float32 { return 1.1 })...))
+		for i, run := range slices.Concat(runs, others) {
+			states := run.States.Values
+			if mended := states[len(states)-1] == states[len(states)-2]; mended != (c.mended && i < len(runs)) {
+				t.Errorf("%s: run %d has the states %v", name, i, states)
+			}
+		}
+		follow(t, follower, l)
+		if signs := follower.Damage(); c.mended != (len(signs) == 1 && signs[0].Producer == "p") || len(signs) > 1 {
+			t.Errorf("%s: %v", name, signs)
+		}
+		if !reflect.DeepEqual(sent.Segments, falls(10, c.final)) {
+			t.Errorf("%s: the batch was changed", name)
+		}
 	}
 }
 

@@ -13,7 +13,7 @@ func (l *Ledger) Logs() []api.Log {
 	unfinished := map[string][]api.Unfinished{}
 	for _, e := range slices.SortedFunc(maps.Values(l.open), func(a, b *Episode) int { return byOrdinal(*a, *b) }) {
 		if !isFleeting(e.Producer) {
-			unfinished[e.Producer] = append(unfinished[e.Producer], api.Unfinished{Name: e.Name, Step: e.LastStep, State: episode.HashState(e.state), End: e.End})
+			unfinished[e.Producer] = append(unfinished[e.Producer], api.Unfinished{Name: e.Name, Step: e.LastStep, State: episode.HashState(e.state), End: e.End, Cause: e.cause})
 		}
 	}
 	logs := []api.Log{}
@@ -28,12 +28,27 @@ func (l *Ledger) Logs() []api.Log {
 	return logs
 }
 
+// maxStrays is how many of a file's ignored batches are remembered.
+const maxStrays = 64
+
 // follows reports whether a batch takes a log file up where the ledger has it.
-// Of two loads that race to extend one file, only one does. Any batch may be a
-// file's first, since a stream may have been trimmed or be read from its middle.
+// Of two loads that race to extend one file, only one does, and all the other's
+// later batches stray. Any other batch may come after a gap, since a stream may
+// have been trimmed, filtered or read in excerpts.
 func (l *Ledger) follows(batch *episode.Batch) bool {
-	p := l.producers.values[batch.Producer]
-	return p == nil || p.bookmark == nil || batch.Bookmark.From == p.bookmark.To && batch.Sequence == p.last()+1
+	p, mark := l.producers.values[batch.Producer], batch.Bookmark
+	if p == nil || p.bookmark == nil {
+		return true
+	}
+	isNext := batch.Sequence == p.last()+1 && mark.From == p.bookmark.To
+	if isNext || batch.Sequence > p.last()+1 && !slices.Contains(p.strays, mark.From) {
+		return true
+	}
+	if mark.To != p.bookmark.To && !slices.Contains(p.strays, mark.To) {
+		p.strays = append(p.strays[max(0, len(p.strays)+1-maxStrays):], mark.To)
+		l.producers.set(batch.Producer, p)
+	}
+	return false
 }
 
 // last returns the highest sequence that has been seen.

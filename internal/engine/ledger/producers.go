@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/brink-rl/brink/internal/damage"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -17,19 +18,22 @@ type producer struct {
 	seen []span // ascending, and none touches the next
 	used int64  // the ledger's clock at its last batch
 
+	finals damage.Finals
+
 	// A log file has these.
 	bookmark *episode.Bookmark
 	versions []uint64
+	strays   []uint64 // where the latest loads that have lost a race would have gone on from
 }
 
 // A span is a half-open range of slots. Each sequence has episode.MaxParts
 // slots, and its last part fills the rest of them.
 type span struct{ from, to uint64 }
 
-// firstSight records a batch, and reports whether it is new.
-func (l *Ledger) firstSight(batch *episode.Batch) bool {
+// firstSight records a batch, and returns its producer if it is new.
+func (l *Ledger) firstSight(batch *episode.Batch) *producer {
 	if batch.Bookmark != nil && !l.follows(batch) {
-		return false
+		return nil
 	}
 	slots := span{batch.Sequence*episode.MaxParts + uint64(batch.Part), (batch.Sequence + 1) * episode.MaxParts}
 	if batch.More {
@@ -41,18 +45,20 @@ func (l *Ledger) firstSight(batch *episode.Batch) bool {
 	}
 	missing := p.missing()
 	if !p.add(slots) {
-		return false
+		return nil
 	}
-	l.counts.Gaps = addGaps(l.counts.Gaps, p.missing()-missing)
-	if p.used = l.clock; batch.Bookmark != nil {
+	p.used = l.clock
+	if batch.Bookmark != nil {
 		p.mark(batch.Bookmark)
+	} else {
+		l.counts.Gaps = addGaps(l.counts.Gaps, p.missing()-missing)
 	}
 	l.producers.set(batch.Producer, p)
 	if !known && isFleeting(batch.Producer) {
 		l.fleeting++
 		l.forgetProducers()
 	}
-	return true
+	return p
 }
 
 // Held returns how many of a producer's batches, from 1 on without a gap, have been seen whole.
@@ -70,7 +76,7 @@ func addGaps(gaps, more int64) int64 { return min(max(gaps+more, 0), episode.Max
 func isFleeting(producer string) bool { return !strings.HasPrefix(producer, episode.LoadPrefix) }
 
 func (l *Ledger) forgetProducers() {
-	if l.fleeting <= MaxProducers {
+	if l.fleeting <= l.maxProducers {
 		return
 	}
 	for _, id := range l.producers.quietest(func(id string, p *producer) (int64, bool) { return p.used, isFleeting(id) }) {
