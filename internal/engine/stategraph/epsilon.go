@@ -2,6 +2,7 @@ package stategraph
 
 import (
 	"math"
+	"slices"
 
 	"github.com/brink-rl/brink/pkg/nearest"
 )
@@ -38,7 +39,7 @@ func EpsilonFor(z []float32, width, nodes int) float64 {
 
 // Radius returns the root of the total variance of scaled states.
 func Radius(z []float32, width int) float64 {
-	_, variances := moments(z, width)
+	_, variances := moments(slices.Chunk(z, width), width)
 	total := 0.0
 	for _, variance := range variances {
 		total += variance

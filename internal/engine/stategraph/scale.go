@@ -1,6 +1,7 @@
 package stategraph
 
 import (
+	"iter"
 	"math"
 	"slices"
 
@@ -16,6 +17,11 @@ type Scale struct {
 
 // Standard returns the mean and population deviation of a sample that is not empty.
 func Standard(sample []float32, width int) Scale {
+	return StandardOf(slices.Chunk(sample, width), width)
+}
+
+// StandardOf is Standard for states that lie apart in memory.
+func StandardOf(sample iter.Seq[[]float32], width int) Scale {
 	means, spans := moments(sample, width)
 	for i, variance := range spans {
 		if spans[i] = math.Sqrt(variance); variance == 0 {
@@ -28,10 +34,11 @@ func Standard(sample []float32, width int) Scale {
 // moments returns each feature's mean and population variance. It sums in row
 // order, so that every CPU gets the same bits. A sample's worth of equal
 // float32 values sums exactly, so a constant feature's variance is 0.
-func moments(states []float32, width int) (means, variances []float64) {
+func moments(states iter.Seq[[]float32], width int) (means, variances []float64) {
 	means, variances = make([]float64, width), make([]float64, width)
-	rows := float64(len(states) / width)
-	for row := range slices.Chunk(states, width) {
+	rows := 0.0
+	for row := range states {
+		rows++
 		for i, x := range row {
 			means[i] += float64(x)
 		}
@@ -39,7 +46,7 @@ func moments(states []float32, width int) (means, variances []float64) {
 	for i := range means {
 		means[i] /= rows
 	}
-	for row := range slices.Chunk(states, width) {
+	for row := range states {
 		for i, x := range row {
 			d := float64(x) - means[i]
 			variances[i] += float64(d * d) // the conversion keeps arm64 from fusing the two

@@ -32,6 +32,14 @@ func scale(out, rows []float32, offset, span []float64) {
 	}
 }
 
+func combine(out *[Lanes]float32, weights []float32, rows [][Lanes]float32) {
+	if hasAVX2 && len(weights) > 0 {
+		combineAVX2(out, &weights[0], &rows[0], len(weights))
+	} else {
+		combinePortable(out, weights, rows)
+	}
+}
+
 func (r *Records) add(ids []int32, rows []float32, width int) {
 	if hasAVX2 && width >= narrowest {
 		addAVX2(&r.pages[0], r.Width, &ids[0], &rows[0], len(ids), width)
@@ -48,6 +56,9 @@ func boundAVX2(low, high, rows *float32, count, width int)
 
 //go:noescape
 func scaleAVX2(out *float32, offset, span *float64, rows *float32, count, width int)
+
+//go:noescape
+func combineAVX2(out *[32]float32, weights *float32, rows *[32]float32, count int)
 
 //go:noescape
 func addAVX2(pages *[]float64, stride int, ids *int32, rows *float32, count, width int)

@@ -5,8 +5,9 @@ package rowwise
 func knownFinite([]float32) int { return 0 }
 
 var (
-	bound = boundPortable
-	scale = scalePortable
+	bound   = boundPortable
+	scale   = scalePortable
+	combine = combinePortable
 )
 
 func (r *Records) add(ids []int32, rows []float32, width int) { r.addPortable(ids, rows, width) }

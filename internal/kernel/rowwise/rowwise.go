@@ -53,3 +53,21 @@ func Bound(low, high, rows []float32) { bound(low, high[:len(low)], rows) }
 func Scale(out, rows []float32, offset, span []float64) {
 	scale(out[:len(rows)], rows, offset, span[:len(offset)])
 }
+
+// Lanes is the width of the rows that Combine adds up.
+const Lanes = 32
+
+// Combine writes the sum of the rows, each times its weight. It rounds every product and every sum, in order.
+func Combine(out *[Lanes]float32, weights []float32, rows [][Lanes]float32) {
+	combine(out, weights, rows[:len(weights)])
+}
+
+func combinePortable(out *[Lanes]float32, weights []float32, rows [][Lanes]float32) {
+	var sums [Lanes]float32
+	for i, weight := range weights {
+		for lane, v := range &rows[i] {
+			sums[lane] += float32(weight * v) // the conversion keeps arm64 from fusing the two
+		}
+	}
+	*out = sums
+}

@@ -87,3 +87,20 @@ func TestAddEqualsThePortableForm(t *testing.T) {
 		}
 	})
 }
+
+func TestCombineGivesThePortableBits(t *testing.T) {
+	eachSize(func(random *rand.Rand, weights []float32, _ int) {
+		rows := make([][Lanes]float32, len(weights))
+		for i := range rows {
+			for lane := range Lanes {
+				rows[i][lane] = (random.Float32() - 0.5) / 1024
+			}
+		}
+		var got, want [Lanes]float32
+		Combine(&got, weights, rows)
+		combinePortable(&want, weights, rows)
+		if !sameBits(got[:], want[:]) {
+			t.Fatalf("got %v, not %v", got, want)
+		}
+	})
+}

@@ -17,6 +17,7 @@ func main() {
 	bound()
 	scale()
 	add()
+	combine()
 	Generate()
 }
 
@@ -91,6 +92,32 @@ func scale() {
 		nextRow(row, width)
 		nextRow(out, width)
 	})
+	VZEROUPPER()
+	RET()
+}
+
+// combine multiplies and adds in two steps, as the portable form does.
+func combine() {
+	const vectors, vectorBytes = 4, 32
+	TEXT("combineAVX2", NOSPLIT, "func(out *[32]float32, weights *float32, rows *[32]float32, count int)")
+	out, weights, row := Argument("out"), Argument("weights"), Argument("rows")
+	var sums [vectors]reg.VecVirtual
+	for v := range sums {
+		sums[v] = Zeroed()
+	}
+	Repeat("row", Argument("count"), 1, func(i reg.GPVirtual) {
+		weight := YMM()
+		VBROADCASTSS(Mem{Base: weights, Index: i, Scale: 4}, weight)
+		for v, sum := range sums {
+			term := YMM()
+			VMULPS(Mem{Base: row, Disp: v * vectorBytes}, weight, term)
+			VADDPS(term, sum, sum)
+		}
+		ADDQ(U32(vectors*vectorBytes), row)
+	})
+	for v, sum := range sums {
+		VMOVUPS(sum, Mem{Base: out, Disp: v * vectorBytes})
+	}
 	VZEROUPPER()
 	RET()
 }
