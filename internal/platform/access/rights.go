@@ -28,13 +28,14 @@ var routes = map[string]rights{
 	"GET /favicon.ico":  public,
 	"GET /assets/":      public,
 
-	"GET /metrics":                    metrics, // its labels name the models
-	"GET /v1/ingest/{model}":          ingest,
-	"POST /v1/ingest/{model}":         ingest,
-	"GET /v1/":                        read,
-	"POST /v1/models/{model}/explain": read,
-	"POST /v1/models/{model}/actions": read,
-	"POST /v1/filter":                 read,
+	"GET /metrics":                     metrics, // its labels name the models
+	"GET /v1/ingest/{model}":           ingest,
+	"POST /v1/ingest/{model}":          ingest,
+	"GET /v1/":                         read,
+	"POST /v1/models/{model}/explain":  read,
+	"POST /v1/models/{model}/actions":  read,
+	"POST /v1/models/{model}/overlaps": read,
+	"POST /v1/filter":                  read,
 }
 
 // table matches requests just as the services' own ServeMux does, so that no
