@@ -7,6 +7,7 @@ import re
 import time
 import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from brink.actions import Repair, studied
 from brink.alerts import Alert
 from brink.errors import BrinkError, Unavailable
 from brink.explanation import Explanation, Explanations
+from brink.export import export
 from brink.names import Names, carries_names
 from brink.status import Status
 from brink.transport import FilePath, Transport, check_url
@@ -108,6 +110,30 @@ class Model:
         """Start to build the model again with the given settings changed. `wait` waits for it."""
         status, self._rebuilding = self._keep(self.request("POST", "/rebuild", settings)), True
         return status
+
+    def forget(
+        self,
+        *,
+        producer: str | Sequence[str] | None = None,
+        agent: str | None = None,
+        log: FilePath | None = None,
+        from_remainder: bool = False,
+        timeout: float = 3600,
+    ) -> Status:
+        """Build the model again without what one of these has sent so far, and wait for that.
+
+        A log is known by the name of its file. Raises NotFound if the model holds nothing of it.
+        """
+        producers = [producer] if isinstance(producer, str) else list(producer or ())
+        name = Path(log).name if log else ""
+        body = {"producers": producers, "agent": agent or "", "log": name, "from_remainder": from_remainder}
+        self._keep(self.request("POST", "/forget", body))
+        self._rebuilding = True
+        return self.wait(timeout=timeout)
+
+    def export(self, to: FilePath) -> Path:
+        """Write the episodes that the model has learned to an .npz or .csv file, and return its path."""
+        return export(self.client.transport, self._url("/export"), self.status().settings["features"], to)
 
     def delete(self) -> None:
         """Delete the model and its log."""

@@ -68,6 +68,15 @@ class Transport:
             finally:
                 answer.close()
 
+    def download(self, url: str, timeout: float) -> Iterator[bytes]:
+        """Yield a long answer in pieces."""
+        with _reaching(url):
+            answer = self._open("GET", url, None, {}, timeout, preload_content=False)
+            try:
+                yield from answer.stream()
+            finally:
+                answer.close()
+
     def close(self) -> None:
         if pool := self._pools.pop(os.getpid(), None):
             pool.clear()
