@@ -1,10 +1,15 @@
 package services
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/brink-rl/brink/internal/engine/alert"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/internal/pipeline/envelope"
 	"github.com/brink-rl/brink/internal/testkit/testbed"
@@ -60,42 +65,104 @@ func TestAnAgentThatFollowsALoadAtOnceIsScoredOnAllOfIt(t *testing.T) {
 	}
 }
 
-func TestCalibrationFollowsALoadAndChangesNoAnswer(t *testing.T) {
-	p := newPipeline(t, lenient)
-	loaded, answers := p.settle(episode.Learn, walks(1, stategraph.SampleSize)...), p.explain()
-	p.graph.stop()
-	p.graph.start()
-	calibrated := p.calibrated()
-	equal(t, "the threshold's basis", calibrated.Alerting.CalibratedOn, api.OnTraining)
-	equal(t, "the generation", calibrated.Generation, loaded.Generation)
-	equal(t, "the answers", p.explain().Explanations, answers.Explanations)
+func (p *pipeline) id() string { return must(p.bus.Find(p.ctx, "m")).ID }
+
+// lose deletes a journal while its service is stopped.
+func (p *pipeline) lose(service *worker, journal func(id string) string) {
+	service.stop()
+	testbed.Check(p, p.store.Delete(p.ctx, journal(p.id())))
+	service.start()
 }
 
-func (p *pipeline) loseJournal() {
+func TestAlertsGoOnWhileGraphIsAway(t *testing.T) {
+	p := newPipeline(t, lenient)
+	p.send(episode.Learn, walks(1, 8000)...)
+	p.settle(episode.Monitor, excursions("a", 1))
 	p.graph.stop()
-	testbed.Check(p, p.store.Delete(p.ctx, envelope.GraphJournal(must(p.bus.Find(p.ctx, "m")).ID)))
-	p.graph.start()
+	p.send(episode.Learn, walks(2, 100)...)
+	p.send(episode.Monitor, excursions("b", 1))
+	equal(t, "the alerts", p.alertsThrough("b"), []string{"a:30", "b:30"})
+}
+
+func TestAnAgentsThresholdIsWorkedOutAgainForEachForecast(t *testing.T) {
+	p := newPipeline(t, lenient)
+	p.settle(episode.Learn, walks(1, 3000)...)
+	watched := walks(2, 6000)
+	before := p.settle(episode.Monitor, watched...).Agents[0]
+	refitted := p.settle(episode.Learn, walks(3, 6000)...)
+	after := p.statusWhen("the next threshold", func(s api.Status) bool { return s.Agents[0].Threshold != before.Threshold }).Agents[0]
+	equal(t, "the tally", after.Tally, before.Tally)
+
+	var peaks []float64
+	for _, s := range watched {
+		answer := must(p.model.Explain(p.ctx, api.Query{States: s.States.Slice(0, s.Steps())}))
+		equal(t, "the forecast that answers", answer.Forecast, refitted.Forecast.ID)
+		if s.End == episode.Safe {
+			peaks = append(peaks, *slices.MaxFunc(answer.Explanations, func(a, b api.Explanation) int { return cmp.Compare(*a.Risk, *b.Risk) }).Risk)
+		}
+	}
+	want, _ := alert.Threshold(peaks, lenient.FalseAlarmRate)
+	equal(t, "the level", after.Level, api.Level{Threshold: want, CalibratedOn: api.OnAgent, Episodes: len(peaks)})
+}
+
+func TestAModelWithoutAForecastSaysThatItCannotAlert(t *testing.T) {
+	p := newPipeline(t, lenient)
+	status := p.settle(episode.Monitor, walks(1, 1000)...)
+	if len(status.Warnings) != 1 || !strings.Contains(status.Warnings[0], "no alert can be raised") {
+		t.Errorf("the warnings are %q", status.Warnings)
+	}
+}
+
+func TestTheWidestStatesAreMonitored(t *testing.T) {
+	p := newPipeline(t, lenient)
+	const width = 1024
+	settings, random := lenient, rand.New(rand.NewPCG(1, 1))
+	for i := range width {
+		settings.Features = append(settings.Features, fmt.Sprint("f", i))
+	}
+	widen := func(episodes ...episode.Segment) []episode.Segment {
+		for i, s := range episodes {
+			episodes[i].States = episode.Rows{Width: width}
+			for xy := range slices.Chunk(s.States.Values, 2) {
+				for f := range width {
+					episodes[i].States.Values = append(episodes[i].States.Values, xy[min(f/8, 1)]+0.01*random.Float32())
+				}
+			}
+		}
+		return episodes
+	}
+	testbed.Check(t, p.model.Delete(p.ctx))
+	must(p.model.Create(p.ctx, settings))
+	for _, s := range widen(walks(1, 1500)...) {
+		p.send(episode.Learn, s)
+	}
+	p.settle(episode.Monitor, widen(excursions("a", 1))...)
+	if alerts := must(p.model.Alerts(p.ctx, 10)); len(alerts) != 1 || len(alerts[0].Explanation.Direction) != width {
+		t.Errorf("%d alerts were raised", len(alerts))
+	}
 }
 
 func TestAnExcursionAlertsOnceWhateverHappensDuringIt(t *testing.T) {
 	for name, upset := range map[string]func(*pipeline){
 		"a restart": func(p *pipeline) {
-			p.graph.stop()
-			p.graph.start()
+			p.risk.stop()
+			p.risk.start()
 		},
+		"a refit": func(p *pipeline) { p.settle(episode.Learn, walks(2, 2000)...) },
 		"a rebuild": func(p *pipeline) {
 			must(p.model.Wait(p.ctx, must(p.model.Rebuild(p.ctx, api.Changes{"epsilon": 0.2})).Position))
 		},
-		"a lost journal": (*pipeline).loseJournal,
+		"a lost graph journal": func(p *pipeline) { p.lose(&p.graph, envelope.GraphJournal) },
+		"a lost journal":       func(p *pipeline) { p.lose(&p.risk, envelope.MonitorJournal) },
 		"a journal lost later": func(p *pipeline) {
-			id := must(p.bus.Find(p.ctx, "m")).ID
+			id := p.id()
 			testbed.Eventually(p, "the alert stream to mark the last batch as scored", func() error {
 				if !must(p.bus.Alerts(id).Publisher(p.ctx)).Done(must(p.bus.Log(id).State(p.ctx)).Last) {
 					return errors.New("it has not")
 				}
 				return nil
 			})
-			p.loseJournal()
+			p.lose(&p.risk, envelope.MonitorJournal)
 		},
 		"a lost reply": func(p *pipeline) { p.loseReplies.Store(1) },
 	} {

@@ -23,6 +23,7 @@ import (
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 	"github.com/brink-rl/brink/services/explain"
 	"github.com/brink-rl/brink/services/graph"
@@ -116,8 +117,7 @@ func (p *pipeline) impatient() *client.Model {
 	return must(client.New(client.Options{URL: p.url, Patience: -1})).Model("m")
 }
 
-// send sends segments, and returns the last position. Its producer's id is
-// fixed, because that picks the episodes which a threshold is calibrated on.
+// send sends segments, and returns the last position.
 func (p *pipeline) send(mode episode.Mode, segments ...episode.Segment) (position uint64) {
 	for some := range slices.Chunk(segments, 40) {
 		p.sent++
@@ -142,10 +142,6 @@ func (p *pipeline) statusWhen(what string, holds func(api.Status) bool) (status 
 	return status
 }
 
-func (p *pipeline) calibrated() api.Status {
-	return p.statusWhen("the calibration", func(s api.Status) bool { return !s.Calibrating })
-}
-
 var probes = episode.Rows{Width: 2, Values: []float32{0.9, 0, 0.5, 0.4, 0, 0, -0.8, -0.3}}
 
 func (p *pipeline) explain() api.Explanations {
@@ -156,12 +152,12 @@ func (p *pipeline) explain() api.Explanations {
 func (p *pipeline) checkEqualsReplay() {
 	p.Helper()
 	status, record := must(p.model.Status(p.ctx)), must(p.bus.Find(p.ctx, "m"))
-	source := p.bus.Log(record.ID).Source(p.ctx, record.From, status.Position)
-	replay := must(engine.Build(p.ctx, status.Settings.Settings, source, engine.BuildOptions{}))
+	source := p.bus.Log(record.ID).Kept(p.ctx, record.Record, record.From, status.Position)
+	replay := must(engine.Analyze(p.ctx, status.Settings.Settings, source, engine.BuildOptions{}))
 	want := replay.Summary()
-	want.Alerting, want.Agents = status.Alerting, status.Agents
+	want.Agents = status.Agents
 	equal(p.T, "the summary", asJSON(status.Summary), asJSON(want))
-	equal(p.T, "the explanations", asJSON(p.explain().Explanations), asJSON(must(replay.Explain(probes, spec.Query{}))))
+	equal(p.T, "the explanations", asJSON(p.explain().Explanations), asJSON(must(replay.Explain(p.ctx, forecast.States{Rows: probes}, spec.Query{}))))
 }
 
 func equal[T any](t *testing.T, what string, got, want T) {

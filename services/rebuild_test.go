@@ -14,7 +14,7 @@ import (
 // returns the status once it has been let through.
 func (p *pipeline) checkOldAnswersMeanwhile(reason string, cause func() (position uint64)) api.Status {
 	p.Helper()
-	old, answers := p.calibrated(), p.explain()
+	old, answers := must(p.model.Status(p.ctx)), p.explain()
 	p.risk.stop()
 	position := cause()
 	during := p.statusWhen("the rebuild to start", func(s api.Status) bool { return s.Rebuilding })
@@ -95,15 +95,10 @@ func TestSettingsThatDoNotFitTheLogLeaveTheOldGeneration(t *testing.T) {
 }
 
 func TestATrimmedModelIsRebuiltOnlyOnRequest(t *testing.T) {
-	settings := spec.Settings{Epsilon: spec.FixedEpsilon(0.1), Scale: spec.MinMax, Range: &spec.Range{Min: []float64{-1, -1}, Max: []float64{1, 1}}}
-	p := newPipeline(t, api.Settings{Settings: settings, KeepBytes: api.MinKeepBytes})
+	p := newPipeline(t, api.Settings{Settings: declared, KeepBytes: api.MinKeepBytes})
 	var whole api.Status
 	for seed := range uint64(4) {
-		episodes := walks(seed, 1000)
-		for i, s := range episodes { // wide actions fill the stream cheaply
-			episodes[i].Actions = episode.Rows{Width: 100, Values: make([]float32, 100*s.Steps())}
-		}
-		whole = p.settle(episode.Learn, episodes...)
+		whole = p.settle(episode.Learn, bulky(walks(seed, 1000))...)
 	}
 	trimmed := p.statusWhen("the trim", func(s api.Status) bool { return s.Trimmed })
 	equal(t, "the transitions", trimmed.Transitions, whole.Transitions)

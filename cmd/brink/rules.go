@@ -65,7 +65,7 @@ func (f *rulesFlags) fromFiles(ctx context.Context, s subject) (api.Rules, error
 	}
 	m, _, err := analysis.Build(ctx, s.schema.Settings(), s.files)
 	if err == nil {
-		err = prototype.Explain(set, m)
+		err = prototype.Explain(ctx, set, m)
 	}
 	return *set, err
 }

@@ -14,31 +14,23 @@ import (
 
 // BuildOptions say how to build a model. None of them changes its graph.
 type BuildOptions struct {
-	// Calibrate scores the log's latest candidate episodes before learning them,
-	// and goes on doing so in Merge, so that alerts have a threshold.
-	Calibrate bool
 	// Strict makes a batch that fails the schema's check an error, rather than a rejected batch.
 	Strict bool
-	// Transitions is how many the log has to learn, or fewer. Knowing it saves time.
-	Transitions int64
 	// Progress, if set, is called with the number of transitions merged so far.
 	// It starts again from 0 where the node budget raises epsilon.
 	Progress func(transitions int64)
 }
 
-// calibrationStates is how many of the latest candidate states a build scores.
-const calibrationStates = 200_000
-
-// Build returns the model of a log, labelled and ready to answer. It reads the
+// Build returns a writer that has merged a log. It reads the
 // source once for the sample if it needs one, once to merge it, and again each
-// time that the node budget raises epsilon or cuts the log short.
-func Build(ctx context.Context, settings spec.Settings, source episode.Source, options BuildOptions) (*Model, error) {
+// time that the node budget raises epsilon.
+func Build(ctx context.Context, settings spec.Settings, source episode.Source, options BuildOptions) (*Writer, error) {
 	schema, err := spec.Compile(settings)
 	if err != nil {
 		return nil, err
 	}
-	b := builder{ctx: ctx, schema: schema, source: source, BuildOptions: options, scoreFrom: never}
-	if err := b.survey(); err != nil {
+	b := builder{ctx: ctx, schema: schema, source: source, BuildOptions: options}
+	if err := b.fitGeometry(); err != nil {
 		return nil, err
 	}
 	for {
@@ -46,16 +38,11 @@ func Build(ctx context.Context, settings spec.Settings, source episode.Source, o
 		if err != nil {
 			return nil, err
 		}
-		switch {
-		case m.counts.fullAt > 0 && !schema.Settings().Epsilon.Fixed:
-			if err := b.raiseEpsilon(m.counts.fullAt); err != nil {
-				return nil, err
-			}
-		case m.surveyor.Misled():
-			b.Transitions = m.graph.States()
-		default:
-			m.Relabel()
+		if m.counts.fullAt == 0 || schema.Settings().Epsilon.Fixed {
 			return m, nil
+		}
+		if err := b.raiseEpsilon(m.counts.fullAt); err != nil {
+			return nil, err
 		}
 	}
 }
@@ -93,8 +80,7 @@ type builder struct {
 	BuildOptions
 
 	geometry
-	radius    float64 // of the scaled sample
-	scoreFrom int64
+	radius float64 // of the scaled sample
 }
 
 var errEnough = errors.New("the rest of the log is not needed")
@@ -125,29 +111,21 @@ func (b *builder) runs(each func(*episode.Batch, ledger.Run) error) error {
 	}, each)
 }
 
-// survey finds the geometry, and where calibration starts.
-func (b *builder) survey() error {
+// fitGeometry fits the scale and epsilon to the log's sample.
+func (b *builder) fitGeometry() error {
 	settings, width := b.schema.Settings(), len(b.schema.Features())
 	declared := settings.Range != nil && settings.Epsilon.Fixed
-	sampler, candidates, transitions := stategraph.NewSampler(width), int64(0), int64(0)
-	if !declared || b.Calibrate {
+	sampler := stategraph.NewSampler(width)
+	if !declared {
 		err := b.runs(func(batch *episode.Batch, run ledger.Run) error {
 			if batch.Mode.Learns() {
 				sampler.Add(b.schema.Extend(run.FreshStates()).Values)
-				transitions += int64(run.Steps())
-			}
-			if isCandidate(batch, run.Episode, run.Ordinal) {
-				candidates += int64(run.States.Len() - run.Fresh())
 			}
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		b.Transitions = transitions
-	}
-	if b.Calibrate {
-		b.scoreFrom = candidates - calibrationStates
 	}
 
 	var sample []float32
@@ -177,14 +155,11 @@ func fitScale(settings spec.Settings, sample []float32, width int) stategraph.Sc
 }
 
 // merge builds a model with the current geometry. It stops early where an automatic epsilon proves too small.
-func (b *builder) merge() (*Model, error) {
-	m := newModel(b.schema, b.geometry)
-	if m.scoreFrom = b.scoreFrom; !b.Calibrate {
-		m.surveyor.Expect(b.Transitions)
-	}
+func (b *builder) merge() (*Writer, error) {
+	m := newWriter(newState(b.schema, b.geometry))
 	defer m.Gather()()
 	return m, b.read(func(position uint64, batch *episode.Batch) error {
-		if err := m.Replay(position, batch); err != nil && b.Strict {
+		if err := m.Merge(position, batch); err != nil && b.Strict {
 			return err
 		}
 		if b.Progress != nil {

@@ -3,14 +3,16 @@ package engine
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/brink-rl/brink/internal/engine/direction"
-	"github.com/brink-rl/brink/internal/engine/localfit"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -21,8 +23,6 @@ type slope struct {
 	reachable int // the nodes that it was sought in; 0 where it is local
 }
 
-func (s slope) normalised() []float64 { return direction.Normalised(s.weights) }
-
 // orElse gives a reason to a slope that is flat and has none.
 func (s slope) orElse(reason string) slope {
 	if !slices.ContainsFunc(s.weights, func(w float64) bool { return w != 0 }) {
@@ -31,66 +31,85 @@ func (s slope) orElse(reason string) slope {
 	return s
 }
 
-// findDirection fits locally around the state where the model is continuous,
-// and otherwise, or on request, over the nodes that it can reach: a hazard
-// behind a wall is near, but no danger.
-func (m *Model) findDirection(z []float32, estimate localfit.Estimate, query spec.Query) slope {
-	switch node := estimate.Nearest.ID; {
-	case query.Objective == spec.ObjectiveRisk && m.graph.Failures() == 0:
-		return slope{reason: noFailureSeen}
-	case query.Direction == spec.ByReachable || m.graph.Discrete():
-		return m.reachable.get(directionKey{node, query}, func() slope { return m.overReachable(node, query) })
-	case query.Objective != spec.ObjectiveRisk:
-		return slope{weights: m.forecaster.Trend(z, m.nodeValue(query.Objective))}.
-			orElse(fmt.Sprintf("%s is the same at all nearby states, or is not logged there", query.Objective))
-	case !estimate.Known:
-		return slope{reason: noOutcomeKnown}
-	case len(estimate.Similar) == 0:
-		return slope{weights: estimate.Slope}.orElse("no failure followed any nearby state")
-	default:
-		return slope{weights: estimate.Slope}.orElse("a failure was as likely after all nearby states")
+// graphDirection finds the directions that come from the graph: the paper's, and
+// that of any other objective than risk. It returns false where the forecast's stands.
+func (r *Replica) graphDirection(z []float32, node stategraph.NodeID, query spec.Query) (slope, bool) {
+	switch {
+	case query.Objective == spec.ObjectiveRisk && (query.Direction == spec.ByForecast || r.graph.Failures() == 0):
+		return slope{}, false
+	case query.Direction == spec.ByReachable || r.graph.Discrete(): // where what lies behind a wall is near, but out of reach
+		return r.reachable.get(directionKey{node, query}, func() slope { return r.overReachable(node, query) }), true
+	}
+	return r.overNearest(z, query.Objective), true
+}
+
+// replaceDirection keeps the changes that halve the risk, for the features that are still listed.
+func (r *Replica) replaceDirection(e *api.Explanation, state []float32, found slope) {
+	before := e.TopFeatures
+	e.Direction, e.Reason, e.Reachable, e.Steepness = direction.Normalised(found.weights), found.reason, found.reachable, 0
+	e.TopFeatures, e.Groups = forecast.TopFeatures(r.schema, state, e.Direction), forecast.Groups(r.schema, e.Direction)
+	for i, feature := range e.TopFeatures {
+		if at := slices.IndexFunc(before, func(f api.Feature) bool { return f.Name == feature.Name }); at >= 0 {
+			e.TopFeatures[i].ToHalve = before[at].ToHalve
+		}
 	}
 }
 
-func (m *Model) overReachable(node stategraph.NodeID, query spec.Query) slope {
-	nodes := direction.Reachable(m.graph, node, query.Depth)
+func (r *Replica) overReachable(node stategraph.NodeID, query spec.Query) slope {
+	nodes := direction.Reachable(r.graph, node, query.Depth)
 	s := slope{reachable: len(nodes)}
 	within := "within " + english.Plural(query.Depth, "edge", "")
 	switch {
-	case query.Objective == spec.ObjectiveRisk && !slices.ContainsFunc(nodes, m.labels.Risky):
+	case query.Objective != spec.ObjectiveRisk:
+		s.weights = direction.Regress(r.valuesAt(nodes, query.Objective))
+	case !slices.ContainsFunc(nodes, r.labels.Risky):
 		s.reason = "no node " + within + " is risky"
-	case query.Objective == spec.ObjectiveRisk && query.Direction == spec.ByReachable:
+	default:
 		points, labels := make([][]float32, len(nodes)), make([]bool, len(nodes))
 		for i, id := range nodes {
-			points[i], labels[i] = m.graph.Point(id), m.labels.Risky(id)
+			points[i], labels[i] = r.graph.Point(id), r.labels.Risky(id)
 		}
 		if s.weights = direction.Classify(points, labels); s.weights == nil {
 			s.reason = "every node " + within + " is risky"
 		}
-	default:
-		var points [][]float32
-		var values []float64
-		value := m.nodeValue(query.Objective)
-		for _, id := range nodes {
-			if v, ok := value(id); ok {
-				points, values = append(points, m.graph.Point(id)), append(values, v)
-			}
-		}
-		s.weights = direction.Regress(points, values)
 	}
 	return s.orElse(fmt.Sprintf("%s changes with no feature %s, or is not logged there", query.Objective, within))
 }
 
-// nodeValue returns what gives a node's value of a checked objective.
-func (m *Model) nodeValue(objective string) func(stategraph.NodeID) (float64, bool) {
-	switch objective {
-	case spec.ObjectiveRisk:
-		return func(id stategraph.NodeID) (float64, bool) { return m.forecaster.NodeRisk(id), true }
-	case spec.ObjectiveGraded:
-		return func(id stategraph.NodeID) (float64, bool) { return m.labels.Graded(id), true }
+// overNearest fits an objective to the nodes around a scaled state.
+func (r *Replica) overNearest(z []float32, objective string) slope {
+	const neighbours = 128
+	near := r.graph.KNearest(z, neighbours, nil)
+	nodes := make([]stategraph.NodeID, len(near))
+	for i, n := range near {
+		nodes[i] = n.ID
 	}
-	column := slices.Index(m.schema.Columns(), objective)
-	return func(id stategraph.NodeID) (float64, bool) { return m.graph.ColumnMean(id, column) }
+	// In units of the neighbourhood's radius, the fit's penalty is as light in a dense graph as in a sparse one.
+	radius := cmp.Or(math.Sqrt(near[len(near)-1].Squared), 1)
+	points, values := r.valuesAt(nodes, objective)
+	for i, point := range points {
+		points[i] = make([]float32, len(point))
+		for f, value := range point {
+			points[i][f] = float32((float64(value) - float64(z[f])) / radius)
+		}
+	}
+	return slope{weights: direction.Regress(points, values)}.
+		orElse(fmt.Sprintf("%s is the same at all nearby states, or is not logged there", objective))
+}
+
+// valuesAt returns the points of those nodes that have a value of a checked objective other than risk, and the values.
+func (r *Replica) valuesAt(nodes []stategraph.NodeID, objective string) (points [][]float32, values []float64) {
+	column := slices.Index(r.schema.Columns(), objective)
+	for _, id := range nodes {
+		value, logged := r.labels.Graded(id), true
+		if objective != spec.ObjectiveGraded {
+			value, logged = r.graph.ColumnMean(id, column)
+		}
+		if logged {
+			points, values = append(points, r.graph.Point(id)), append(values, value)
+		}
+	}
+	return points, values
 }
 
 // A directionCache keeps the slopes over reachable sets, each of which can take
@@ -120,5 +139,5 @@ func (c *directionCache) get(key directionKey, fit func() slope) slope {
 	return once()
 }
 
-// clear needs exclusive access to the model.
+// clear needs exclusive access to the replica.
 func (c *directionCache) clear() { c.slopes = nil }

@@ -2,111 +2,128 @@ package engine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"math"
+	"slices"
 
-	"gonum.org/v1/gonum/floats"
-
-	"github.com/brink-rl/brink/internal/engine/localfit"
+	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/internal/kernel/parallel"
 	"github.com/brink-rl/brink/pkg/api"
-	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // ErrEmpty is returned for a query to a model that has learned no state yet.
 var ErrEmpty = errors.New("the model has learned no transitions yet")
 
-const (
-	noFailureSeen  = "the model has seen no failure, so it knows nothing of risk"
-	noOutcomeKnown = "no outcome is known near this state"
-)
-
-// Explain explains each state, given as it is logged, using all cores. The
-// labels must be up to date. An error other than ErrEmpty is the query's fault.
-func (m *Model) Explain(states episode.Rows, query spec.Query) ([]api.Explanation, error) {
-	return m.ExplainBriefly(states, query, math.MaxInt)
+// A Predictor is all that answers and alerts need of a forecast. It never changes, and knows nothing of fitting.
+type Predictor interface {
+	Info() api.Forecast
+	Risks(context.Context, forecast.States) ([]float64, error)
+	Explain(context.Context, forecast.States, forecast.ExplainOptions) ([]api.Explanation, error)
 }
 
-// ExplainBriefly is Explain, but stops seeking ToHalve once so many of a state's
-// top features have one. Near a failure that search is most of the work.
-func (m *Model) ExplainBriefly(states episode.Rows, query spec.Query, changes int) ([]api.Explanation, error) {
-	query = m.schema.WithDefaults(query)
-	if err := cmp.Or(m.schema.CheckStates(states), m.schema.CheckQuery(query)); err != nil {
+// An Explainer answers queries, and changes nothing. The forecast gives the
+// risk and its reasons, and the labelled graph gives the paper's figures.
+type Explainer struct {
+	*Replica
+	Forecast Predictor // nil while there is none
+	// Note says why there is no forecast, or else what is amiss with it. It may be empty.
+	Note string
+}
+
+func (e *Explainer) whyUnknown() string {
+	if e.graph.Failures() == 0 {
+		return forecast.ErrNoFailure.Error()
+	}
+	return cmp.Or(e.Note, "the model's first forecast has not been fitted yet")
+}
+
+// Explain explains each state, given as it is logged, using all cores. An error
+// other than ErrEmpty or that of ctx is the query's fault.
+func (e *Explainer) Explain(ctx context.Context, states forecast.States, query spec.Query) ([]api.Explanation, error) {
+	return e.ExplainBriefly(ctx, states, query, math.MaxInt)
+}
+
+// ExplainBriefly is Explain, but stops seeking a change that halves the risk once
+// so many of a state's top features have one. Near a failure that search is most of the work.
+func (e *Explainer) ExplainBriefly(ctx context.Context, states forecast.States, query spec.Query, changes int) ([]api.Explanation, error) {
+	query = e.schema.WithDefaults(query)
+	if err := cmp.Or(e.schema.CheckStates(states.Rows), e.schema.CheckQuery(query)); err != nil {
 		return nil, err
 	}
-	if m.graph.Len() == 0 {
+	if e.graph.Len() == 0 {
 		return nil, ErrEmpty
 	}
-	states = m.schema.Extend(states)
-	explanations := make([]api.Explanation, states.Len())
-	parallel.For(len(explanations), 8, func(i int) { explanations[i] = m.explain(states.Row(i), query, changes) })
-	return explanations, nil
-}
-
-// explain explains one state that has its derived features.
-func (m *Model) explain(state []float32, query spec.Query, changes int) api.Explanation {
-	z := m.Scale().Append(nil, state)
-	estimate := m.forecaster.At(z)
-	node := estimate.Nearest.ID
-	e := api.Explanation{
-		Node:            node,
-		Distance:        math.Sqrt(estimate.Nearest.Squared),
-		Familiar:        estimate.Familiar,
-		FamiliarWithin:  m.forecaster.FamiliarWithin(),
-		SimilarFailures: m.similarFailures(z, estimate.Similar),
-		Risky:           m.labels.Risky(node),
-		GradedRisk:      m.labels.Graded(node),
-		Steepness:       floats.Norm(estimate.Slope, math.Inf(1)),
-		Version:         m.counts.version,
+	if query.Objective != spec.ObjectiveRisk {
+		changes = 0
 	}
-	if hops, ok := m.labels.Hops(node); ok {
-		e.HopsToRisk, e.Path = &hops, m.pathToRisk(node)
+	explanations, err := e.predict(ctx, states, forecast.ExplainOptions{Changes: changes, Depth: query.Depth})
+	if err != nil {
+		return nil, err
 	}
-	m.judge(&e, state, estimate)
-	found := m.findDirection(z, estimate, query)
-	e.Direction, e.Reason, e.Reachable = found.normalised(), found.reason, found.reachable
-	e.TopFeatures = m.topFeatures(state, e.Direction, func(feature int) (float64, bool) {
-		// The forecast's changes say nothing of a risk that the user's rule has set.
-		if changes == 0 || query.Objective != spec.ObjectiveRisk || e.Risk == nil || *e.Risk != estimate.Risk {
-			return 0, false
+	extended := e.schema.Extend(states.Rows)
+	parallel.For(len(explanations), 8, func(i int) {
+		if ctx.Err() == nil {
+			e.addEvidence(&explanations[i], extended.Row(i), query)
 		}
-		change, found := m.forecaster.ToHalve(z, estimate, feature)
-		if found {
-			changes--
-		}
-		return change, found
 	})
-	return e
+	return explanations, ctx.Err()
 }
 
-// judge sets the risk, the verdict and the warning.
-func (m *Model) judge(e *api.Explanation, state []float32, estimate localfit.Estimate) {
-	risk := estimate.Risk
-	switch _, failed := m.schema.FailureOf(state); {
-	case failed:
-		risk = 1
-	case !estimate.Known:
-		e.Verdict, e.Warning = api.Unknown, m.whyUnknown()
-		return
-	case !e.Familiar:
-		e.Warning = "the log holds nothing like this state, so its risk is a guess"
+func (e *Explainer) predict(ctx context.Context, states forecast.States, options forecast.ExplainOptions) ([]api.Explanation, error) {
+	if e.Forecast != nil {
+		return e.Forecast.Explain(ctx, states, options)
 	}
-	switch e.Risk = &risk; {
-	case risk >= 0.5:
-		e.Verdict = api.High
-	case !e.Familiar:
-		e.Verdict = api.Unfamiliar
-	case risk >= 0.05:
-		e.Verdict = api.Raised
-	default:
-		e.Verdict = api.Low
+	why := e.whyUnknown()
+	unknown := api.Explanation{Verdict: api.Unknown, Warning: why, Reason: why, TopFeatures: []api.Feature{}, SimilarFailures: []api.Failure{}}
+	return slices.Repeat([]api.Explanation{unknown}, states.Len()), nil
+}
+
+// rounding is how far a logged state may move, in scaled units, when it is printed and read back.
+const rounding = 1e-4
+
+// addEvidence adds what the graph knows of a state that has its derived features.
+func (e *Explainer) addEvidence(to *api.Explanation, state []float32, query spec.Query) {
+	z := e.Scale().Append(nil, state)
+	nearest, _ := e.graph.Nearest(z)
+	node := nearest.ID
+	to.Node, to.Distance, to.Version = node, math.Sqrt(nearest.Squared), e.counts.version
+	// A log without a forecast knows only the states that its nodes stand for.
+	to.FamiliarWithin = max(e.Epsilon, rounding)
+	if e.Forecast == nil {
+		to.Novelty = to.Distance / to.FamiliarWithin
+		to.Familiar = to.Novelty <= 1
+	} else if to.Novelty > 0 && to.Distance > 0 {
+		to.FamiliarWithin = to.Distance / to.Novelty
+	}
+	to.Risky, to.GradedRisk = e.labels.Risky(node), e.labels.Graded(node)
+	if hops, ok := e.labels.Hops(node); ok {
+		to.HopsToRisk, to.Path = &hops, e.pathToRisk(node)
+	}
+	if found, replaces := e.graphDirection(z, node, query); replaces {
+		e.replaceDirection(to, state, found)
 	}
 }
 
-func (m *Model) whyUnknown() string {
-	if m.graph.Failures() == 0 {
-		return noFailureSeen
+func (r *Replica) pathToRisk(node stategraph.NodeID) *api.Path {
+	nodes := []int32{node}
+	for len(nodes) < api.MaxPath {
+		next, ok := r.labels.Next(r.graph, node)
+		if !ok {
+			break
+		}
+		node, nodes = next, append(nodes, next)
 	}
-	return noOutcomeKnown
+	return &api.Path{Nodes: nodes, End: r.State(node)}
+}
+
+// State returns a node's representative in the features' own units, derived features included.
+func (s *state) State(node stategraph.NodeID) []float32 {
+	values := slices.Clone(s.graph.Point(node))
+	for i, z := range values {
+		values[i] = float32(min(max(s.Scale().Raw(i, float64(z)), -math.MaxFloat32), math.MaxFloat32))
+	}
+	return values
 }

@@ -12,15 +12,19 @@ import (
 	"gonum.org/v1/gonum/stat/distuv"
 
 	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/engine/monitor"
 	"github.com/brink-rl/brink/internal/testkit/drift"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/evaluate"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/logfile"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
 var agents = []string{"bad", "better", "good"}
+
+var deployed = episode.Batch{Producer: "deployed", Mode: episode.Monitor}
 
 // dataSet returns the features and the whole episodes of a task's logs.
 func dataSet(tb testing.TB, task string, names ...string) (spec.Settings, []episode.Segment) {
@@ -48,7 +52,7 @@ func dataSet(tb testing.TB, task string, names ...string) (spec.Settings, []epis
 	return spec.Settings{Features: log.Features()}, episodes
 }
 
-func trained(tb testing.TB, task string) *engine.Model {
+func trained(tb testing.TB, task string) *engine.Explainer {
 	settings, episodes := dataSet(tb, task, "train")
 	return build(settings, drift.Batches(worker, episodes, 5000)...)
 }
@@ -101,8 +105,9 @@ func TestDatasetsInterleavingCostsLittle(t *testing.T) {
 func TestDatasetsLiveFalseAlarmsKeepToTheRate(t *testing.T) {
 	const calibrating = 20 // episodes without a failure
 	settings, training := dataSet(t, "lunar", "train")
-	log := episode.Batches(drift.Batches(worker, training, 5000)...)
-	m := must(engine.Build(t.Context(), settings, log, engine.BuildOptions{Calibrate: true}))
+	m := build(settings, drift.Batches(worker, training, 5000)...)
+	watcher := monitor.New(m.Schema())
+	watcher.Use(m.Forecast, nil)
 	rate, alarms, passed := m.Settings().FalseAlarmRate, 0, 0
 	check := func(who string, alarms, of int) {
 		t.Logf("%s: false alarms in %d of %d episodes", who, alarms, of)
@@ -116,11 +121,11 @@ func TestDatasetsLiveFalseAlarmsKeepToTheRate(t *testing.T) {
 		own := 0
 		for i, s := range episodes {
 			batch := episode.Batch{Producer: agent, Agent: agent, Mode: episode.Monitor, Sequence: uint64(i + 1), Segments: []episode.Segment{s}}
-			if len(alertsOf(m, &batch)) > 0 && i >= calibrating {
+			if len(must(watcher.Observe(t.Context(), 1, &batch))) > 0 && i >= calibrating {
 				own++
 			}
 		}
-		if level := m.AlertLevel(agent); level.CalibratedOn != api.OnAgent {
+		if level := watcher.Agents()[slices.Index(agents, agent)].Level; level.CalibratedOn != api.OnAgent {
 			t.Fatalf("%s has the level %+v", agent, level)
 		}
 		check(agent, own, len(episodes)-calibrating)
@@ -176,9 +181,8 @@ func BenchmarkExplain(b *testing.B) {
 			for _, s := range episodes {
 				states.Values = append(states.Values, s.States.Values...)
 			}
-			explain(m, spec.Query{}, states.Row(0)...) // the first query takes the survey
 			for b.Loop() {
-				must(m.Explain(states, spec.Query{}))
+				must(m.Explain(b.Context(), forecast.States{Rows: states}, spec.Query{}))
 			}
 			b.ReportMetric(float64(b.N*states.Len())/b.Elapsed().Seconds(), "states/s")
 		})

@@ -3,7 +3,6 @@ package engine_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -14,11 +13,12 @@ import (
 	"github.com/brink-rl/brink/internal/testkit/drift"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
-func explain(m *engine.Model, query spec.Query, state ...float32) api.Explanation {
-	return must(m.Explain(episode.Rows{Width: len(state), Values: state}, query))[0]
+func explain(m *engine.Explainer, query spec.Query, state ...float32) api.Explanation {
+	return must(m.Explain(context.Background(), forecast.States{Rows: episode.Rows{Width: len(state), Values: state}}, query))[0]
 }
 
 func TestAnAnswerCarriesItsEvidence(t *testing.T) {
@@ -69,7 +69,7 @@ func TestIgnoranceIsNeverReportedAsSafe(t *testing.T) {
 		t.Errorf("a model without failures gave %+v", e)
 	}
 
-	if _, err := build(fixed).Explain(probes, spec.Query{}); !errors.Is(err, engine.ErrEmpty) {
+	if _, err := build(fixed).Explain(t.Context(), forecast.States{Rows: probes}, spec.Query{}); !errors.Is(err, engine.ErrEmpty) {
 		t.Errorf("an empty model gave %v", err)
 	}
 }
@@ -84,7 +84,7 @@ func TestOtherObjectivesAndDefinitionsOfRisk(t *testing.T) {
 			}
 		}
 	}
-	if _, err := m.Explain(probes, spec.Query{Objective: "heat"}); err == nil || !strings.Contains(err.Error(), `"cost"`) {
+	if _, err := m.Explain(t.Context(), forecast.States{Rows: probes}, spec.Query{Objective: "heat"}); err == nil || !strings.Contains(err.Error(), `"cost"`) {
 		t.Errorf("an unknown objective gave %v", err)
 	}
 
@@ -118,11 +118,12 @@ func TestThePapersDirectionSaysWhyThereIsNone(t *testing.T) {
 	}
 }
 
-func Example() {
-	// In this log an episode fails when x reaches 1.
-	log := episode.Batches(drift.Batches(episode.Batch{Producer: "worker"}, drift.Episodes(1, 300), 1000)...)
-	m, _ := engine.Build(context.Background(), spec.Settings{Features: []string{"x", "y"}}, log, engine.BuildOptions{})
-	answers, _ := m.Explain(episode.Rows{Width: 2, Values: []float32{0.95, 0}}, spec.Query{})
-	fmt.Println(answers[0].Verdict, answers[0].TopFeatures[0].Name)
-	// Output: high x
+func TestRandomWalksTeachWhatTheLogDid(t *testing.T) {
+	m := build(spec.Settings{Features: drift.Features}, drift.Batches(worker, drift.Episodes(11, 300), 1000)...)
+	walked := m.WithForecast(must(forecast.Fit(t.Context(), m.Settings(), m.RandomWalks(30_000), forecast.Options{})), "")
+	for _, x := range []float32{-0.5, 0.4, 0.7, 0.9} {
+		if got, want := *explain(walked, spec.Query{}, x, 0).Risk, *explain(m, spec.Query{}, x, 0).Risk; math.Abs(got-want) > 0.15 {
+			t.Errorf("at x = %v the walks give a risk of %.2f, and the log %.2f", x, got, want)
+		}
+	}
 }

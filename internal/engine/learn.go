@@ -1,55 +1,54 @@
 package engine
 
 import (
-	"slices"
-
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
-// gatherStates is how many states the index places at its best speed.
-const gatherStates = 4000
+// gatherStates is how many states the index places at its best speed. Wide ones
+// are placed gatherValues at a time, so that the work can be stopped in between.
+const gatherStates, gatherValues = 4000, 256_000
 
 // A backlog holds the pieces that have been taken and are not yet in the graph.
 // They wait to be placed together, and are walked while the next ones are placed.
 type backlog struct {
 	gathering        bool
-	unplaced, placed lot
+	unplaced, placed pieceList
 	nodes            []stategraph.NodeID // of placed, or of as many of its states as there was room for
 }
 
-// A lot is pieces, and their fresh states one after another.
-type lot struct {
+// A pieceList is pieces, and their fresh states one after another.
+type pieceList struct {
 	pieces []piece
 	z      []float32
 }
 
-// Gather lets Merge and Replay put their work on the graph off until finish is
+// Gather lets Merge put its work on the graph off until finish is
 // called, which makes small batches about as cheap as large ones and changes no
 // result. Until then the batches must not change, and nothing may be read of a
-// model that is not Outgrown.
-func (m *Model) Gather() (finish func()) {
-	m.backlog.gathering = true
+// writer that is not Outgrown.
+func (w *Writer) Gather() (finish func()) {
+	w.backlog.gathering = true
 	return func() {
-		m.catchUp()
-		m.backlog.gathering = false
+		w.catchUp()
+		w.backlog.gathering = false
 	}
 }
 
 // learn merges pieces into the graph, as far as the sample and the node budget allow.
-func (m *Model) learn(pieces []piece) {
-	b, width, states := &m.backlog, m.graph.Width(), 0
+func (w *Writer) learn(pieces []piece) {
+	b, width, states := &w.backlog, w.graph.Width(), 0
 	for _, p := range pieces {
 		states += len(p.z) / width
 	}
-	m.counts.offered += int64(states)
-	if m.counts.fullAt > 0 || m.Outgrown() {
-		m.catchUp()
-		m.skip(pieces)
-		return
+	w.counts.offered += int64(states)
+	if len(pieces) > 0 && !w.Outgrown() {
+		w.counts.version = w.counts.position
 	}
-	if len(pieces) > 0 {
-		m.counts.version = m.counts.position
+	if w.counts.fullAt > 0 || w.Outgrown() {
+		w.catchUp()
+		w.skip(pieces)
+		return
 	}
 	for _, p := range pieces {
 		start := len(b.unplaced.z)
@@ -60,77 +59,77 @@ func (m *Model) learn(pieces []piece) {
 
 	// Nothing waits that could fill the budget, since the next batch must know of that.
 	switch waiting := len(b.unplaced.z) / width; {
-	case !b.gathering || m.graph.Len()+waiting > m.Settings().MaxNodes:
-		m.catchUp()
-	case max(waiting, len(b.unplaced.pieces)) >= gatherStates:
-		m.graph.PutOffEdges()
-		m.place()
+	case !b.gathering || w.graph.Len()+waiting > w.Settings().MaxNodes:
+		w.catchUp()
+	case max(waiting, len(b.unplaced.pieces)) >= min(gatherStates, gatherValues/width):
+		w.graph.PutOffEdges()
+		w.place()
 	}
 }
 
 // catchUp brings the graph up to date with every batch that has been learned.
-func (m *Model) catchUp() {
-	if len(m.backlog.unplaced.pieces) > 0 {
-		m.place()
+func (w *Writer) catchUp() {
+	if len(w.backlog.unplaced.pieces) > 0 {
+		w.place()
 	}
-	m.walkPlaced()
-	m.graph.CountEdges()
+	w.walkPlaced()
+	w.graph.CountEdges()
 }
 
-func (m *Model) place() {
-	b := &m.backlog
-	nodes := make([]stategraph.NodeID, len(b.unplaced.z)/m.graph.Width())
-	placed := m.graph.Place(b.unplaced.z, m.Epsilon, m.Settings().MaxNodes, nodes, m.walkPlaced)
+func (w *Writer) place() {
+	b := &w.backlog
+	nodes := make([]stategraph.NodeID, len(b.unplaced.z)/w.graph.Width())
+	placed := w.graph.Place(b.unplaced.z, w.Epsilon, w.Settings().MaxNodes, nodes, w.walkPlaced)
 	if placed < len(nodes) {
-		m.counts.fullAt = m.counts.offered - int64(len(nodes)-placed) + 1
+		w.counts.fullAt = w.counts.offered - int64(len(nodes)-placed) + 1
 	}
 	b.unplaced, b.placed, b.nodes = b.placed, b.unplaced, nodes[:placed]
 }
 
-func (m *Model) walkPlaced() {
-	b := &m.backlog
+func (w *Writer) walkPlaced() {
+	b := &w.backlog
 	for i, p := range b.placed.pieces {
-		fresh := len(p.z) / m.graph.Width()
-		m.walk(p, b.nodes[:min(fresh, len(b.nodes))])
+		fresh := len(p.z) / w.graph.Width()
+		w.walk(p, b.nodes[:min(fresh, len(b.nodes))])
 		if fresh > len(b.nodes) {
-			m.skip(b.placed.pieces[i+1:])
+			w.skip(b.placed.pieces[i+1:])
 			break
 		}
 		b.nodes = b.nodes[fresh:]
 	}
 	clear(b.placed.pieces)
-	b.placed, b.nodes = lot{b.placed.pieces[:0], b.placed.z[:0]}, nil
+	b.placed, b.nodes = pieceList{b.placed.pieces[:0], b.placed.z[:0]}, nil
 }
 
-func (m *Model) skip(pieces []piece) {
+func (w *Writer) skip(pieces []piece) {
 	for _, p := range pieces {
-		m.counts.unmerged += int64(p.Steps())
+		w.counts.unmerged += int64(p.Steps())
 	}
 }
 
 // walk takes a piece's fresh states through their nodes, of which there may be too few.
-func (m *Model) walk(p piece, nodes []stategraph.NodeID) {
-	g, w, width := m.graph, &p.walk, m.graph.Width()
+func (w *Writer) walk(p piece, nodes []stategraph.NodeID) {
+	g, walk, width := w.graph, &p.walk, w.graph.Width()
 	if !p.Continues {
-		*w = stategraph.Walk{Episode: w.Episode}
+		*walk = stategraph.Walk{Episode: walk.Episode}
 	}
 	var before []stategraph.NodeID // the node that the piece goes on from, if any
 	if p.Continues && len(nodes) > 0 {
-		before = append(before, w.Last())
+		before = append(before, walk.Last())
 	}
-	failures := p.failures[p.Fresh():]
-	for k := 0; k < len(nodes); {
-		// One visit goes as far as the next survey or failure.
-		end := k + int(min(m.surveyor.Watch(g), int64(len(nodes)-k)))
-		if failure := slices.Index(failures[k:end], true); failure >= 0 {
-			end = k + failure + 1
-		}
-		g.Visit(w, nodes[k:end], p.z[k*width:], p.FirstStep+int64(p.Fresh()+k))
-		if k = end; failures[k-1] {
-			g.Fail(w)
+	visited := 0
+	visit := func(end int) {
+		g.Visit(walk, nodes[visited:end], p.z[visited*width:], p.FirstStep+int64(p.Fresh()+visited))
+		visited = end
+	}
+	for _, failure := range p.failures {
+		if end := failure.At + 1 - p.Fresh(); end > 0 && end <= len(nodes) {
+			visit(end)
+			g.Fail(walk)
 		}
 	}
-	for c, name := range m.schema.Columns() {
+	visit(len(nodes))
+	for c, name := range w.schema.Columns() {
 		if values := p.Column(name); len(values) > 0 && len(nodes) > 0 {
 			g.Log(c, before, values)
 			g.Log(c, nodes[:len(nodes)-1], values[len(before):])
@@ -139,21 +138,21 @@ func (m *Model) walk(p piece, nodes []stategraph.NodeID) {
 
 	if len(nodes) > 0 && !p.counted {
 		p.counted = true
-		m.counts.episodes++
+		w.counts.episodes++
 	}
-	if p.Retracts == episode.Fatal && m.counts.fatalEpisodes > 0 {
-		m.counts.fatalEpisodes--
+	if p.Retracts == episode.Fatal && w.counts.fatalEpisodes > 0 {
+		w.counts.fatalEpisodes--
 	}
 	steps := max(len(nodes)+p.Fresh()-1, 0)
-	m.counts.transitions += int64(steps)
-	m.counts.unmerged += int64(p.Steps() - steps)
+	w.counts.transitions += int64(steps)
+	w.counts.unmerged += int64(p.Steps() - steps)
 	switch {
 	case len(nodes)*width < len(p.z):
 	case p.End == episode.Fatal:
 		// The end may come in a segment of its own, after the final state was placed.
-		g.Fail(w)
-		m.counts.fatalEpisodes++
+		g.Fail(walk)
+		w.counts.fatalEpisodes++
 	case p.End == episode.Safe:
-		g.EndSafely(w)
+		g.EndSafely(walk)
 	}
 }

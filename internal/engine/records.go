@@ -7,16 +7,14 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/brink-rl/brink/internal/engine/alert"
-	"github.com/brink-rl/brink/internal/engine/hazard"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/internal/wire"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
-// A record starts with its format version and its kind. A model's records then
+// A record starts with its format version and its kind. A writer's records then
 // hold the graph first, so that a Labeller need read no further.
-const recordVersion = 1
+const recordVersion = 2
 
 const (
 	modelSnapshot = 'S'
@@ -31,14 +29,22 @@ var ErrNewerFormat = errors.New("the record was written by a newer Brink")
 type header struct {
 	Settings spec.Settings `json:"settings"`
 	geometry
+	Handover *Handover `json:"handover,omitempty"`
 }
 
 func startRecord(kind uint8) *wire.Writer { return &wire.Writer{recordVersion, kind} }
 
-func readRecord(record []byte, kind uint8) *wire.Reader {
-	r := wire.NewReader(record)
-	if version := r.U8(); version > recordVersion {
-		r.Failf("%w: it has format version %d, and this one reads %d", ErrNewerFormat, version, recordVersion)
+// A recordReader reads a record past its first two bytes.
+type recordReader struct {
+	*wire.Reader
+	version uint8
+}
+
+func readRecord(record []byte, kind uint8) recordReader {
+	r := recordReader{Reader: wire.NewReader(record)}
+	r.version = r.U8()
+	if r.version > recordVersion {
+		r.Failf("%w: it has format version %d, and this one reads %d", ErrNewerFormat, r.version, recordVersion)
 	}
 	if found := r.U8(); found != kind {
 		r.Failf("the record is of kind %q, not %q", found, kind)
@@ -47,129 +53,108 @@ func readRecord(record []byte, kind uint8) *wire.Reader {
 }
 
 // readHeader reads a snapshot as far as its graph.
-func readHeader(snapshot []byte) (*wire.Reader, *spec.Schema, geometry, error) {
+func readHeader(snapshot []byte) (recordReader, *spec.Schema, header, error) {
 	r := readRecord(snapshot, modelSnapshot)
 	var h header
 	if err := json.Unmarshal(r.Bytes(), &h); err != nil {
 		r.Failf("the snapshot's header: %w", err)
-		return nil, nil, geometry{}, r.Err()
+		return r, nil, h, r.Err()
 	}
 	schema, err := spec.Compile(h.Settings)
 	if err == nil && (len(h.Scale.Offset) != len(schema.Features()) || len(h.Scale.Span) != len(schema.Features())) {
 		err = errors.New("the snapshot's scale does not fit its features")
 	}
-	return r, schema, h.geometry, err
+	return r, schema, h, err
 }
 
-// Snapshot returns the whole model but its labels, for Open. Later Changes count from here.
-func (m *Model) Snapshot() []byte {
-	h, err := json.Marshal(header{m.Settings(), m.geometry})
+// Snapshot returns the writer's whole state. Later Changes count from here.
+func (w *Writer) Snapshot() []byte {
+	h, err := json.Marshal(header{w.Settings(), w.geometry, w.handover})
 	if err != nil {
 		panic(fmt.Sprintf("checked settings and a finite scale did not encode: %v", err))
 	}
-	w := startRecord(modelSnapshot)
-	w.Bytes(h)
-	m.graph.WriteSnapshot(w)
-	m.writeRest(w, true)
-	return *w
+	out := startRecord(modelSnapshot)
+	out.Bytes(h)
+	w.graph.WriteSnapshot(out)
+	w.writeRest(out, true)
+	return *out
 }
 
-// Changes returns what has changed since the last Changes, Snapshot, Open or Apply, for Apply.
-func (m *Model) Changes() []byte {
-	w := startRecord(modelChanges)
-	m.graph.WriteChanges(w)
-	m.writeRest(w, false)
-	return *w
+// Changes returns what has changed since the last Changes or Snapshot, or since the writer was opened.
+func (w *Writer) Changes() []byte {
+	out := startRecord(modelChanges)
+	w.graph.WriteChanges(out)
+	w.writeRest(out, false)
+	return *out
 }
 
-// Open returns the model in a snapshot. It answers after ApplyLabels or Relabel.
-func Open(snapshot []byte) (*Model, error) {
-	r, schema, g, err := readHeader(snapshot)
-	if err != nil {
-		return nil, err
-	}
-	m := newModel(schema, g)
-	if err := m.read(r); err != nil {
-		return nil, err
-	}
-	return m, nil
+func (c *counts) all() [8]*int64 {
+	return [8]*int64{&c.transitions, &c.episodes, &c.fatalEpisodes, &c.offered, &c.fullAt, &c.unmerged, &c.monitored, &c.rejected}
 }
 
-// Apply follows the next Changes of the model that this one was opened from.
-// After an error the model is unusable.
-func (m *Model) Apply(changes []byte) error { return m.read(readRecord(changes, modelChanges)) }
-
-// ApplyLabels takes a Labeller's snapshot, or
-// else its next changes. The Labeller must have reached the same record as the
-// model. After an error the model is unusable.
-func (m *Model) ApplyLabels(labels []byte) error {
-	r := readRecord(labels, labelRecord)
-	if whole := r.Bool(); whole {
-		m.labels = &hazard.Labels{}
+func (w *Writer) writeRest(out *wire.Writer, all bool) {
+	out.Uint(w.counts.position)
+	out.Uint(w.counts.version)
+	out.Uint(w.counts.watched)
+	for _, count := range w.counts.all() {
+		out.Int(*count)
 	}
-	m.labels.Apply(r, m.graph.Len())
-	if err := r.Finish(); err != nil {
-		return err
-	}
-	m.reachable.clear()
-	m.refit(0)
-	return nil
-}
+	out.Bytes([]byte(w.counts.rejection))
+	w.ledger.Write(out, all)
 
-func (c *counts) all() [9]*int64 {
-	return [9]*int64{&c.transitions, &c.episodes, &c.fatalEpisodes, &c.offered, &c.fullAt, &c.unmerged, &c.monitored, &c.candidates, &c.rejected}
-}
-
-func (m *Model) writeRest(w *wire.Writer, all bool) {
-	w.Uint(m.counts.position)
-	w.Uint(m.counts.version)
-	for _, count := range m.counts.all() {
-		w.Int(*count)
-	}
-	w.Bytes([]byte(m.counts.rejection))
-	m.ledger.Write(w, all)
-	m.surveyor.Write(w, all)
-	m.calibration.Write(w, all)
-
-	ordinals := slices.Sorted(maps.Keys(m.unsaved))
+	ordinals := slices.Sorted(maps.Keys(w.unsaved))
 	if all {
-		ordinals = slices.Sorted(maps.Keys(m.open))
+		ordinals = slices.Sorted(maps.Keys(w.open))
 	}
-	w.Len(len(ordinals))
+	out.Len(len(ordinals))
 	for _, ordinal := range ordinals {
-		p, open := m.open[ordinal]
-		w.Int(ordinal)
-		if w.Bool(open); open {
-			m.graph.WriteWalk(w, &p.walk)
-			p.watch.Write(w)
-			w.Bool(p.counted)
-			w.Bool(p.failed)
-			w.Bool(p.scored)
+		p, open := w.open[ordinal]
+		out.Int(ordinal)
+		out.Bool(open)
+		if open {
+			w.graph.WriteWalk(out, &p.walk)
+			out.Bool(p.counted)
 		}
 	}
-	clear(m.unsaved)
+	clear(w.unsaved)
 }
 
-func (m *Model) read(r *wire.Reader) error {
-	m.graph.Apply(r)
-	m.counts.position, m.counts.version = r.Uint(), r.Uint()
-	for _, count := range m.counts.all() {
+func openState(snapshot []byte) (state, error) {
+	r, schema, h, err := readHeader(snapshot)
+	if err != nil {
+		return state{}, err
+	}
+	s := newState(schema, h.geometry)
+	s.handover = h.Handover
+	err = s.read(r)
+	return s, err
+}
+
+func (s *state) read(r recordReader) error {
+	s.graph.Apply(r.Reader)
+	if r.version == 1 {
+		return s.readVersion1(r.Reader)
+	}
+	s.counts.position, s.counts.version, s.counts.watched = r.Uint(), r.Uint(), r.Uint()
+	for _, count := range s.counts.all() {
 		*count = r.Int()
 	}
-	m.counts.rejection = string(r.Bytes())
-	m.ledger.Apply(r)
-	m.surveyor.Apply(r, m.graph.Width())
-	m.calibration.Apply(r)
-
+	s.counts.rejection = string(r.Bytes())
+	s.ledger.Apply(r.Reader)
 	for range r.Len() {
-		ordinal := r.Int()
-		if !r.Bool() {
-			delete(m.open, ordinal)
-			continue
+		if p := s.readProgress(r.Reader, r.Int()); p != nil {
+			p.counted = r.Bool()
 		}
-		e, _ := m.ledger.Episode(ordinal)
-		walk := m.graph.ReadWalk(r, stategraph.Episode{Producer: e.Producer, Name: e.Name, Ordinal: ordinal})
-		m.open[ordinal] = &progress{walk, alert.ReadWatch(r), r.Bool(), r.Bool(), r.Bool()}
 	}
 	return r.Finish()
+}
+
+// readProgress reads an episode's walk, and returns nil if the episode has closed.
+func (s *state) readProgress(r *wire.Reader, ordinal int64) *progress {
+	delete(s.open, ordinal)
+	if r.Bool() {
+		e, _ := s.ledger.Episode(ordinal)
+		s.open[ordinal] = &progress{walk: s.graph.ReadWalk(r, stategraph.Episode{Producer: e.Producer, Name: e.Name, Ordinal: ordinal})}
+	}
+	return s.open[ordinal]
 }

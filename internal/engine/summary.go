@@ -3,46 +3,64 @@ package engine
 import (
 	"fmt"
 
+	"github.com/brink-rl/brink/internal/engine/alert"
 	"github.com/brink-rl/brink/pkg/api"
 )
 
-// Summary describes the model. The labels must be up to date.
-func (m *Model) Summary() api.Summary {
+// Summary describes the graph, without its labels and with no forecast.
+func (s *state) Summary() api.Summary {
 	return api.Summary{
-		Features:      m.schema.Features(),
-		Epsilon:       m.Epsilon,
-		Discrete:      m.graph.Len() > 0 && m.graph.Discrete(),
-		Transitions:   m.counts.transitions,
-		Episodes:      m.counts.episodes,
-		FatalEpisodes: m.counts.fatalEpisodes,
-		Failures:      m.graph.Failures(),
-		Nodes:         m.graph.Len(),
-		Edges:         m.graph.Edges(),
-		FatalNodes:    m.labels.FatalNodes(),
-		RiskyNodes:    m.labels.RiskyNodes(),
-		Counts:        m.ledger.Counts(),
-		Rejected:      m.counts.rejected,
-		Unmerged:      m.counts.unmerged,
-		Monitored:     m.counts.monitored,
-		Alerting:      m.calibration.TrainingLevel(),
-		Agents:        m.calibration.Agents(),
-		Warnings:      m.warnings(),
-		Version:       m.counts.version,
+		Features:      s.schema.Features(),
+		Epsilon:       s.Epsilon,
+		Discrete:      s.Discrete(),
+		Transitions:   s.counts.transitions,
+		Episodes:      s.counts.episodes,
+		FatalEpisodes: s.counts.fatalEpisodes,
+		Failures:      s.graph.Failures(),
+		Nodes:         s.graph.Len(),
+		Edges:         s.graph.Edges(),
+		Counts:        s.ledger.Counts(),
+		Rejected:      s.counts.rejected,
+		Unmerged:      s.counts.unmerged,
+		Monitored:     s.counts.monitored,
+		Alerting:      api.Level{Threshold: alert.Uncalibrated, CalibratedOn: api.OnNothing},
+		Agents:        []api.AgentReport{},
+		Warnings:      s.warnings(),
+		Version:       s.counts.version,
 	}
 }
 
-func (m *Model) warnings() []string {
+// Rejection says why the latest batch that was left out could not be taken.
+func (s *state) Rejection() string { return s.counts.rejection }
+
+func (s *state) warnings() []string {
 	warnings := []string{}
-	if m.graph.Len() > 0 && m.graph.Failures() == 0 {
-		warnings = append(warnings, noFailureSeen)
-	}
-	if m.counts.fullAt > 0 && m.Settings().Epsilon.Fixed {
+	if s.counts.fullAt > 0 && s.Settings().Epsilon.Fixed {
 		warnings = append(warnings, fmt.Sprintf(
-			"the model has reached its budget of %d nodes and stopped learning, with %d transitions left out: "+
-				"build it again with a larger epsilon, an automatic one, or more nodes", m.Settings().MaxNodes, m.counts.unmerged))
+			"the graph has reached its budget of %d nodes and stopped learning, with %d transitions left out: "+
+				"build it again with a larger epsilon, an automatic one, or more nodes", s.Settings().MaxNodes, s.counts.unmerged))
 	}
-	if m.counts.rejected > 0 {
-		warnings = append(warnings, fmt.Sprintf("%d batches were left out; the latest because %s", m.counts.rejected, m.counts.rejection))
+	if s.counts.rejected > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d batches were left out; the latest because %s", s.counts.rejected, s.counts.rejection))
 	}
 	return warnings
+}
+
+// Summary describes the graph, its labels and the forecast.
+func (e *Explainer) Summary() api.Summary {
+	summary := e.state.Summary()
+	summary.FatalNodes, summary.RiskyNodes = e.labels.FatalNodes(), e.labels.RiskyNodes()
+	switch {
+	case e.Forecast != nil:
+		info := e.Forecast.Info()
+		summary.Forecast, summary.Alerting = &info, info.Alerting
+	case summary.Monitored > 0:
+		summary.Warnings = append(summary.Warnings, "no alert can be raised: "+e.whyUnknown())
+	case summary.Nodes > 0:
+		summary.Warnings = append(summary.Warnings, e.whyUnknown())
+	}
+	if e.Forecast != nil && e.Note != "" {
+		summary.Warnings = append(summary.Warnings, e.Note)
+	}
+	return summary
 }

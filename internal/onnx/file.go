@@ -31,6 +31,9 @@ const (
 // The keys that the metadata of every file has.
 const kindKey, versionKey, checksumKey = "kind", "version", "sha256"
 
+// ErrNewerVersion is wrapped by the error for a file that a later release wrote.
+var ErrNewerVersion = errors.New("upgrade Brink")
+
 // A Format is a kind of model, such as "forecast", in its newest version.
 type Format struct {
 	Kind    string
@@ -97,7 +100,7 @@ func (f Format) Read(data []byte) (*File, error) {
 	case file.Version < 1:
 		return nil, f.Damaged(errors.New("it names no version"))
 	case file.Version > f.Version:
-		return nil, fmt.Errorf("this %s has format version %d, and this Brink reads up to %d; upgrade Brink", f.Kind, file.Version, f.Version)
+		return nil, fmt.Errorf("this %s has format version %d, and this Brink reads up to %d; %w", f.Kind, file.Version, f.Version, ErrNewerVersion)
 	}
 	return file, nil
 }

@@ -18,6 +18,8 @@ type Alert struct {
 	Position uint64 `json:"position"` // of the batch in the stream
 
 	Risk float64 `json:"risk"`
+	// Cause is the kind of failure that is most likely.
+	Cause string `json:"cause,omitempty"`
 	Level
 	State       []float32   `json:"state"`    // as logged
 	Features    []string    `json:"features"` // the order of the explanation's direction
@@ -34,7 +36,7 @@ type Basis string
 
 const (
 	OnAgent    Basis = "agent"    // the agent's own monitored episodes
-	OnTraining Basis = "training" // a sample of learned episodes, each scored before it was learned
+	OnTraining Basis = "training" // learned episodes, each scored by the part of the forecast that left it out
 	OnNothing  Basis = "none"
 )
 

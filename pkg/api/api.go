@@ -24,7 +24,7 @@ const (
 
 	// MaxWait is how long a status request holds its answer for wait_for.
 	MaxWait = 30 * time.Second
-	// MaxQueryTime is how long one query may keep a model at one version.
+	// MaxQueryTime is how long one query may take.
 	MaxQueryTime = 30 * time.Second
 )
 
@@ -75,14 +75,15 @@ type Status struct {
 	// NextGeneration and RebuildReason describe the rebuild that is under way.
 	NextGeneration uint64 `json:"next_generation,omitempty"`
 	RebuildReason  string `json:"rebuild_reason,omitempty"`
-	// Calibrating is set while the log has yet to be scored for the alert threshold. Monitored batches wait for that.
+	// Calibrating is set until the log's first forecast, with its alert threshold, has been fitted. Monitored batches wait for that.
 	Calibrating bool `json:"calibrating"`
 	// RebuildError says why the latest rebuild failed.
 	RebuildError string `json:"rebuild_error,omitempty"`
 
-	// Position is that of the last acknowledged batch. Answers take in
-	// everything up to Queryable.
+	// Position is that of the last acknowledged batch. The graph and the counts take in
+	// everything up to Visible, and the forecast and the alerts too up to Queryable.
 	Position  uint64 `json:"position"`
+	Visible   uint64 `json:"visible"`
 	Queryable uint64 `json:"queryable"`
 	Lag       Lag    `json:"lag"`
 	Staleness
@@ -105,6 +106,10 @@ type Lag struct {
 	Graph   uint64 `json:"graph"`
 	Risk    uint64 `json:"risk"`
 	Explain uint64 `json:"explain"`
+	// Forecast and Monitor are counted from the graph that answers. A forecast
+	// is usually behind a log that grows, since it is fitted only now and then.
+	Forecast uint64 `json:"forecast"`
+	Monitor  uint64 `json:"monitor"`
 }
 
 // Staleness says how far an answer may be behind what has been acknowledged.
@@ -123,6 +128,9 @@ type Models struct {
 // A Query asks for an explanation of each state.
 type Query struct {
 	States episode.Rows `json:"states"`
+	// Consecutive says that the states follow one another in one episode, so that
+	// a model with history sees each one's past.
+	Consecutive bool `json:"consecutive,omitempty"`
 	spec.Query
 }
 
@@ -132,6 +140,7 @@ type Explanations struct {
 	Features     []string      `json:"features"` // the order of each direction
 	Generation   uint64        `json:"generation"`
 	Version      uint64        `json:"version"`
+	Forecast     string        `json:"forecast,omitempty"` // the id of the forecast that answered
 	Staleness
 }
 

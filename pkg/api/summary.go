@@ -22,6 +22,8 @@ type Summary struct {
 	Unmerged  int64 `json:"unmerged_transitions"` // sent to be learned, and not in the graph
 	Monitored int64 `json:"monitored_transitions"`
 
+	// Forecast is nil until one has been fitted, which takes a failure.
+	Forecast *Forecast `json:"forecast"`
 	// Alerting is the threshold of an agent that has none of its own yet.
 	Alerting Level         `json:"alerting"`
 	Agents   []AgentReport `json:"agents"`

@@ -58,23 +58,33 @@ func (m *Model) Rebuild(ctx context.Context, changes api.Changes) (api.Status, e
 	return m.status(ctx, m.request(http.MethodPost, "rebuild", "").withJSON(changes))
 }
 
-// Wait returns once answers take in the batch at the given position, and any
+// Wait returns once answers and alerts take in the batch at the given position,
+// for which the server fits a forecast at once, and any
 // rebuild that was under way has ended. It fails if that cannot happen because
 // a rebuild has failed.
 func (m *Model) Wait(ctx context.Context, position uint64) (api.Status, error) {
+	return m.wait(ctx, position, "wait_for=", func(s api.Status) uint64 { return s.Queryable })
+}
+
+// WaitVisible is Wait for the graph and the counts alone. It has no forecast fitted.
+func (m *Model) WaitVisible(ctx context.Context, position uint64) (api.Status, error) {
+	return m.wait(ctx, position, "wait_for_visible=", func(s api.Status) uint64 { return s.Visible })
+}
+
+func (m *Model) wait(ctx context.Context, position uint64, parameter string, reached func(api.Status) uint64) (api.Status, error) {
 	const pause = 50 * time.Millisecond
 	status, err := m.Status(ctx)
 	for generation := max(status.NextGeneration, 1); err == nil; {
 		rebuilt := status.Generation >= generation || !status.Rebuilding && status.Generation > 0
 		switch {
-		case status.Queryable >= position && rebuilt:
+		case reached(status) >= position && rebuilt:
 			return status, nil
-		case status.RebuildError != "" && !status.Rebuilding && status.Lag == api.Lag{}:
+		case status.RebuildError != "" && !status.Rebuilding && status.Visible < position && status.Lag.Graph+status.Lag.Risk+status.Lag.Explain == 0:
 			return status, fmt.Errorf("%s cannot take in its latest batches: %s", m.name, status.RebuildError)
-		case status.Queryable >= position:
+		case reached(status) >= position:
 			time.Sleep(pause)
 		}
-		status, err = m.status(ctx, m.request(http.MethodGet, "", fmt.Sprint("wait_for=", position)))
+		status, err = m.status(ctx, m.request(http.MethodGet, "", fmt.Sprint(parameter, position)))
 	}
 	return status, err
 }

@@ -136,6 +136,9 @@ func (r *Reader) isFull(run ledger.Run) bool {
 	return e != nil && run.Continues && run.Steps() > 0 && r.options.MaxSteps > 0 && e.Steps() >= r.options.MaxSteps
 }
 
+// Running returns the number of episodes that may still go on, kept or not.
+func (r *Reader) Running() int { return len(r.open) }
+
 // Unfinished returns the episodes that may still go on, by ordinal. They are
 // copies, which later batches leave alone.
 func (r *Reader) Unfinished() []*Episode {

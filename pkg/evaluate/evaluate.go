@@ -17,6 +17,7 @@ import (
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -93,7 +94,7 @@ func HeldOut(ctx context.Context, settings spec.Settings, learned, held episode.
 	if err != nil {
 		return nil, err
 	}
-	m, err := engine.Build(ctx, settings, learned, engine.BuildOptions{
+	m, err := engine.Analyze(ctx, settings, learned, engine.BuildOptions{
 		Strict:   options.Strict,
 		Progress: func(transitions int64) { options.report(Building, transitions) },
 	})
@@ -103,10 +104,18 @@ func HeldOut(ctx context.Context, settings spec.Settings, learned, held episode.
 	return Score(ctx, m, held, options)
 }
 
-// Score scores a labelled model, which must not change meanwhile, on episodes
-// that it has not learned.
-func Score(ctx context.Context, m *engine.Model, held episode.Source, options Options) (*Report, error) {
-	if m.Graph().Failures() == 0 {
+// A Model is what Score needs of one. The Model of package model has it.
+type Model interface {
+	Settings() spec.Settings
+	Summary() api.Summary
+	Learned() func(producer, episode string) bool
+	ExplainBriefly(ctx context.Context, states forecast.States, query spec.Query, changes int) ([]api.Explanation, error)
+}
+
+// Score scores a model on episodes that it has not learned.
+func Score(ctx context.Context, m Model, held episode.Source, options Options) (*Report, error) {
+	summary, settings := m.Summary(), m.Settings()
+	if summary.Failures == 0 {
 		return nil, ErrNoFailure
 	}
 	traces, err := trace(ctx, m, held, options)
@@ -116,7 +125,6 @@ func Score(ctx context.Context, m *engine.Model, held episode.Source, options Op
 	if len(traces) == 0 {
 		return nil, ErrTooFewEpisodes
 	}
-	summary, settings, labels := m.Summary(), m.Settings(), m.Labels()
 	warnings := judgeAlerts(traces, settings.FalseAlarmRate, settings.Horizon, options)
 	report := &Report{
 		Horizon: settings.Horizon,
@@ -125,12 +133,9 @@ func Score(ctx context.Context, m *engine.Model, held episode.Source, options Op
 		HeldOut: count(traces),
 		Ranking: rank(ctx, traces, func(s state) float64 { return s.risk }, options),
 		Paper: Paper{
-			Risky:  rank(ctx, traces, func(s state) float64 { return indicator(labels.Risky(s.node)) }, options),
-			Graded: rank(ctx, traces, func(s state) float64 { return labels.Graded(s.node) }, options),
-			Hops: rank(ctx, traces, func(s state) float64 {
-				hops, reachable := labels.Hops(s.node)
-				return indicator(reachable) / float64(1+hops)
-			}, options),
+			Risky:  rank(ctx, traces, func(s state) float64 { return indicator(s.risky) }, options),
+			Graded: rank(ctx, traces, func(s state) float64 { return s.graded }, options),
+			Hops:   rank(ctx, traces, func(s state) float64 { return s.nearness }, options),
 		},
 		Calibration: calibrate(traces),
 		Alerts:      warnings,
@@ -141,14 +146,11 @@ func Score(ctx context.Context, m *engine.Model, held episode.Source, options Op
 }
 
 // overlap counts the scored episodes that the model remembers learning.
-func overlap(m *engine.Model, traces []*episodeTrace) int {
-	learned := map[[2]string]bool{}
-	for _, e := range m.Episodes() {
-		learned[[2]string{e.Producer, e.Name}] = e.Mode.Learns()
-	}
+func overlap(m Model, traces []*episodeTrace) int {
+	learned := m.Learned()
 	shared := 0
 	for _, t := range traces {
-		if learned[[2]string{t.producer, t.name}] {
+		if learned(t.producer, t.name) {
 			shared++
 		}
 	}

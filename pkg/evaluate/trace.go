@@ -6,19 +6,20 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/brink-rl/brink/internal/engine"
-	"github.com/brink-rl/brink/internal/engine/stategraph"
-	"github.com/brink-rl/brink/internal/kernel/parallel"
 	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // A state is what the model said of one, and what followed.
 type state struct {
-	risk            float64 // 0 unless known
-	node            stategraph.NodeID
-	known, familiar bool
-	outcome         dataset.Outcome
+	risk float64 // 0 unless known
+	// The paper's labels of the nearest node. Nearness is 1 / (1 + hops), and 0 with no path.
+	risky            bool
+	graded, nearness float64
+	known, familiar  bool
+	outcome          dataset.Outcome
 }
 
 func (s state) doomed() bool { return s.outcome == dataset.Failed }
@@ -54,14 +55,22 @@ func (t *episodeTrace) seen() iter.Seq[state] {
 }
 
 // trace scores every episode of a log that has a state to score, and returns them in the log's order.
-func trace(ctx context.Context, m *engine.Model, log episode.Source, options Options) ([]*episodeTrace, error) {
+func trace(ctx context.Context, m Model, log episode.Source, options Options) ([]*episodeTrace, error) {
 	byOrdinal := map[int64]*episodeTrace{}
 	var transitions int64
-	err := dataset.Read(ctx, m.Schema(), log, options.reading(), func(e *dataset.Episode) error {
+	schema, err := spec.Compile(m.Settings())
+	if err != nil {
+		return nil, err
+	}
+	err = dataset.Read(ctx, schema, log, options.reading(), func(e *dataset.Episode) error {
 		if byOrdinal[e.Ordinal] == nil {
 			byOrdinal[e.Ordinal] = &episodeTrace{producer: e.Producer, name: e.Episode, agent: e.Agent, failsAt: -1, safePeak: -1}
 		}
-		byOrdinal[e.Ordinal].extend(e, forecastStates(ctx, m, e), m.Settings().Horizon)
+		states, err := forecastStates(ctx, m, e)
+		if err != nil {
+			return err
+		}
+		byOrdinal[e.Ordinal].extend(e, states, m.Settings().Horizon)
 		transitions += int64(e.Steps())
 		options.report(Scoring, transitions)
 		return ctx.Err()
@@ -75,16 +84,19 @@ func trace(ctx context.Context, m *engine.Model, log episode.Source, options Opt
 	return traces, err
 }
 
-func forecastStates(ctx context.Context, m *engine.Model, e *dataset.Episode) []state {
-	z := episode.Rows{Width: m.Graph().Width(), Values: m.Scale().Append(nil, m.Schema().Extend(e.States).Values)}
-	states := make([]state, z.Len())
-	parallel.For(len(states), 32, func(i int) {
-		if ctx.Err() == nil {
-			e := m.Forecaster().At(z.Row(i))
-			states[i] = state{risk: e.Risk, node: e.Nearest.ID, known: e.Known, familiar: e.Familiar}
+func forecastStates(ctx context.Context, m Model, e *dataset.Episode) ([]state, error) {
+	explanations, err := m.ExplainBriefly(ctx, forecast.Consecutive(e.States, 0), spec.Query{Direction: spec.ByForecast}, 0)
+	states := make([]state, len(explanations))
+	for i, x := range explanations {
+		states[i] = state{known: x.Risk != nil, familiar: x.Familiar, risky: x.Risky, graded: x.GradedRisk}
+		if x.Risk != nil {
+			states[i].risk = *x.Risk
 		}
-	})
-	return states
+		if x.HopsToRisk != nil {
+			states[i].nearness = 1 / float64(1+*x.HopsToRisk)
+		}
+	}
+	return states, err
 }
 
 // extend adds an unbroken part of the episode, given the forecast of each of its states.

@@ -172,15 +172,6 @@ func (s *Schema) FindFailures(segment *episode.Segment) []Failure {
 	return append(failures, end)
 }
 
-// Failures reports for each state of a checked segment whether FindFailures lists it.
-func (s *Schema) Failures(segment *episode.Segment) []bool {
-	failures := make([]bool, segment.States.Len())
-	for _, failure := range s.FindFailures(segment) {
-		failures[failure.At] = true
-	}
-	return failures
-}
-
 // FailureOf returns the cause of the first risky rule that an extended state
 // matches by its features alone, and false if it matches none.
 func (s *Schema) FailureOf(state []float32) (cause string, matches bool) {

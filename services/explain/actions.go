@@ -202,7 +202,7 @@ func (a *actions) rules(ctx context.Context, in *rulesInput) (*api.Rules, error)
 	rules := *answer.(*api.Rules)
 	rules.Studied = version
 	rules.Rules = slices.Clone(rules.Rules)
-	err = a.service.read(ctx, in.Model, func(v View) error { return prototype.Explain(&rules, v.Model) })
+	err = a.service.read(ctx, in.Model, func(v View) error { return prototype.Explain(ctx, &rules, v.Model) })
 	if errors.Is(err, engine.ErrEmpty) {
 		return nil, api.Errorf(api.EmptyModel, "the model has learned no transitions yet, so it cannot give the rules' risks")
 	}

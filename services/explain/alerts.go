@@ -75,7 +75,7 @@ func (s *Service) streamAlerts(ctx context.Context, in *alertStreamInput) (httpa
 func (s *Service) relayAlerts(ctx context.Context, w http.ResponseWriter, m *bus.Model, after uint64) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(s.open, cancel)()
+	defer context.AfterFunc(s.accepting, cancel)()
 	alerts := s.bus.Alerts(m.ID)
 	// An id with no data is no event, but lets a client that has had none yet resume without a gap.
 	fmt.Fprintf(w, "retry: 1000\nid: %d\n\n", after)

@@ -48,7 +48,7 @@ func (k *keeper) serve(w http.ResponseWriter, r *http.Request) error {
 		case <-running:
 		case <-time.After(patience):
 		case <-r.Context().Done():
-		case <-k.service.open.Done():
+		case <-k.service.accepting.Done():
 		}
 	}
 	k.mu.Lock()
@@ -89,8 +89,8 @@ func (k *keeper) work(name string, kept *keptView) {
 	var position uint64
 	started, err := k.turn.take(func() (err error) {
 		var subject view.Subject
-		if subject, position, err = k.service.subject(k.service.open, name); err == nil {
-			answer, err = k.compute(k.service.open, subject)
+		if subject, position, err = k.service.subject(k.service.accepting, name); err == nil {
+			answer, err = k.compute(k.service.accepting, subject)
 		}
 		return err
 	})

@@ -76,12 +76,11 @@ func (s *Service) subject(ctx context.Context, name string) (subject view.Subjec
 		return subject, 0, err
 	}
 	if m := s.bus.ByID(first.ID); m != nil {
-		if stream := s.follower(m).stream.Load(); stream != nil {
-			subject.Episodes = slices.DeleteFunc(subject.Episodes, func(e ledger.Episode) bool { return e.Positions[0] < stream.First })
-		}
+		stream, _ := m.Stream()
+		subject.Episodes = slices.DeleteFunc(subject.Episodes, func(e ledger.Episode) bool { return e.Positions[0] < stream.First })
 	}
 	subject.Holding = func(episodes []ledger.Episode) episode.Source { return holding(ctx, first, episodes) }
-	subject.Read = func(use func(*engine.Model) error) error {
+	subject.Read = func(use func(*engine.Explainer) error) error {
 		return s.read(ctx, name, func(v View) error {
 			if v.ID != first.ID || !slices.Equal(v.Model.Schema().Features(), subject.Schema.Features()) {
 				return api.Errorf(api.Unavailable, "model %q has just been replaced: ask again", name)
@@ -174,7 +173,7 @@ func traceEpisode(ctx context.Context, in *traceInput, subject view.Subject) (_ 
 }
 
 func measureScale(_ context.Context, _ *ModelPath, subject view.Subject) (answer any, err error) {
-	err = subject.Read(func(m *engine.Model) error {
+	err = subject.Read(func(m *engine.Explainer) error {
 		answer = view.NewScale(m)
 		return nil
 	})
@@ -188,7 +187,7 @@ type mapInput struct {
 }
 
 func drawMap(_ context.Context, in *mapInput, subject view.Subject) (answer any, err error) {
-	err = subject.Read(func(m *engine.Model) error {
+	err = subject.Read(func(m *engine.Explainer) error {
 		answer = view.NewMap(m, []int{int(in.X), int(in.Y)}, mapValues)
 		return nil
 	})

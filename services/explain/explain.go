@@ -1,6 +1,6 @@
-// Package explain follows every model's two journals into memory and answers
-// from there: status, explanations, and whatever else reads a model. It also
-// keeps the registry of models and relays their alerts. Any number of replicas may run.
+// Package explain follows what graph and risk publish into memory, and answers
+// from there: status, explanations, and whatever else reads a model. It fits
+// nothing. It also keeps the registry of models and relays their alerts. Any number of replicas may run.
 //
 // A handler reads a model through Service.read or Service.glance. A GET under /v1/ needs
 // the read right and any other method admin, unless package access lists the route.
@@ -18,6 +18,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/pipeline/replica"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/internal/platform/instrument"
 )
@@ -36,9 +37,9 @@ type Service struct {
 	followers map[string]*follower // by model id
 	following sync.WaitGroup
 
-	// lasting ends with Run. open ends earlier, with Drain.
-	lasting, open context.Context
-	stop, drain   context.CancelFunc
+	// The context running ends when Run returns. The context accepting ends earlier, when Drain is called.
+	running, accepting context.Context
+	stop, drain        context.CancelFunc
 
 	loaded      atomic.Bool
 	storeDownAt atomic.Pointer[time.Time] // when the store last answered, or nil while it does
@@ -47,14 +48,15 @@ type Service struct {
 	seconds   metric.Float64Histogram
 }
 
+// New returns a replica, which follows nothing before Run.
 func New(b *bus.Bus, store *journal.Store, log *slog.Logger) *Service {
 	s := &Service{
 		bus: b, store: store, log: log, budget: httpapi.NewBudget(heldBytes), followers: map[string]*follower{},
 		explained: instrument.Counter("brink.explain.states", "States explained"),
 		seconds:   instrument.Seconds("brink.explain.duration", "The time to answer a query"),
 	}
-	s.lasting, s.stop = context.WithCancel(context.Background())
-	s.open, s.drain = context.WithCancel(s.lasting)
+	s.running, s.stop = context.WithCancel(context.Background())
+	s.accepting, s.drain = context.WithCancel(s.running)
 	return s
 }
 
@@ -101,7 +103,7 @@ func (s *Service) Ready(context.Context) error {
 		return nil
 	}
 	for _, m := range s.bus.Models() {
-		if !s.follower(m).tried.Load() {
+		if !s.follower(m).Tried() {
 			return errors.New("still loading the models")
 		}
 	}
@@ -131,15 +133,16 @@ func (s *Service) follower(m *bus.Model) *follower {
 	if f := s.followers[m.ID]; f != nil {
 		return f
 	}
-	f := &follower{service: s, id: m.ID, progress: m.Progress, log: s.log.With("model", m.Name)}
-	f.lasting, f.stop = context.WithCancel(s.lasting)
-	if s.bus.ByID(m.ID) == nil || s.lasting.Err() != nil {
+	f := &follower{Follower: replica.NewFollower(s.bus, s.store, m), service: s, model: m}
+	f.ctx, f.stop = m.Context(s.running)
+	if s.bus.ByID(m.ID) == nil || s.running.Err() != nil {
 		f.stop()
 		return f
 	}
 	s.followers[m.ID] = f
-	s.following.Go(func() { f.run(f.lasting) })
-	s.following.Go(func() { f.poll(f.lasting) })
+	s.following.Go(func() { f.Run(f.ctx, "explain") })
+	s.following.Go(f.followMonitor)
+	s.following.Go(f.timeLag)
 	return f
 }
 
@@ -152,12 +155,11 @@ func (s *Service) watchStore(ctx context.Context) {
 			answered = time.Now()
 			s.storeDownAt.Store(nil)
 		} else if ctx.Err() == nil {
-			s.bus.AnnounceStoreDown()
 			if s.storeDownAt.Swap(&last) == nil {
 				s.log.Warn("the journals cannot be reached; answering from memory", "error", err)
 			}
 		}
-		if !bus.Await(ctx, nil, 250*time.Millisecond) {
+		if !bus.Await(ctx, nil, time.Second) {
 			return
 		}
 	}

@@ -2,212 +2,182 @@ package explain
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/envelope"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/pipeline/replica"
 	"github.com/brink-rl/brink/internal/pipeline/stage"
+	"github.com/brink-rl/brink/internal/retry"
 	"github.com/brink-rl/brink/pkg/api"
 )
 
-// A follower keeps one model in memory. The risk journal leads: each of its
-// records names a record of the graph journal, and the model moves to that
-// record and takes its labels in one step.
+// staleAfter is how far behind its stream a model is before it is called stale.
+const staleAfter = 5 * time.Second
+
+// A follower keeps one model in memory, with what its monitor has committed, and knows how far behind it is.
 type follower struct {
-	service  *Service
-	id       string
-	progress *bus.Progress
-	log      *slog.Logger
-	lasting  context.Context
-	stop     context.CancelFunc
+	*replica.Follower
+	service *Service
+	model   *bus.Model
+	ctx     context.Context // ends when the model is deleted, or the service stops
+	stop    context.CancelFunc
 
-	// Changing the shown model takes pin, then brief. A long reader holds pin
-	// and a short one brief. A change that waits for a long reader thus does not
-	// wait in front of the short ones, which would stall them too.
-	pin, brief sync.RWMutex
-	shown      atomic.Pointer[version] // nil until there is one
-	moved      bus.Signal              // shown has changed
-	tried      atomic.Bool             // the journals have been read to their ends once
+	monitor atomic.Pointer[envelope.Monitor] // nil until there is a record
 
-	freshness
-
-	place // for run alone
+	// awaited is a position that was acknowledged by awaitedAt and is not shown yet.
+	awaiting  sync.Mutex
+	awaited   uint64
+	awaitedAt time.Time
 }
 
-// A version is a labelled model, with what was true of it when it was shown.
-type version struct {
-	model *engine.Model
-	envelope.Graph
-	summary api.Summary
-}
-
-// place is how far a follower has read.
-type place struct {
-	model       *engine.Model // at graph; it need not be the shown one
-	header      envelope.Graph
-	graph, risk journal.Cursor
-	labelled    bool             // the model has the labels of risk
-	ahead       []journal.Record // of the graph journal, after graph
-}
-
-// errApart means that the journals do not tell one history, as after a loss that is not mended yet.
-var errApart = fmt.Errorf("%w: the labels are not the graph's", journal.ErrDiverged)
-
-func (f *follower) run(ctx context.Context) {
-	for failing := false; ctx.Err() == nil; {
-		err := f.step(ctx)
-		if err != nil && ctx.Err() == nil {
-			if !failing && f.service.bus.ByID(f.id) != nil {
-				f.log.Warn("cannot follow the journals; answering from memory", "error", err)
+// followMonitor reads the headers of the monitor's journal.
+func (f *follower) followMonitor() {
+	var at journal.Cursor
+	for f.ctx.Err() == nil {
+		f.service.store.Wait(f.ctx, envelope.MonitorJournal(f.model.ID), at, nil)
+		_ = retry.Store.Do(f.ctx, func() error { // the model's status tells of a store that is away, and of a monitor that is
+			records, err := stage.Read(f.ctx, f.service.store, envelope.MonitorJournal(f.model.ID), at)
+			if stage.Damaged(err) {
+				at = journal.Cursor{}
 			}
-			if _, unusable := errors.AsType[unusableError](err); unusable || stage.Damaged(err) {
-				f.place = place{}
-				f.tried.Store(true)
+			if err != nil || len(records) == 0 {
+				return err
 			}
-			bus.Await(ctx, nil, 250*time.Millisecond)
-		}
-		failing = err != nil
-	}
-}
-
-// An unusableError is a fault of what a journal holds, not of reaching it.
-type unusableError struct{ error }
-
-func (f *follower) step(ctx context.Context) error {
-	read := stage.Next
-	if !f.tried.Load() {
-		read = stage.Read
-	}
-	records, err := read(ctx, f.service.store, envelope.RiskJournal(f.id), f.risk)
-	if err != nil {
-		return err
-	}
-	for _, record := range records {
-		if err := f.take(ctx, record); err != nil {
+			last := records[len(records)-1]
+			header, _, err := envelope.Open[envelope.Monitor](last.Data)
+			if err == nil {
+				at, header.Alerts = last.Cursor, nil
+				f.monitor.Store(&header)
+				f.Moved.Notify()
+			}
 			return err
-		}
-		f.risk = record.Cursor
+		})
 	}
-	if shown := f.shown.Load(); len(records) == 0 && f.labelled && shown != nil && shown.model != f.model {
-		f.show() // the stream may have turned out to be shorter
-	}
-	// A busy model's journal may never be seen to end.
-	if len(records) == 0 || f.labelled && !records[0].Snapshot {
-		f.tried.Store(true)
-	}
-	return nil
 }
 
-// take moves to a record of the risk journal.
-func (f *follower) take(ctx context.Context, record journal.Record) error {
-	header, labels, err := envelope.Open[envelope.Risk](record.Data)
-	if err != nil {
-		return unusableError{err}
-	}
-	due, reachable, err := f.readTo(ctx, header.Graph)
-	if err != nil {
-		return err
-	}
-	opens := len(due) > 0 && due[0].Snapshot
-	if f.labelled = reachable && (record.Snapshot || f.labelled && !opens); !f.labelled {
-		// A snapshot has overtaken these labels. Risk follows each with whole ones.
-		return nil
-	}
-	f.ahead = f.ahead[len(due):]
-
-	shown := f.shown.Load()
-	inPlace := !opens && shown != nil && shown.model == f.model
-	if inPlace {
-		f.pin.Lock()
-		defer f.pin.Unlock()
-		f.brief.Lock()
-		defer f.brief.Unlock()
-	}
-	if err := f.apply(due, labels); err != nil {
-		if inPlace {
-			f.shown.Store(nil) // it is half changed
+// timeLag notes when the model falls behind, so that its staleness is known whenever somebody asks.
+func (f *follower) timeLag() {
+	for f.ctx.Err() == nil {
+		grown, moved := f.model.Work.Next(), f.Moved.Next()
+		f.behindSince()
+		select {
+		case <-grown:
+		case <-moved:
+		case <-f.ctx.Done():
 		}
-		return unusableError{err}
 	}
-	f.show()
-	return nil
 }
 
-// readTo returns the records that lead to the target, or false if the graph journal has only a later snapshot.
-func (f *follower) readTo(ctx context.Context, target journal.Cursor) (due []journal.Record, reachable bool, err error) {
+// monitored returns the position through which the version's batches have had their alerts published.
+func (f *follower) monitored(v *replica.Version) uint64 {
+	m := f.monitor.Load()
+	switch {
+	case v.LastMonitored == 0:
+		return v.Reached.Position
+	case m == nil || m.Recipe != v.Recipe:
+		return 0
+	case m.Published >= v.LastMonitored:
+		return v.Reached.Position
+	}
+	return m.Published
+}
+
+// queryable returns the position through which the graph, the forecast and the alerts lack nothing.
+func (f *follower) queryable(v *replica.Version) uint64 { return min(v.Covered, f.monitored(v)) }
+
+// await waits, for at most the given time, until a version is shown for which the condition holds.
+func (f *follower) await(ctx context.Context, atMost time.Duration, holds func(*replica.Version) bool) {
+	timeout := time.After(atMost)
 	for {
-		end := f.graph
-		if len(f.ahead) > 0 {
-			end = f.ahead[len(f.ahead)-1].Cursor
+		moved := f.Moved.Next()
+		if v := f.Shown(); v != nil && holds(v) {
+			return
 		}
-		if end.Number >= target.Number {
-			break
+		select {
+		case <-moved:
+			continue
+		case <-time.After(time.Second):
+			continue
+		case <-timeout:
+		case <-ctx.Done():
+		case <-f.ctx.Done():
+		case <-f.service.accepting.Done():
 		}
-		records, err := stage.Read(ctx, f.service.store, envelope.GraphJournal(f.id), end)
-		switch {
-		case err != nil:
-			return nil, false, err
-		case len(records) == 0:
-			return nil, false, errApart
-		case records[0].Snapshot:
-			f.ahead = records
-		default:
-			f.ahead = append(f.ahead, records...)
-		}
-	}
-	if f.graph == target {
-		return nil, true, nil
-	}
-	if len(f.ahead) > 0 && f.ahead[0].Snapshot && f.ahead[0].Cursor.Number > target.Number {
-		return nil, false, f.checkAhead(ctx)
-	}
-	for i, record := range f.ahead {
-		if record.Cursor == target {
-			return f.ahead[:i+1], true, nil
-		}
-	}
-	return nil, false, errApart
-}
-
-// checkAhead makes sure that a snapshot which waits for its labels is still the journal's.
-func (f *follower) checkAhead(ctx context.Context) error {
-	head, err := f.service.store.Head(ctx, envelope.GraphJournal(f.id))
-	if err == nil && head.Cursor.Number < f.ahead[0].Cursor.Number {
-		return errApart
-	}
-	return err
-}
-
-func (f *follower) apply(due []journal.Record, labels []byte) (err error) {
-	defer catch(&err)
-	for _, record := range due {
-		if f.model, f.header, err = envelope.Follow(f.model, record); err != nil {
-			return err
-		}
-		f.graph = record.Cursor
-	}
-	if err := f.model.ApplyLabels(labels); err != nil {
-		return err
-	}
-	f.model.Forecaster().FamiliarWithin() // brings the forecast up to date, which the first query would otherwise wait for
-	return nil
-}
-
-// show lets the model answer. One that is being made again after a loss waits
-// until it has caught up with the one in memory, or with a stream that is shorter.
-func (f *follower) show() {
-	acknowledged, _, _ := f.progress.Positions()
-	if shown := f.shown.Load(); shown != nil && shown.model != f.model && f.header.Reached.Position < min(shown.Reached.Position, acknowledged) {
 		return
 	}
-	f.shown.Store(&version{f.model, f.header, f.model.Summary()})
-	f.behindSince()
-	f.moved.Notify()
 }
+
+// awaitLoaded gives a model that has just been created the time to appear.
+func (f *follower) awaitLoaded(ctx context.Context) {
+	const patience = 3 * time.Second
+	if f.Shown() == nil && f.service.storeDownAt.Load() == nil {
+		f.await(ctx, patience, func(*replica.Version) bool { return true })
+	}
+}
+
+func (f *follower) position() uint64 {
+	if shown := f.Shown(); shown != nil {
+		return shown.Reached.Position
+	}
+	return 0
+}
+
+// behindSince returns a time by which a batch that is not shown had been acknowledged, or zero if all are shown.
+func (f *follower) behindSince() time.Time {
+	shown := f.position()
+	acknowledged, _, _ := f.model.Positions()
+	f.awaiting.Lock()
+	defer f.awaiting.Unlock()
+	if shown >= acknowledged {
+		f.awaited, f.awaitedAt = 0, time.Time{}
+	} else if shown >= f.awaited {
+		f.awaited, f.awaitedAt = acknowledged, time.Now()
+	}
+	return f.awaitedAt
+}
+
+func (f *follower) staleness() api.Staleness {
+	since, reason := f.behindSince(), ""
+	if downAt := f.service.storeDownAt.Load(); downAt != nil {
+		reason = "the journals cannot be reached, so answers come from memory"
+		if since.IsZero() || downAt.Before(since) {
+			since = *downAt
+		}
+	}
+	var behind time.Duration
+	if !since.IsZero() {
+		behind = time.Since(since)
+	}
+	switch _, streamLost := f.model.Stream(); {
+	case reason != "":
+	case f.service.bus.Ready() != nil:
+		reason = "NATS cannot be reached, so later batches may exist"
+	case streamLost:
+		reason = bus.ErrNoStream.Error()
+	case f.Shown() == nil:
+		reason = replica.ErrNotLoaded.Error()
+	case behind > staleAfter:
+		reason = "a stage is behind"
+	}
+	return api.Staleness{Stale: reason != "", StaleSeconds: math.Round(behind.Seconds()*1e3) / 1e3, StaleReason: reason}
+}
+
+func (f *follower) lag() api.Lag {
+	acknowledged, merged, labelled := f.model.Positions()
+	// The journals can be ahead of the notices.
+	shown := f.position()
+	acknowledged, merged, labelled = max(acknowledged, shown), max(merged, shown), max(labelled, shown)
+	lag := api.Lag{Graph: acknowledged - merged, Risk: merged - labelled, Explain: labelled - shown}
+	if v := f.Shown(); v != nil {
+		lag.Forecast, lag.Monitor = v.Learned-v.Covered, v.Reached.Position-min(f.monitored(v), v.Reached.Position)
+	}
+	return lag
+}
+
+// Lag returns how many positions this replica is behind risk with a model.
+func (s *Service) Lag(m *bus.Model) uint64 { return s.follower(m).lag().Explain }

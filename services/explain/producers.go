@@ -61,5 +61,5 @@ func (s *Service) held(ctx context.Context, in *heldInput) (api.Held, error) {
 // lasts reports whether the stream still holds a version's log, and the next generation will read all of it.
 func (s *Service) lasts(ctx context.Context, v View) bool {
 	m := s.bus.ByID(v.ID)
-	return m != nil && m.From == v.from && v.stream.Verify(ctx, v.reached) == nil
+	return m != nil && m.From == v.From && v.stream.Verify(ctx, v.Reached) == nil
 }

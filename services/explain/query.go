@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,14 +10,12 @@ import (
 	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/internal/platform/instrument"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/forecast"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
-const (
-	// briefStates is the most that a query explains without pinning the model.
-	briefStates = 8
-	// chunkStates are explained between looks at the clock and the client.
-	chunkStates = 128
-)
+// A query of at most so many states and values is over too soon to need a copy of the model.
+const briefStates, briefValues = 64, 4096
 
 func (s *Service) registerQuery(a *httpapi.API) {
 	httpapi.Register(a, httpapi.Route{
@@ -37,13 +36,19 @@ func (s *Service) explain(ctx context.Context, in *queryInput) (answer api.Expla
 		return answer, api.Errorf(api.TooLarge, "the query has %d states; the limit is %d: ask in several parts", count, api.MaxStates)
 	}
 	// An explanation is far larger than its state.
-	const explanationBytes = 1 << 10
-	if err := httpapi.Reserve(ctx, int64(count)*explanationBytes); err != nil {
+	const explanationBytes, weightBytes = 2 << 10, 8
+	if err := httpapi.Reserve(ctx, int64(count*explanationBytes+len(query.States.Values)*weightBytes)); err != nil {
 		return answer, err
 	}
 
+	m, err := s.bus.Find(ctx, name)
+	if err != nil {
+		return answer, err
+	}
+	ctx, cancel := m.Context(ctx)
+	defer cancel()
 	read := s.read
-	if count <= briefStates {
+	if count <= briefStates && len(query.States.Values) <= briefValues && cmp.Or(query.Direction, m.Settings.Direction) == spec.ByForecast {
 		read = s.glance
 	}
 	err = read(ctx, name, func(v View) (err error) {
@@ -53,33 +58,30 @@ func (s *Service) explain(ctx context.Context, in *queryInput) (answer api.Expla
 	})
 	if errors.Is(err, engine.ErrEmpty) {
 		return answer, api.Errorf(api.EmptyModel, "model %q has learned no transitions yet: send some, and wait for their position", name)
+	} else if err != nil && s.bus.ByID(m.ID) == nil {
+		return answer, api.Errorf(api.UnknownModel, "model %q has just been deleted", name)
 	} else if err != nil {
 		return answer, err
 	}
-	answer.Version = answer.Explanations[0].Version
+	answer.Version, answer.Forecast = answer.Explanations[0].Version, answer.Explanations[0].Forecast
 	s.explained.Add(ctx, int64(count), instrument.Model(name))
 	s.seconds.Record(ctx, time.Since(started).Seconds())
 	return answer, nil
 }
 
-func explainAll(ctx context.Context, m *engine.Model, query api.Query) ([]api.Explanation, error) {
-	// All at once, so that an error names a state by its place in the whole query.
-	if err := m.Schema().CheckStates(query.States); err != nil {
-		return nil, api.Errorf(api.InvalidQuery, "%v", err)
+func explainAll(ctx context.Context, m *engine.Explainer, query api.Query) ([]api.Explanation, error) {
+	states := forecast.States{Rows: query.States}
+	if query.Consecutive {
+		states = forecast.Consecutive(query.States, 0)
 	}
-	count, started := query.States.Len(), time.Now()
-	all := make([]api.Explanation, 0, count)
-	for len(all) < count && ctx.Err() == nil {
-		if time.Since(started) > api.MaxQueryTime {
-			return nil, api.Errorf(api.TooLarge, "only %d of %d states were explained within the limit of %v: ask in smaller parts", len(all), count, api.MaxQueryTime)
-		}
-		chunk, err := m.Explain(query.States.Slice(len(all), min(len(all)+chunkStates, count)), query.Query)
-		if errors.Is(err, engine.ErrEmpty) {
-			return nil, err
-		} else if err != nil {
-			return nil, api.Errorf(api.InvalidQuery, "%v", err)
-		}
-		all = append(all, chunk...)
+	limited, cancel := context.WithTimeout(ctx, api.MaxQueryTime)
+	defer cancel()
+	explanations, err := m.Explain(limited, states, query.Query)
+	switch {
+	case err == nil, errors.Is(err, engine.ErrEmpty), ctx.Err() != nil:
+		return explanations, err
+	case limited.Err() != nil:
+		return nil, api.Errorf(api.TooLarge, "the %d states were not explained within the limit of %v: ask in smaller parts", states.Len(), api.MaxQueryTime)
 	}
-	return all, ctx.Err()
+	return nil, api.Errorf(api.InvalidQuery, "%v", err)
 }

@@ -64,7 +64,7 @@ func (s *Service) create(ctx context.Context, in *createInput) (api.Status, erro
 	if err != nil {
 		return api.Status{}, err
 	}
-	status, err := s.awaitStatus(ctx, name, 0)
+	status, err := s.freshStatus(ctx, name)
 	if err == nil && code == http.StatusCreated {
 		return status, httpapi.Instead{Status: code, Body: status}
 	}
@@ -124,7 +124,7 @@ func (s *Service) rebuild(ctx context.Context, in *rebuildInput) (api.Status, er
 	if err != nil {
 		return api.Status{}, err
 	}
-	return s.awaitStatus(ctx, in.Model, 0)
+	return s.freshStatus(ctx, in.Model)
 }
 
 // nextRecord returns the record that asks for a rebuild.

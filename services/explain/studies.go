@@ -109,7 +109,7 @@ func (s *studies) get(ctx context.Context, name string, t topic) (any, api.Studi
 	s.mu.Lock()
 	found.claimed = true
 	s.mu.Unlock()
-	if found.err != nil && s.service.open.Err() != nil {
+	if found.err != nil && s.service.accepting.Err() != nil {
 		return nil, api.Studied{}, api.Errorf(api.Unavailable, "this replica is stopping: ask again")
 	}
 	return found.answer, api.Studied{Version: found.position, Outdated: found.position < now.position}, found.err
@@ -143,7 +143,7 @@ func (s *studies) find(now *study) (*study, error) {
 }
 
 func (s *studies) work(st *study, t topic, version View, schema *spec.Schema) {
-	ctx := s.service.open
+	ctx := s.service.accepting
 	started, err := s.turn.take(func() error {
 		source, err := version.Source(ctx)
 		if err != nil {

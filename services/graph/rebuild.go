@@ -1,19 +1,21 @@
 package graph
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
-	"slices"
+	"strings"
 	"time"
 
+	"github.com/cenkalti/backoff/v7"
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/internal/pipeline/bus"
-	"github.com/brink-rl/brink/internal/pipeline/journal"
+	"github.com/brink-rl/brink/internal/pipeline/stage"
 	"github.com/brink-rl/brink/internal/platform/instrument"
+	"github.com/brink-rl/brink/internal/retry"
 	"github.com/brink-rl/brink/pkg/api"
 )
 
@@ -23,36 +25,32 @@ const (
 	quietFor    = 60 * time.Millisecond
 	outgrownFor = time.Second
 
-	// If that rebuild fails it is tried again, after a pause that doubles.
-	firstRetry, longestRetry = time.Second, 10 * time.Minute
-
 	// Every batch outgrows a log that is shorter than the first sample. Such a
 	// model rests this many times as long as its last rebuild took.
 	restFactor  = 3
 	longestRest = 5 * time.Second
+
+	// A rebuild waits for a free slot for about as long as it will take, at this many
+	// bytes of its stream a second. So a small model never waits for a large one.
+	buildRate = 50 << 20
 )
+
+// retryRebuild spaces out the attempts to rebuild an outgrown model.
+var retryRebuild = retry.Policy{First: time.Second, Longest: 10 * time.Minute}
 
 // rebuilder is the part of a writer that decides on rebuilds and runs them.
 type rebuilder struct {
 	running *rebuild
-	holding bool // the queue's first message waits for the next generation
 
-	adoptedAt, mergedAt, outgrownAt, restUntil time.Time
-	retryAfter                                 time.Duration // 0 unless the last rebuild of an outgrown model failed
+	mergedAt, outgrownAt, restUntil time.Time
+	pauses                          backoff.BackOff // nil unless the last rebuild of an outgrown model failed
 }
 
 // A rebuild makes the next generation in the background.
 type rebuild struct {
-	record    bus.Record
-	calibrate bool
-	twin      bool // it is the present generation again, to calibrate it
-
+	record  bus.Record
 	started time.Time
-	cancel  context.CancelFunc
-	done    chan struct{} // closed once the next two fields are set
-
-	successor generation
-	err       error
+	*stage.Task[generation]
 }
 
 // wanted reports whether the registry asks for another generation.
@@ -66,103 +64,72 @@ func (w *writer) quiet(m *bus.Model) time.Duration {
 	return time.Since(w.mergedAt)
 }
 
-// mustHold reports whether a message has to wait for the next generation. An
-// outgrown model goes on alerting, unless it has missed most of the log, as it
-// has just after a first load. Its scores would be worthless, and a batch is
-// scored only once. For the same reason it waits for a threshold.
-func (w *writer) mustHold(batches []bus.Traced) bool {
-	if !slices.ContainsFunc(batches, monitored) {
-		return false
-	}
-	if !w.model.Outgrown() {
-		return w.Uncalibrated
-	}
-	m, summary := w.bus.ByID(w.id), w.model.Summary()
-	return m != nil && m.Failure == "" && (w.Uncalibrated || summary.Unmerged > summary.Transitions)
-}
-
-// tendRebuild asks for, starts or finishes a rebuild, and reports whether it
-// should be called again soon. All that has been merged must be committed.
-func (w *writer) tendRebuild(ctx context.Context, m *bus.Model) (soon bool, err error) {
-	if r := w.running; r != nil && (r.record.Generation != m.Generation || r.twin && w.model.Outgrown()) {
+// tendRebuild asks for, starts or finishes a rebuild, and returns the time after
+// which it must be called again, or 0. All that has been merged must be committed.
+func (w *writer) tendRebuild(ctx context.Context, m *bus.Model) (due time.Duration, err error) {
+	if w.running != nil && w.running.record.Generation != m.Generation {
 		w.stopRebuild()
 	}
 	switch {
+	case w.running != nil && w.running.Ended():
+		return commitGap, w.finishRebuild(ctx, m)
 	case w.running != nil:
-		select {
-		case <-w.running.done:
-			return true, w.finishRebuild(ctx, m)
-		default:
-			return false, nil
-		}
+		return 0, nil
 	case w.wanted(m):
-		return false, w.startRebuild(ctx)
-	case !w.model.Outgrown():
+		return 0, w.startRebuild(ctx)
+	case !w.graph.Outgrown():
 		w.outgrownAt = time.Time{}
-		return w.tendCalibration(ctx, m), nil
+		return 0, nil
 	case w.outgrownAt.IsZero():
 		w.outgrownAt = time.Now()
 	}
 	if rest := time.Until(w.restUntil); rest > 0 {
-		return rest < upkeepEvery, nil
+		return rest, nil
 	}
-	if !w.holding && w.quiet(m) < quietFor && time.Since(w.outgrownAt) < w.patience(outgrownFor) {
-		return true, nil
+	if w.quiet(m) < quietFor && time.Since(w.outgrownAt) < w.patience(outgrownFor) {
+		return commitGap, nil
 	}
 	record := m.Record
 	record.Generation, record.Reason, record.Failure = record.Generation+1, api.Outgrown, ""
-	return true, w.bus.Update(ctx, record)
+	return commitGap, w.bus.Update(ctx, record)
 }
 
 func (w *writer) startRebuild(ctx context.Context) error {
-	// A stale record must not bring an old generation back.
-	if err := w.bus.Refresh(ctx); err != nil {
+	m, err := w.latestRecord(ctx)
+	if err != nil || !w.wanted(m) {
 		return err
 	}
-	m := w.bus.ByID(w.id)
-	if m != nil && w.wanted(m) {
-		w.start(ctx, m, &rebuild{record: m.Record, calibrate: w.calibratesAtOnce()})
+	state, err := w.stream.State(ctx)
+	if err != nil {
+		return err
 	}
+	end, patience := w.Reached, time.Duration(float64(state.Bytes)/buildRate*float64(time.Second))
+	w.running = &rebuild{m.Record, time.Now(), stage.Start(ctx, m.Work.Notify, func(ctx context.Context) (generation, error) {
+		return w.buildSuccessor(ctx, m.Record, end, patience)
+	})}
 	return nil
 }
 
-func (w *writer) start(ctx context.Context, m *bus.Model, r *rebuild) {
-	r.started, r.done = time.Now(), make(chan struct{})
-	ctx, r.cancel = context.WithCancel(ctx)
-	w.running = r
-	go func(end bus.Anchor) {
-		defer m.Work.Notify()
-		defer close(r.done)
-		defer func() {
-			if cause := recover(); cause != nil {
-				w.log.Error("a rebuild panicked", "cause", fmt.Sprint(cause), "stack", string(debug.Stack()))
-				r.err = errors.New("the server failed; its log says why")
-			}
-		}()
-		r.successor, r.err = w.buildSuccessor(ctx, r, end)
-	}(w.Reached)
-}
-
 // buildSuccessor runs beside the writer, and comes close to it, so that little is left for the writer to do.
-func (w *writer) buildSuccessor(ctx context.Context, r *rebuild, end bus.Anchor) (generation, error) {
+func (w *writer) buildSuccessor(ctx context.Context, record bus.Record, end bus.Anchor, patience time.Duration) (generation, error) {
 	const rounds = 3
 	select {
 	case w.builds <- struct{}{}:
 		defer func() { <-w.builds }()
+	case <-time.After(patience):
 	case <-ctx.Done():
 		return generation{}, ctx.Err()
 	}
-	successor, err := build(ctx, w.stream, r.record, end, r.calibrate)
+	successor, err := build(ctx, w.stream, record, end)
 	for round := 0; err == nil && round < rounds; round++ {
-		err = successor.replay(ctx, w.stream, w.reached.Load())
+		err = successor.catchUp(ctx, w.stream, record, w.reached.Load())
 	}
 	return successor, err
 }
 
 func (w *writer) stopRebuild() {
-	if r := w.running; r != nil {
-		r.cancel()
-		<-r.done
+	if w.running != nil {
+		w.running.Stop()
 		w.running = nil
 	}
 }
@@ -170,42 +137,29 @@ func (w *writer) stopRebuild() {
 func (w *writer) finishRebuild(ctx context.Context, m *bus.Model) error {
 	r := w.running
 	w.stopRebuild()
-	successor, err := r.successor, r.err
+	successor, err := r.Result()
 	if err == nil {
-		err = successor.replay(ctx, w.stream, w.Reached.Position)
+		err = successor.catchUp(ctx, w.stream, r.record, w.Reached.Position)
 	}
 	if errors.Is(err, bus.ErrUnavailable) || errors.Is(err, bus.ErrRewound) || ctx.Err() != nil {
 		return err // it starts again
 	}
-	if r.twin {
-		return w.finishCalibration(ctx, successor, err)
-	}
-	if err == nil {
-		err = w.checkSuccessor(successor)
+	if err == nil && successor.graph.Summary().Rejected-successor.damaged > w.graph.Summary().Rejected {
+		err = fmt.Errorf("the new settings do not fit the log: a batch would be left out because %s", successor.graph.Rejection())
 	}
 	if err != nil {
 		return w.failRebuild(ctx, m.Record, err)
 	}
 
-	successor.model.Inherit(w.model)
 	w.adopt(successor)
 	took, report := time.Since(r.started), w.log.Info
-	w.outgrownAt, w.restUntil, w.retryAfter = time.Time{}, time.Time{}, 0
-	if w.model.Graph().States() < stategraph.SampleSize {
+	w.outgrownAt, w.restUntil, w.pauses = time.Time{}, time.Time{}, nil
+	if w.graph.Graph().States() < stategraph.SampleSize {
 		w.restUntil, report = time.Now().Add(min(max(restFactor*took, quietFor), longestRest)), w.log.Debug
 	}
-	report("rebuilt", "generation", w.Generation, "reason", r.record.Reason, "nodes", w.model.Graph().Len(), "took", took.Round(time.Millisecond).String())
+	report("rebuilt", "generation", w.Generation, "reason", r.record.Reason, "nodes", w.graph.Graph().Len(), "took", took.Round(time.Millisecond).String())
 	w.rebuilds.Add(ctx, 1, instrument.Model(w.name, attribute.String("outcome", "done")))
-	return w.commit(ctx, journal.Reset)
-}
-
-// checkSuccessor refuses settings under which acknowledged batches would be left out.
-func (w *writer) checkSuccessor(successor generation) error {
-	summary := successor.model.Summary()
-	if summary.Rejected > w.model.Summary().Rejected {
-		return fmt.Errorf("the new settings do not fit the log: %s", summary.Warnings[len(summary.Warnings)-1])
-	}
-	return nil
+	return w.commit(ctx, true)
 }
 
 // failRebuild puts the answering generation's settings back in the registry, with the reason.
@@ -213,10 +167,10 @@ func (w *writer) failRebuild(ctx context.Context, record bus.Record, cause error
 	w.log.Error("a rebuild failed; the old generation stays", "generation", record.Generation, "error", cause)
 	w.rebuilds.Add(ctx, 1, instrument.Model(w.name, attribute.String("outcome", "failed")))
 	if record.Reason == api.Outgrown {
-		w.retryAfter = min(max(2*w.retryAfter, firstRetry), longestRetry)
-		w.restUntil = time.Now().Add(w.retryAfter)
+		w.pauses = cmp.Or(w.pauses, retryRebuild.Pauses())
+		w.restUntil = time.Now().Add(w.pauses.NextBackOff())
 	}
-	record.Settings.Settings, record.From, record.Failure = w.model.Settings(), w.From, whyFailed(cause)
+	record.Settings.Settings, record.From, record.Failure = w.graph.Settings(), w.From, whyFailed(cause)
 	return w.bus.Update(ctx, record)
 }
 
@@ -224,5 +178,6 @@ func whyFailed(cause error) string {
 	if errors.Is(cause, bus.ErrTrimmed) {
 		return fmt.Sprintf("%v. To build from what is left, run `brink rebuild --from-remainder` or send %q", cause, api.FromRemainder)
 	}
-	return cause.Error()
+	firstLine, _, _ := strings.Cut(cause.Error(), "\n")
+	return firstLine
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/logfile"
 	"github.com/brink-rl/brink/pkg/spec"
 )
@@ -14,16 +15,12 @@ import (
 // explain builds a model with the default settings, weighs it, and times whole explanations.
 func explain(ctx context.Context, log *logfile.Log, states episode.Rows) (figures, error) {
 	before := liveBytes()
-	m, err := engine.Build(ctx, spec.Settings{Features: log.Features()}, log.Source(), engine.BuildOptions{Strict: true})
+	m, err := engine.Analyze(ctx, spec.Settings{Features: log.Features()}, log.Source(), engine.BuildOptions{Strict: true})
 	if err != nil {
 		return nil, err
 	}
-	// The first answer fits the forecast's metric, which is part of building.
-	if _, err := m.Explain(states.Slice(0, 1), spec.Query{}); err != nil {
-		return nil, err
-	}
 	started := time.Now()
-	if _, err := m.Explain(states, spec.Query{}); err != nil {
+	if _, err := m.Explain(ctx, forecast.States{Rows: states}, spec.Query{}); err != nil {
 		return nil, err
 	}
 	rate := float64(states.Len()) / time.Since(started).Seconds()

@@ -15,6 +15,7 @@ import (
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -100,12 +101,12 @@ func score(ctx context.Context, f *api.RuleFit, m *mixture, rows []int) {
 }
 
 // Explain gives each rule the risk and the direction that a model of the same features has for its state.
-func Explain(s *api.Rules, m *engine.Model) error {
+func Explain(ctx context.Context, s *api.Rules, m *engine.Explainer) error {
 	states := episode.Rows{Width: len(s.Features)}
 	for _, rule := range s.Rules {
 		states.Values = append(states.Values, rule.State...)
 	}
-	explanations, err := m.Explain(states, spec.Query{})
+	explanations, err := m.Explain(ctx, forecast.States{Rows: states}, spec.Query{})
 	for i, e := range explanations {
 		r := &s.Rules[i]
 		r.Risk, r.Direction, r.Reason, r.TopFeatures = e.Risk, e.Direction, e.Reason, e.TopFeatures

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -36,33 +37,53 @@ func TestAFurtherEpisodeExceedsTheThresholdAtTheRate(t *testing.T) {
 
 func TestEachAgentGetsItsOwnThreshold(t *testing.T) {
 	c, follower := alert.NewCalibration(0.1), alert.NewCalibration(0.1)
+	fallback := api.Level{Threshold: 0.3, CalibratedOn: api.OnTraining}
 	want := func(agent string, threshold float64, basis api.Basis) {
 		t.Helper()
 		var changes wire.Writer
 		c.Write(&changes, false)
 		follower.Apply(wire.NewReader(changes))
-		if level := c.Level(agent); level.Threshold != threshold || level.CalibratedOn != basis || level != follower.Level(agent) {
-			t.Errorf("%q has %+v, and in the follower %+v", agent, level, follower.Level(agent))
+		if level := c.Level(agent, fallback); level.Threshold != threshold || level.CalibratedOn != basis || level != follower.Level(agent, fallback) {
+			t.Errorf("%q has %+v, and in the follower %+v", agent, level, follower.Level(agent, fallback))
 		}
-		if diff := cmp.Diff(c.Agents(), follower.Agents()); diff != "" {
+		if diff := cmp.Diff(c.Agents(fallback), follower.Agents(fallback)); diff != "" {
 			t.Error(diff)
 		}
 	}
-	want("a", alert.Uncalibrated, api.OnNothing)
+	want("a", 0.3, api.OnTraining)
 	for range 9 {
-		c.AddTraining(0.3)
-		c.Finish("a", alert.Watch{Peak: 0.7}, false)
-		c.Finish("a", alert.Watch{Peak: 1, Raised: true}, true)
+		c.AddPeak("a", 0.7)
+		c.Tally("a").Passed++
 	}
 	want("a", 0.7, api.OnAgent)
 	want("b", 0.3, api.OnTraining)
-	if tally := c.Agents()[0].Tally; tally != (api.Tally{Passed: 9, Failed: 9, Warned: 9}) {
+	c.Replace(map[string][]float64{"a": slices.Repeat([]float64{0.6}, 9)})
+	want("a", 0.6, api.OnAgent)
+	if tally := c.Agents(fallback)[0].Tally; tally != (api.Tally{Passed: 9}) {
 		t.Errorf("got %+v", tally)
 	}
 	for i := range alert.MaxAgents {
-		c.Finish(fmt.Sprint(i), alert.Watch{}, false)
+		c.AddPeak(fmt.Sprint(i), 0)
 	}
 	want("a", 0.3, api.OnTraining)
+}
+
+func TestAWatchKnowsThePeakBeforeItsLastHorizon(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		var watch alert.Watch
+		var risks []float64
+		horizon, trend := 1+random.IntN(8), random.Float64()/10
+		for step := range 30 {
+			risks = append(risks, random.Float64()+trend*float64(step))
+			watch.Observe(risks[step], 2, horizon)
+			for states := max(len(risks)-horizon, 1); states <= len(risks); states++ {
+				if got, want := watch.PeakWithin(states), slices.Max(risks[:states]); got != want {
+					t.Fatalf("the peak of the first %d of %v is %v, not %v", states, risks, want, got)
+				}
+			}
+		}
+	}
 }
 
 func ExampleWatch() {

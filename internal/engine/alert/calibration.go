@@ -1,6 +1,7 @@
 package alert
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -16,23 +17,22 @@ const (
 	// MaxAgents is the number of agents that keep a calibration of their own.
 	// A further one displaces the agent that has been silent for longest.
 	MaxAgents = 256
-
-	// A window holds enough episodes to expect this many false alarms among them.
-	// That of the training log is short because its agent keeps changing.
-	agentAlarms, trainingAlarms = 25, 5
 )
 
-// A Calibration keeps the latest peak risks of episodes that did not fail, for
-// each monitored agent and for the training log. A threshold that suits one
-// agent gives several times the false alarms on another.
+// WindowSize returns how many of an agent's latest episodes its threshold rests
+// on: enough to expect 25 false alarms among them.
+func WindowSize(rate float64) int { return int(math.Ceil(25 / rate)) }
+
+// A Calibration keeps, for each monitored agent, how its alerts have gone and
+// the peak risks of its latest episodes that did not fail. A threshold that
+// suits one agent gives several times the false alarms on another.
 type Calibration struct {
-	rate     float64
-	training window
-	agents   map[string]*window
-	clock    int64 // counts finished episodes
+	rate   float64
+	agents map[string]*agent
+	clock  int64 // counts finished episodes
 }
 
-type window struct {
+type agent struct {
 	peaks   []float64
 	level   api.Level // of peaks; zero where they are too few
 	tally   api.Tally
@@ -42,134 +42,104 @@ type window struct {
 
 // NewCalibration aims at an alert in the given share of the episodes that do not fail.
 func NewCalibration(rate float64) *Calibration {
-	return &Calibration{rate: rate, agents: map[string]*window{}}
+	return &Calibration{rate: rate, agents: map[string]*agent{}}
 }
 
-// Level returns the agent's threshold, or the training log's until the agent has one.
-func (c *Calibration) Level(agent string) api.Level {
-	if w := c.agents[agent]; w != nil && w.level.Episodes > 0 {
-		return w.level
+// Level returns the agent's threshold, or the fallback until it has one.
+func (c *Calibration) Level(name string, fallback api.Level) api.Level {
+	if a := c.agents[name]; a != nil && a.level.Episodes > 0 {
+		return a.level
 	}
-	return c.TrainingLevel()
+	return fallback
 }
 
-// TrainingLevel returns the threshold of an agent that has none of its own.
-func (c *Calibration) TrainingLevel() api.Level {
-	if c.training.level.Episodes > 0 {
-		return c.training.level
-	}
-	return api.Level{Threshold: Uncalibrated, CalibratedOn: api.OnNothing}
+// Tally returns an agent's counts, for the caller to change.
+func (c *Calibration) Tally(name string) *api.Tally { return &c.touch(name).tally }
+
+// AddPeak takes the peak risk of an agent's episode that did not fail.
+func (c *Calibration) AddPeak(name string, peak float64) {
+	a := c.touch(name)
+	c.set(a, append(a.peaks, peak))
 }
 
-// AddTraining takes the peak risk of a training episode that did not fail.
-func (c *Calibration) AddTraining(peak float64) {
-	c.set(&c.training, append(c.training.peaks, peak))
-}
-
-// Finish takes a monitored episode that has ended.
-func (c *Calibration) Finish(agent string, watch Watch, failed bool) {
-	w := c.agents[agent]
-	if w == nil {
-		if len(c.agents) == MaxAgents {
-			delete(c.agents, slices.MinFunc(c.names(), func(a, b string) int { return int(c.agents[a].used - c.agents[b].used) }))
-		}
-		w = &window{}
-		c.agents[agent] = w
-	}
-	c.clock++
-	w.used, w.unsaved = c.clock, true
-	episodes, alerted := &w.tally.Failed, &w.tally.Warned
-	if !failed {
-		episodes, alerted = &w.tally.Passed, &w.tally.FalseAlarms
-		c.set(w, append(w.peaks, watch.Peak))
-	}
-	*episodes++
-	if watch.Raised {
-		*alerted++
-	}
-}
-
-// Inherit takes over the agents of a calibration whose risks meant the same.
-func (c *Calibration) Inherit(old *Calibration) {
-	c.agents, c.clock = map[string]*window{}, old.clock
-	for name, w := range old.agents {
-		c.agents[name] = &window{tally: w.tally, used: w.used}
-		c.set(c.agents[name], slices.Clone(w.peaks))
+// Replace puts the peak risks by another forecast in the place of every agent's.
+func (c *Calibration) Replace(peaks map[string][]float64) {
+	for name, a := range c.agents {
+		c.set(a, peaks[name])
 	}
 }
 
 // Agents reports on each monitored agent, by name.
-func (c *Calibration) Agents() []api.AgentReport {
+func (c *Calibration) Agents(fallback api.Level) []api.AgentReport {
 	reports := []api.AgentReport{}
 	for _, name := range c.names() {
-		reports = append(reports, api.AgentReport{Agent: name, Level: c.Level(name), Tally: c.agents[name].tally})
+		reports = append(reports, api.AgentReport{Agent: name, Level: c.Level(name, fallback), Tally: c.agents[name].tally})
 	}
 	return reports
 }
 
+func (c *Calibration) touch(name string) *agent {
+	a := c.agents[name]
+	if a == nil {
+		if len(c.agents) == MaxAgents {
+			delete(c.agents, slices.MinFunc(c.names(), func(a, b string) int { return cmp.Compare(c.agents[a].used, c.agents[b].used) }))
+		}
+		a = &agent{}
+		c.agents[name] = a
+	}
+	c.clock++
+	a.used, a.unsaved = c.clock, true
+	return a
+}
+
 func (c *Calibration) names() []string { return slices.Sorted(maps.Keys(c.agents)) }
 
-func (c *Calibration) set(w *window, peaks []float64) {
-	basis, alarms := api.OnAgent, float64(agentAlarms)
-	if w == &c.training {
-		basis, alarms = api.OnTraining, trainingAlarms
-	}
-	w.peaks, w.level, w.unsaved = peaks[max(0, len(peaks)-int(math.Ceil(alarms/c.rate))):], api.Level{}, true
-	if threshold, ok := Threshold(w.peaks, c.rate); ok {
-		w.level = api.Level{Threshold: threshold, CalibratedOn: basis, Episodes: len(w.peaks)}
+func (c *Calibration) set(a *agent, peaks []float64) {
+	a.peaks, a.level, a.unsaved = peaks[max(0, len(peaks)-WindowSize(c.rate)):], api.Level{}, true
+	if threshold, ok := Threshold(a.peaks, c.rate); ok {
+		a.level = api.Level{Threshold: threshold, CalibratedOn: api.OnAgent, Episodes: len(a.peaks)}
 	}
 }
 
-// Write writes the windows that have changed since the last call, or all, for Apply.
+func (a *agent) counts() [5]*int64 {
+	return [5]*int64{&a.used, &a.tally.Passed, &a.tally.FalseAlarms, &a.tally.Failed, &a.tally.Warned}
+}
+
+// Write writes the agents that have changed since the last call, or all, for Apply.
 func (c *Calibration) Write(out *wire.Writer, all bool) {
 	out.Int(c.clock)
-	c.training.write(out, all)
 	out.Len(len(c.agents))
 	for _, name := range c.names() {
+		a := c.agents[name]
 		out.Text(name)
-		c.agents[name].write(out, all)
-	}
-}
-
-func (w *window) counts() [5]*int64 {
-	return [5]*int64{&w.used, &w.tally.Passed, &w.tally.FalseAlarms, &w.tally.Failed, &w.tally.Warned}
-}
-
-func (w *window) write(out *wire.Writer, all bool) {
-	if out.Bool(all || w.unsaved); all || w.unsaved {
-		for _, count := range w.counts() {
-			out.Int(*count)
+		out.Bool(all || a.unsaved)
+		if all || a.unsaved {
+			for _, count := range a.counts() {
+				out.Int(*count)
+			}
+			out.Len(len(a.peaks))
+			out.F64s(a.peaks)
 		}
-		out.Len(len(w.peaks))
-		out.F64s(w.peaks)
+		a.unsaved = false
 	}
-	w.unsaved = false
 }
 
 // Apply reads what Write wrote.
 func (c *Calibration) Apply(r *wire.Reader) {
 	c.clock = r.Int()
-	c.read(r, &c.training)
-	agents := map[string]*window{}
+	agents := map[string]*agent{}
 	for range r.Len() {
 		name := r.Text()
-		if agents[name] = c.agents[name]; agents[name] == nil {
-			agents[name] = &window{}
+		a := cmp.Or(c.agents[name], &agent{})
+		if changed := r.Bool(); changed {
+			for _, count := range a.counts() {
+				*count = r.Int()
+			}
+			peaks := make([]float64, r.Len())
+			r.F64s(peaks)
+			c.set(a, peaks)
 		}
-		c.read(r, agents[name])
+		a.unsaved, agents[name] = false, a
 	}
 	c.agents = agents
-}
-
-func (c *Calibration) read(r *wire.Reader, w *window) {
-	if !r.Bool() {
-		return
-	}
-	for _, count := range w.counts() {
-		*count = r.Int()
-	}
-	peaks := make([]float64, r.Len())
-	r.F64s(peaks)
-	c.set(w, peaks)
-	w.unsaved = false
 }

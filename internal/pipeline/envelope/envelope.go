@@ -1,70 +1,95 @@
 // Package envelope is the contract between the stages: the names of a model's
-// two journals, and what each record carries around the model's own bytes.
+// journals, and what each record carries around the engine's own bytes.
 package envelope
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
+
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
 	"github.com/brink-rl/brink/internal/wire"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 const format = 1
 
-// GraphJournal and RiskJournal name the journals of the model with the given id.
-func GraphJournal(id string) string { return "graph." + id }
-func RiskJournal(id string) string  { return "risk." + id }
+// GraphJournal, RiskJournal and MonitorJournal name the journals of the model with the given id.
+func GraphJournal(id string) string   { return "graph." + id }
+func RiskJournal(id string) string    { return "risk." + id }
+func MonitorJournal(id string) string { return "monitor." + id }
 
-// Journals returns one journal's name for each model that this process can use.
-func Journals(models []*bus.Model, name func(id string) string) []string {
-	var names []string
-	for _, m := range models {
-		if m.Err == nil {
-			names = append(names, name(m.ID))
-		}
-	}
-	return names
-}
-
-// ModelID returns the id in a journal's name.
-func ModelID(journal string) string {
-	_, id, _ := strings.Cut(journal, ".")
-	return id
-}
-
-// Graph goes with a model's Snapshot or Changes.
+// Graph goes with a writer's Snapshot or Changes.
 type Graph struct {
 	Generation uint64 `json:"generation"`
-	// From is the stream position at which the generation's log starts, and
-	// Reached the last message that it has taken.
-	From    uint64     `json:"from"`
+	// LogVersion says which of the stream's batches the generation keeps.
+	bus.LogVersion
+	// Reached is the last message that it has taken.
 	Reached bus.Anchor `json:"reached"`
-	// Learned is the position up to which no batch awaits a rebuild.
+	// Learned is the position up to which no batch awaits a rebuild, and
+	// Grown the last of those positions that held something to learn.
 	Learned uint64 `json:"learned"`
-	// Uncalibrated says that the generation has yet to score its log for the alert threshold.
-	Uncalibrated bool `json:"uncalibrated,omitempty"`
+	Grown   uint64 `json:"grown"`
 
 	// Compacts says that a snapshot will replace the records up to this one.
 	// Labels must then be written whole, since a new follower can no longer
 	// reach the graph that earlier ones belong to.
-	Compacts bool `json:"compacts,omitempty"`
-	// Alerts are published before the next record is committed.
-	Alerts []api.Alert `json:"alerts,omitempty"`
-	Traces []string    `json:"traces,omitempty"` // W3C headers
+	Compacts bool     `json:"compacts,omitempty"`
+	Traces   []string `json:"traces,omitempty"` // W3C headers
 }
 
-// Risk goes with a Labeller's Snapshot or Changes.
+// Risk goes with a labeller's Snapshot or Changes.
 type Risk struct {
 	Graph journal.Cursor `json:"graph"` // the record of the graph journal that the labels belong to
 }
 
-// Seal returns a journal record's data.
-func Seal[Header Graph | Risk](header Header, body []byte) ([]byte, error) {
+// Monitor goes with a monitor's Snapshot or Changes.
+type Monitor struct {
+	Recipe Recipe `json:"recipe"`
+	// Reached is the last message that the monitor has taken. The alerts of the
+	// messages through Published are out, and Alerts holds those of the rest.
+	Reached   bus.Anchor        `json:"reached"`
+	Published uint64            `json:"published"`
+	Alerts    []api.Alert       `json:"alerts,omitempty"`
+	Agents    []api.AgentReport `json:"agents"`
+}
+
+// Forecast goes with a forecast's file, or with nothing where the log cannot teach one.
+type Forecast struct {
+	Recipe Recipe `json:"recipe"`
+	// Grown is the last position that was learned from. The stream led through Seen at the time.
+	Grown    uint64     `json:"grown"`
+	Seen     bus.Anchor `json:"seen"`
+	Failures int64      `json:"failures"` // in the sample
+	// Note says why there is no forecast, or what is amiss with it.
+	Note string `json:"note,omitempty"`
+}
+
+// A Recipe is all that a graph, a forecast or a monitor depends on, besides how far
+// it has read. Those of one recipe can be used together.
+type Recipe struct {
+	bus.LogVersion
+	Settings uint64 `json:"settings"` // a hash
+}
+
+// RecipeOf returns the recipe of a generation.
+func RecipeOf(schema *spec.Schema, log bus.LogVersion) Recipe {
+	settings, _ := json.Marshal(schema.Settings()) // checked settings encode
+	return Recipe{log, xxhash.Sum64(settings)}
+}
+
+// Header lists the headers.
+type Header interface {
+	Graph | Risk | Monitor | Forecast
+}
+
+// Seal returns a record's data.
+func Seal[H Header](header H, body []byte) ([]byte, error) {
 	encoded, err := json.Marshal(header)
 	w := append(make(wire.Writer, 0, len(encoded)+len(body)+16), format)
 	w.Bytes(encoded)
@@ -73,7 +98,7 @@ func Seal[Header Graph | Risk](header Header, body []byte) ([]byte, error) {
 }
 
 // Open undoes Seal. The error for a later release's record wraps engine.ErrNewerFormat.
-func Open[Header Graph | Risk](data []byte) (header Header, body []byte, err error) {
+func Open[H Header](data []byte) (header H, body []byte, err error) {
 	r := wire.NewReader(data)
 	if version := r.U8(); version > format {
 		return header, nil, fmt.Errorf("%w: its envelope has format %d", engine.ErrNewerFormat, version)
@@ -86,16 +111,32 @@ func Open[Header Graph | Risk](data []byte) (header Header, body []byte, err err
 	return header, body, err
 }
 
-// Follow applies a record of the graph journal to a model, which may be nil
-// before a snapshot, and returns the model that results.
-func Follow(m *engine.Model, record journal.Record) (*engine.Model, Graph, error) {
+// Follow applies a record of the graph journal to a replica, which may be nil
+// before a snapshot, and returns the replica that results.
+func Follow(r *engine.Replica, record journal.Record) (*engine.Replica, Graph, error) {
 	header, body, err := Open[Graph](record.Data)
 	switch {
 	case err != nil:
 	case record.Snapshot:
-		m, err = engine.Open(body)
+		r, err = engine.OpenReplica(body)
 	default:
-		err = m.Apply(body)
+		err = r.Apply(body)
 	}
-	return m, header, err
+	if err == nil && header.Grown == 0 && r.Handover() != nil {
+		// Format 1 has no Grown, and holds the alerts to publish where a monitor's header does.
+		header.Grown = min(r.Version(), header.Learned)
+		var old Monitor
+		old, _, err = Open[Monitor](record.Data)
+		r.Handover().Alerts = old.Alerts
+	}
+	return r, header, err
+}
+
+// Checkpoint returns the state that stands in for the messages which a stream has had trimmed.
+func Checkpoint(ctx context.Context, stream bus.Log) (*engine.Replica, Graph, error) {
+	checkpoint, err := stream.Checkpoint(ctx)
+	if err != nil {
+		return nil, Graph{}, err
+	}
+	return Follow(nil, journal.Record{Snapshot: true, Data: checkpoint})
 }

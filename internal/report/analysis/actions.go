@@ -29,7 +29,7 @@ type actionStudies struct {
 	table                *actionrisk.Table // nil where there are no risks
 }
 
-func studyActions(ctx context.Context, m *engine.Model, source episode.Source) (s actionStudies, err error) {
+func studyActions(ctx context.Context, m *engine.Explainer, source episode.Source) (s actionStudies, err error) {
 	log, unloaded := experience.Load(ctx, m.Schema(), source, experience.Options{Latest: studiedStates})
 	study := func(view *any, answer func() (any, error)) {
 		if err != nil {
@@ -55,7 +55,7 @@ func studyActions(ctx context.Context, m *engine.Model, source episode.Source) (
 		if err != nil {
 			return nil, err
 		}
-		return set, prototype.Explain(set, m)
+		return set, prototype.Explain(ctx, set, m)
 	})
 	study(&s.repair, func() (any, error) {
 		report, err := repair.Run(ctx, log, api.RepairOptions{})

@@ -15,7 +15,6 @@ import (
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/platform/console"
-	"github.com/brink-rl/brink/internal/report/view"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile"
@@ -36,9 +35,11 @@ type Job struct {
 type Result struct {
 	api.Summary
 	// BuildSeconds is the time for the scale, cover, edges and labels, without reading files.
-	BuildSeconds float64       `json:"build_seconds"`
-	Settings     spec.Settings `json:"settings"`
-	Explained    []Episode     `json:"explained_episodes,omitempty"`
+	BuildSeconds float64 `json:"build_seconds"`
+	// FitSeconds is the time for the forecast.
+	FitSeconds float64       `json:"fit_seconds"`
+	Settings   spec.Settings `json:"settings"`
+	Explained  []Episode     `json:"explained_episodes,omitempty"`
 
 	written []string
 }
@@ -64,15 +65,11 @@ func (j Job) Run(ctx context.Context) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Summary: m.Summary(), BuildSeconds: took.Seconds(), Settings: m.Settings()}
+	result := &Result{Summary: m.Summary(), BuildSeconds: took.Graph.Seconds(), FitSeconds: took.Fit.Seconds(), Settings: m.Settings()}
 	j.Query.Objective, j.Query.Direction = cmp.Or(j.Query.Objective, spec.ObjectiveRisk), cmp.Or(j.Query.Direction, m.Settings().Direction)
-	var memo *view.Memo
-	if j.Out != "" {
-		memo = view.NewMemo(j.Query)
-	}
 	if j.Episodes != nil {
 		err := j.write(result, "steps.jsonl", func(w io.Writer) (err error) {
-			result.Explained, err = j.explainSteps(ctx, m, w, memo)
+			result.Explained, err = j.explainSteps(ctx, m, w)
 			return err
 		})
 		if err != nil {
@@ -83,7 +80,7 @@ func (j Job) Run(ctx context.Context) (*Result, error) {
 	if err != nil || j.Out == "" {
 		return result, err
 	}
-	return result, j.writeViews(ctx, m, memo, result)
+	return result, j.writeViews(ctx, m, result)
 }
 
 // write writes a file in Out. Where there is no Out, it discards the content.
@@ -108,30 +105,41 @@ func (j Job) write(result *Result, name string, content func(io.Writer) error) e
 	return file.CloseAtomicallyReplace()
 }
 
-// Build builds the model of a log, showing its progress, and returns the time
-// that took apart from reading. A min-max scale takes the whole log's range.
-func Build(ctx context.Context, settings spec.Settings, log *logfile.Log) (*engine.Model, time.Duration, error) {
+// Times says how long the parts of a build took, apart from reading files.
+type Times struct{ Graph, Fit time.Duration }
+
+// Build builds the model of a log, showing its progress. A min-max scale takes the whole log's range.
+func Build(ctx context.Context, settings spec.Settings, log *logfile.Log) (*engine.Explainer, Times, error) {
 	bar := console.Progress("building", log.Steps())
 	defer func() { _ = bar.Finish() }()
 
-	var reading time.Duration
+	// Time spent reading moves the start of the present part forward.
+	started := time.Now()
 	source := func(each func(uint64, *episode.Batch) error) error {
 		since := time.Now()
 		return log.Source()(func(position uint64, batch *episode.Batch) error {
-			reading += time.Since(since)
+			started = started.Add(time.Since(since))
 			defer func() { since = time.Now() }()
 			return each(position, batch)
 		})
 	}
-	started := time.Now()
 	settings, err := engine.DeclareRange(ctx, settings, source)
 	if err != nil {
-		return nil, 0, err
+		return nil, Times{}, err
 	}
-	m, err := engine.Build(ctx, settings, source, engine.BuildOptions{
-		Strict:      true,
-		Transitions: log.Steps(),
-		Progress:    func(transitions int64) { _ = bar.Set64(transitions) },
+	graph, err := engine.Build(ctx, settings, source, engine.BuildOptions{
+		Strict:   true,
+		Progress: func(transitions int64) { _ = bar.Set64(transitions) },
 	})
-	return m, time.Since(started) - reading, err
+	if err != nil {
+		return nil, Times{}, err
+	}
+	labelled := graph.Label()
+	took := Times{Graph: time.Since(started)}
+
+	bar.Describe("fitting the forecast")
+	started = time.Now()
+	m, err := labelled.FitTo(ctx, source)
+	took.Fit = time.Since(started)
+	return m, took, err
 }

@@ -37,7 +37,7 @@ const (
 type reporter struct {
 	dashboard.Report
 	Job   Job
-	Model *engine.Model
+	Model *engine.Explainer
 	// log is the learned log, followed by the explained episodes as monitored ones.
 	log     episode.Source
 	subject view.Subject
@@ -48,7 +48,7 @@ type reporter struct {
 }
 
 // writeViews writes report.html and the pictures.
-func (j Job) writeViews(ctx context.Context, m *engine.Model, memo *view.Memo, result *Result) (err error) {
+func (j Job) writeViews(ctx context.Context, m *engine.Explainer, result *Result) (err error) {
 	bar := console.Progress("drawing", -1)
 	defer func() { _ = bar.Finish() }()
 	r := reporter{Job: j, Model: m, log: j.Log.Source(), shown: map[int64]bool{}, cited: map[int64]int{}}
@@ -58,7 +58,6 @@ func (j Job) writeViews(ctx context.Context, m *engine.Model, memo *view.Memo, r
 	if r.subject, err = view.OfLog(m, r.log); err != nil {
 		return err
 	}
-	r.subject.Memo = memo
 	name := j.Log.Files()[0].Agent
 	if err := r.Add("", api.Status{Name: name, Summary: result.Summary, Settings: api.Settings{Settings: result.Settings}}); err != nil {
 		return err

@@ -11,9 +11,9 @@ import (
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/internal/kernel/parallel"
 	"github.com/brink-rl/brink/internal/platform/console"
-	"github.com/brink-rl/brink/internal/report/view"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 )
 
 // A step is a line of steps.jsonl.
@@ -40,7 +40,7 @@ type Episode struct {
 }
 
 // explainSteps writes a line for every state of the job's episodes, and sums each episode up.
-func (j Job) explainSteps(ctx context.Context, m *engine.Model, w io.Writer, memo *view.Memo) ([]Episode, error) {
+func (j Job) explainSteps(ctx context.Context, m *engine.Explainer, w io.Writer) ([]Episode, error) {
 	bar := console.Progress("explaining", j.Episodes.Steps())
 	defer func() { _ = bar.Finish() }()
 	changes := math.MaxInt
@@ -48,6 +48,7 @@ func (j Job) explainSteps(ctx context.Context, m *engine.Model, w io.Writer, mem
 		changes = 0
 	}
 	var episodes []Episode
+	pasts := map[int64]*forecast.Tracker{}
 	err := ledger.Runs(j.Episodes.Source(), func(batch *episode.Batch, run ledger.Run) error {
 		if int(run.Ordinal) == len(episodes) {
 			episodes = append(episodes, Episode{Agent: batch.Agent, Episode: run.Episode})
@@ -58,11 +59,17 @@ func (j Job) explainSteps(ctx context.Context, m *engine.Model, w io.Writer, mem
 		if states.Len() == 0 {
 			return nil
 		}
-		explanations, err := m.ExplainBriefly(states, j.Query, changes)
+		if !run.Continues {
+			pasts[run.Ordinal] = &forecast.Tracker{}
+		}
+		withPast := pasts[run.Ordinal].Next(states, m.Settings().History)
+		if run.IsLast() {
+			delete(pasts, run.Ordinal)
+		}
+		explanations, err := m.ExplainBriefly(ctx, withPast, j.Query, changes)
 		if err != nil {
 			return fmt.Errorf("%s, episode %q: %w", batch.Agent, run.Episode, err)
 		}
-		memo.Keep(states, explanations)
 		steps := make([]step, len(explanations))
 		for i := range steps {
 			steps[i] = step{batch.Agent, run.Episode, run.FirstStep + int64(run.Fresh()+i), &explanations[i]}

@@ -19,7 +19,7 @@ import (
 // It also returns the episodes that were only monitored.
 func (s Subject) copies(ctx context.Context, log episode.Source) (copies, monitored map[int64]bool, err error) {
 	var discrete bool
-	if err := s.Read(func(m *engine.Model) error { discrete = m.Graph().Len() > 0 && m.Graph().Discrete(); return nil }); err != nil {
+	if err := s.Read(func(m *engine.Explainer) error { discrete = m.Graph().Len() > 0 && m.Graph().Discrete(); return nil }); err != nil {
 		return nil, nil, err
 	}
 	hashes, monitored := map[int64]uint64{}, map[int64]bool{}

@@ -27,7 +27,7 @@ func Joined(learned, monitored episode.Source) episode.Source {
 }
 
 // OfLog returns the subject of a model that no longer changes. The log starts with all that the model has learned.
-func OfLog(m *engine.Model, log episode.Source) (Subject, error) {
+func OfLog(m *engine.Explainer, log episode.Source) (Subject, error) {
 	episodes := ledger.New()
 	err := log(func(position uint64, batch *episode.Batch) error {
 		episodes.Admit(position, batch)
@@ -36,6 +36,6 @@ func OfLog(m *engine.Model, log episode.Source) (Subject, error) {
 	return Subject{
 		Schema: m.Schema(), Episodes: episodes.Episodes(),
 		Holding: func([]ledger.Episode) episode.Source { return log },
-		Read:    func(use func(*engine.Model) error) error { return use(m) },
+		Read:    func(use func(*engine.Explainer) error) error { return use(m) },
 	}, err
 }

@@ -36,7 +36,7 @@ func (s Subject) Growth() (Growth, error) {
 	g.FatalLearned = g.fatalShares(where(s.Episodes, func(e ledger.Episode) bool { return hasEnded(e) && e.Mode.Learns() }))
 	g.FatalMonitored = g.fatalShares(where(s.Episodes, func(e ledger.Episode) bool { return hasEnded(e) && !e.Mode.Learns() }))
 	g.Nodes = make([]int, len(g.Episodes))
-	err := s.Read(func(m *engine.Model) error {
+	err := s.Read(func(m *engine.Explainer) error {
 		for id := range stategraph.NodeID(m.Graph().Len()) {
 			founder := m.Graph().Node(id).Founder
 			g.Nodes[sort.Search(len(g.Episodes)-1, func(i int) bool { return g.Episodes[i] > founder })]++

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"context"
 	"fmt"
 	"math"
 
@@ -10,6 +11,8 @@ import (
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 )
 
 const (
@@ -42,7 +45,7 @@ type Axis struct {
 
 // NewMap places as many nodes, evenly chosen, as take no more than the given
 // number of values, on the wanted axes or else on all. It ignores an axis that there is not.
-func NewMap(m *engine.Model, wanted []int, values int) Map {
+func NewMap(m *engine.Explainer, wanted []int, values int) Map {
 	g, features := m.Graph(), m.Schema().Features()
 	result := Map{Columns: map[int]Series{}, Nodes: g.Len()}
 	for _, name := range features {
@@ -56,10 +59,15 @@ func NewMap(m *engine.Model, wanted []int, values int) Map {
 	}
 	shown := someNodes(m, values/(len(wanted)+2))
 	result.Risk, result.Visits = blank(len(shown)), make(Series, len(shown))
+	states := episode.Rows{Width: len(m.Settings().Features)}
 	for i, id := range shown {
-		node := g.Node(id)
-		if result.Visits[i] = float32(node.Visits); g.Failures() > 0 && (node.Known > 0 || g.Discrete()) {
-			result.Risk[i] = round(m.Forecaster().NodeRisk(id), 3)
+		result.Visits[i] = float32(g.Node(id).Visits)
+		states.Values = append(states.Values, m.State(id)[:states.Width]...)
+	}
+	if m.Forecast != nil && len(shown) > 0 {
+		risks, _ := m.Forecast.Risks(context.Background(), forecast.States{Rows: states})
+		for i, risk := range risks {
+			result.Risk[i] = round(risk, 3)
 		}
 	}
 	for _, axis := range wanted {
@@ -71,7 +79,7 @@ func NewMap(m *engine.Model, wanted []int, values int) Map {
 }
 
 // someNodes returns at most n nodes, evenly chosen.
-func someNodes(m *engine.Model, n int) []stategraph.NodeID {
+func someNodes(m *engine.Explainer, n int) []stategraph.NodeID {
 	all := make([]stategraph.NodeID, m.Graph().Len())
 	for id := range all {
 		all[id] = stategraph.NodeID(id)
@@ -79,7 +87,7 @@ func someNodes(m *engine.Model, n int) []stategraph.NodeID {
 	return spread(all, n)
 }
 
-func (a Axis) place(m *engine.Model, index int, nodes []stategraph.NodeID) Series {
+func (a Axis) place(m *engine.Explainer, index int, nodes []stategraph.NodeID) Series {
 	column := make(Series, len(nodes))
 	if a.loadings == nil {
 		places := placesFor(m.Scale().Span[index])
@@ -98,7 +106,7 @@ func (a Axis) place(m *engine.Model, index int, nodes []stategraph.NodeID) Serie
 	return column
 }
 
-func principalAxes(m *engine.Model, nodes []stategraph.NodeID) []Axis {
+func principalAxes(m *engine.Explainer, nodes []stategraph.NodeID) []Axis {
 	width, scale := m.Graph().Width(), m.Scale()
 	if width <= 2 || len(nodes) <= components {
 		return nil

@@ -20,7 +20,7 @@ type Scale struct {
 }
 
 // NewScale measures the features of a model. One without nodes has only their spans.
-func NewScale(m *engine.Model) Scale {
+func NewScale(m *engine.Explainer) Scale {
 	scale, nodes := Scale{Span: m.Scale().Span}, someNodes(m, sampledValues/m.Graph().Width())
 	if len(nodes) == 0 {
 		return scale

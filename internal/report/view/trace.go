@@ -153,7 +153,7 @@ func (t *Trace) add(i int, e api.Explanation) {
 
 // Portable readies the trace for a reader who lacks the model: it adds the
 // steepness where the direction is the forecast's own slope, and rounds the values.
-func (t *Trace) Portable(m *engine.Model) {
+func (t *Trace) Portable(m *engine.Explainer) {
 	if t.Objective == spec.ObjectiveRisk && t.By == spec.ByForecast && !m.Graph().Discrete() {
 		t.Steepness = t.steepness
 	}

@@ -43,7 +43,7 @@ func (s Subject) Trust(ctx context.Context, hold bool) (Trust, error) {
 		}
 		trust.Copies = len(copies)
 		unseen := dataset.Select(ctx, s.Schema, log, func(ordinal int64) bool { return monitored[ordinal] && !copies[ordinal] })
-		err = s.Read(func(m *engine.Model) (err error) {
+		err = s.Read(func(m *engine.Explainer) (err error) {
 			trust.Report, err = evaluate.Score(ctx, m, unseen, options)
 			return err
 		})

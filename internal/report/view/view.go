@@ -24,11 +24,9 @@ type Subject struct {
 	Episodes []ledger.Episode
 	// Holding returns a part of the log that holds all of the given episodes.
 	Holding func([]ledger.Episode) episode.Source
-	// Read lends out the model. A live one takes no update meanwhile, so each
-	// use is short, and may see a later version than the one before.
-	Read func(use func(*engine.Model) error) error
-	// Memo, if set, has explanations that Read would give.
-	Memo *Memo
+	// Read lends out the model. Each use of a live one may see
+	// a later version than the one before.
+	Read func(use func(*engine.Explainer) error) error
 }
 
 // Episode returns the episode with the given ordinal, and false if it is not recorded.

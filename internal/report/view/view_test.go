@@ -2,7 +2,6 @@ package view
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -52,10 +52,10 @@ func interleaved(producer string, mode episode.Mode, segments []episode.Segment)
 	}
 }
 
-func subjectOf(t *testing.T, batches ...[]*episode.Batch) (Subject, *engine.Model) {
+func subjectOf(t *testing.T, batches ...[]*episode.Batch) (Subject, *engine.Explainer) {
 	t.Helper()
 	log := episode.Batches(slices.Concat(batches...)...)
-	m, err := engine.Build(t.Context(), spec.Settings{Features: []string{"x", "y", "z"}, Actionable: []string{"z"}}, log, engine.BuildOptions{Strict: true})
+	m, err := engine.Analyze(t.Context(), spec.Settings{Features: []string{"x", "y", "z"}, Actionable: []string{"z"}}, log, engine.BuildOptions{Strict: true})
 	check(t, err)
 	subject, err := OfLog(m, log)
 	check(t, err)
@@ -79,7 +79,7 @@ func TestATraceIsTheEpisodeExplainedStateByState(t *testing.T) {
 	traced := 0
 	check(t, subject.Traces(t.Context(), windows, spec.Query{}, func(trace *Trace) error {
 		whole := segments[trace.Episode.Ordinal]
-		want, err := m.Explain(whole.States, spec.Query{})
+		want, err := m.Explain(t.Context(), forecast.States{Rows: whole.States}, spec.Query{})
 		if len(trace.Steps) != len(want) || !slices.Equal(trace.Rewards[:whole.Steps()], whole.Rewards) || !slices.Equal(trace.Order, []int{2, 0, 1}) {
 			t.Fatalf("episode %s has the steps %v, the rewards %v and the order %v", whole.Episode, trace.Steps, trace.Rewards, trace.Order)
 		}
@@ -119,40 +119,6 @@ func TestEpisodesOfOneNameInOneBatchAreToldApart(t *testing.T) {
 		if !slices.Equal(e.rows().Values, whole.States.Values) {
 			t.Errorf("episode %d has the states of another", i)
 		}
-	}
-}
-
-func TestAMemoChangesNoTrace(t *testing.T) {
-	segments := walks(1, 60)
-	subject, m := subjectOf(t, interleaved("a", episode.Learn, segments))
-	trace := func(s Subject, ordinal int, query spec.Query) (text []byte, err error) {
-		err = s.Traces(t.Context(), []Window{s.WindowAt(s.Episodes[ordinal], 0)}, query, func(t *Trace) (err error) {
-			t.Portable(m)
-			text, err = json.Marshal(t)
-			return err
-		})
-		return text, err
-	}
-	// This subject has only the memo, which is filled with explanations in full.
-	noModel, remembering := errors.New("no model"), subject
-	remembering.Memo, remembering.Read = NewMemo(ofRisk), func(func(*engine.Model) error) error { return noModel }
-	changes := 0
-	for ordinal, s := range segments {
-		if _, err := trace(remembering, ordinal, ofRisk); !errors.Is(err, noModel) {
-			t.Fatalf("episode %d was traced before it was kept: %v", ordinal, err)
-		}
-		explanations, err := m.Explain(s.States, ofRisk)
-		check(t, err)
-		remembering.Memo.Keep(s.States, explanations)
-		changes += len(firstChange(explanations[len(explanations)/2].TopFeatures))
-		want, err := trace(subject, ordinal, ofRisk)
-		check(t, err)
-		if got, err := trace(remembering, ordinal, ofRisk); !slices.Equal(got, want) {
-			t.Fatalf("episode %d: %v\n got %s\nwant %s", ordinal, err, got, want)
-		}
-	}
-	if _, err := trace(remembering, 0, spec.Query{Objective: "reward"}); !errors.Is(err, noModel) || changes == 0 {
-		t.Errorf("another query gave %v; %d changes were compared", err, changes)
 	}
 }
 
@@ -203,7 +169,7 @@ func TestAnAgentsMeanRiskIsCloseToThatOfAllItsStates(t *testing.T) {
 	subject, m := subjectOf(t, interleaved("a", episode.Learn, walks(1, 40)), interleaved("b", episode.Monitor, segments))
 	var want average
 	for _, s := range segments {
-		explanations, err := m.Explain(s.States, ofRisk)
+		explanations, err := m.Explain(t.Context(), forecast.States{Rows: s.States}, ofRisk)
 		check(t, err)
 		for _, e := range explanations {
 			want.add(*e.Risk, 1)

@@ -3,6 +3,7 @@
 package fleettest
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/engine/monitor"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/envelope"
@@ -19,6 +21,7 @@ import (
 	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -51,7 +54,7 @@ func (w *workload) verify() (found totals) {
 }
 
 // replay reads a model's stream, which must hold just the acknowledged batches, and builds its model.
-func (f *Fleet) replay(s stores, name string, r receipt) (replay *engine.Model, last uint64) {
+func (f *Fleet) replay(s stores, name string, r receipt) (replay *engine.Explainer, last uint64) {
 	t, ctx := f.t, f.t.Context()
 	t.Helper()
 	log := s.Log(f.id(s, name))
@@ -76,7 +79,7 @@ func (f *Fleet) replay(s stores, name string, r receipt) (replay *engine.Model, 
 
 	m, err := s.Find(ctx, name)
 	testbed.Check(t, err)
-	replay, err = engine.Build(ctx, m.Settings.Settings, func(each func(uint64, *episode.Batch) error) (err error) {
+	replay, err = engine.Analyze(ctx, m.Settings.Settings, func(each func(uint64, *episode.Batch) error) (err error) {
 		for i := 0; i < len(batches) && err == nil; i++ {
 			err = each(positions[i], batches[i])
 		}
@@ -86,8 +89,8 @@ func (f *Fleet) replay(s stores, name string, r receipt) (replay *engine.Model, 
 	return replay, last
 }
 
-func (f *Fleet) compareJournal(s stores, id string, replay *engine.Model) error {
-	var m *engine.Model
+func (f *Fleet) compareJournal(s stores, id string, replay *engine.Explainer) error {
+	var m *engine.Replica
 	for at := (journal.Cursor{}); ; {
 		records, err := s.journals.Read(f.t.Context(), envelope.GraphJournal(id), at)
 		if err != nil {
@@ -125,17 +128,19 @@ func (f *Fleet) compareJournal(s stores, id string, replay *engine.Model) error 
 	return nil
 }
 
-func (f *Fleet) compareAnswers(p *testbed.Process, name string, replay *engine.Model, last uint64) error {
+func (f *Fleet) compareAnswers(p *testbed.Process, name string, replay *engine.Explainer, last uint64) error {
 	served, ctx := f.At(p, name), f.t.Context()
-	status, err := served.Status(ctx)
+	waiting, cancel := context.WithTimeout(ctx, testbed.Patience/4)
+	defer cancel()
+	status, err := served.Wait(waiting, last)
 	if err != nil {
 		return err
 	}
 	if status.Queryable != last || status.Stale || status.Rebuilding {
 		return fmt.Errorf("it is at %d of %d: %+v", status.Queryable, last, status)
 	}
-	// Calibration depends on when rebuilds happened, and the replay skips unreadable messages unseen.
-	unequal := cmpopts.IgnoreFields(api.Summary{}, "Alerting", "Agents", "Warnings", "Rejected", "Version", "Counts.Episodes")
+	// The replay monitors nothing, and skips unreadable messages unseen.
+	unequal := cmpopts.IgnoreFields(api.Summary{}, "Agents", "Warnings", "Rejected", "Version", "Forecast.Position")
 	if diff := cmp.Diff(replay.Summary(), status.Summary, unequal); diff != "" {
 		return errors.New(diff)
 	}
@@ -145,7 +150,7 @@ func (f *Fleet) compareAnswers(p *testbed.Process, name string, replay *engine.M
 	for node := 0; node < nodes; node += 1 + nodes/100 {
 		query.States.Values = append(query.States.Values, replay.State(stategraph.NodeID(node))...)
 	}
-	want, err := replay.Explain(query.States, query.Query)
+	want, err := replay.Explain(ctx, forecast.States{Rows: query.States}, query.Query)
 	testbed.Check(f.t, err)
 	got, err := served.Explain(ctx, query)
 	if err != nil {
@@ -183,13 +188,16 @@ func (f *Fleet) alerts(s stores, id string) map[alertID]bool {
 	}
 }
 
-// replayAlerts returns the alerts that one writer would raise that took a model's stream from its start.
+// replayAlerts returns the alerts that one monitor would raise that took a model's
+// stream from its start. All that the model learns must come before what it monitors.
 func (f *Fleet) replayAlerts(log bus.Log, settings spec.Settings, last uint64) map[alertID]bool {
 	ctx, raised := f.t.Context(), map[alertID]bool{}
-	m, err := engine.Build(ctx, settings, episode.Batches(), engine.BuildOptions{Calibrate: true})
+	m, err := engine.Analyze(ctx, settings, log.Source(ctx, 1, last), engine.BuildOptions{})
 	testbed.Check(f.t, err)
+	watcher := monitor.New(m.Schema())
+	watcher.Use(m.Forecast, nil)
 	testbed.Check(f.t, log.Source(ctx, 1, last)(func(position uint64, batch *episode.Batch) error {
-		alerts, err := m.Merge(position, batch)
+		alerts, err := watcher.Observe(ctx, position, batch)
 		for _, alert := range alerts {
 			raised[alertID{alert.Producer, alert.Episode, alert.Step}] = true
 		}

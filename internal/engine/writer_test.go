@@ -14,9 +14,11 @@ import (
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/internal/testkit/drift"
+	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/internal/wire"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -37,11 +39,16 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func build(settings spec.Settings, batches ...*episode.Batch) *engine.Model {
+func newWriter(settings spec.Settings, batches ...*episode.Batch) *engine.Writer {
 	return must(engine.Build(context.Background(), settings, episode.Batches(batches...), engine.BuildOptions{Strict: true}))
 }
 
-func requireSame(t *testing.T, got, want *engine.Model) {
+// build returns a labelled graph with its forecast.
+func build(settings spec.Settings, batches ...*episode.Batch) *engine.Explainer {
+	return must(engine.Analyze(context.Background(), settings, episode.Batches(batches...), engine.BuildOptions{Strict: true}))
+}
+
+func requireSame(t *testing.T, got, want *engine.Replica) {
 	t.Helper()
 	var gotGraph, wantGraph wire.Writer
 	got.Graph().WriteSnapshot(&gotGraph)
@@ -49,10 +56,12 @@ func requireSame(t *testing.T, got, want *engine.Model) {
 	ignored := cmp.Options{
 		cmpopts.IgnoreFields(api.Summary{}, "Version"), cmpopts.IgnoreFields(api.Explanation{}, "Version"), cmpopts.EquateApprox(0, 2e-9),
 	}
-	if diff := cmp.Diff(want.Summary(), got.Summary(), ignored); diff != "" || !slices.Equal(gotGraph, wantGraph) {
+	a, b := want.WithForecast(nil, ""), got.WithForecast(nil, "")
+	if diff := cmp.Diff(a.Summary(), b.Summary(), ignored); diff != "" || !slices.Equal(gotGraph, wantGraph) {
 		t.Fatalf("the graphs differ: %s", diff)
 	}
-	if diff := cmp.Diff(must(want.Explain(probes, spec.Query{})), must(got.Explain(probes, spec.Query{})), ignored); diff != "" {
+	states, query := forecast.States{Rows: probes}, spec.Query{Direction: spec.ByReachable}
+	if diff := cmp.Diff(must(a.Explain(t.Context(), states, query)), must(b.Explain(t.Context(), states, query)), ignored); diff != "" {
 		t.Fatal(diff)
 	}
 }
@@ -77,25 +86,29 @@ func TestBatchBoundariesDoNotMatter(t *testing.T) {
 		{Features: drift.Features, MaxNodes: 200, Epsilon: spec.FixedEpsilon(0.1)},
 	} {
 		want := build(settings, drift.Batches(worker, episodes, 1e6)...)
-		for _, size := range []int{1, 37} {
-			requireSame(t, build(settings, drift.Batches(worker, episodes, size)...), want)
+		for _, batches := range [][]*episode.Batch{
+			drift.Batches(worker, episodes, 1), drift.Batches(worker, episodes, 37), drift.Batches(worker, withSeparateEnds(episodes), 100),
+		} {
+			got := build(settings, batches...)
+			requireSame(t, got.Replica, want.Replica)
+			if got, want := got.Forecast.Info().ID, want.Forecast.Info().ID; got != want {
+				t.Errorf("the forecast is %s, not %s", got, want)
+			}
 		}
-		requireSame(t, build(settings, drift.Batches(worker, withSeparateEnds(episodes), 100)...), want)
 	}
 }
 
 func TestALiveModelThatIsRebuiltWhenOutgrownEqualsOneBuild(t *testing.T) {
 	batches := drift.Batches(worker, drift.Episodes(2, 900), 7000)
 	for _, settings := range []spec.Settings{{Features: drift.Features}, {Features: drift.Features, MaxNodes: 2500}} {
-		live, rebuilds := build(settings), 0
+		live, rebuilds := newWriter(settings), 0
 		for i, batch := range batches {
-			must(live.Merge(uint64(i+1), batch))
+			testbed.Check(t, live.Merge(uint64(i+1), batch))
 			if live.Outgrown() {
-				live, rebuilds = build(settings, batches[:i+1]...), rebuilds+1
+				live, rebuilds = newWriter(settings, batches[:i+1]...), rebuilds+1
 			}
 		}
-		live.Relabel()
-		requireSame(t, live, build(settings, batches...))
+		requireSame(t, live.Label(), newWriter(settings, batches...).Label())
 		if s := live.Summary(); s.Transitions < 4*stategraph.SampleSize || s.Nodes > live.Settings().MaxNodes || s.Unmerged != 0 || rebuilds < 4 || rebuilds > 6 {
 			t.Errorf("%d rebuilds gave %+v", rebuilds, s)
 		}
@@ -106,97 +119,66 @@ func TestAFixedEpsilonStopsAtTheBudgetAndSaysSo(t *testing.T) {
 	settings := fixed
 	settings.MaxNodes = 50
 	batch := drift.Batches(worker, drift.Episodes(3, 20), 1e6)[0]
-	s := build(settings, batch).Summary()
+	s := newWriter(settings, batch).Summary()
 	if s.Nodes != 50 || s.Unmerged == 0 || s.Transitions+s.Unmerged != int64(batch.Steps()) || !strings.Contains(strings.Join(s.Warnings, ""), "stopped learning") {
 		t.Errorf("got %+v", s)
 	}
 }
 
-func TestGatheringChangesNoAlertAndNoAnswer(t *testing.T) {
+func TestGatheringChangesNothing(t *testing.T) {
 	for _, budget := range []int{0, 1500, 4500} {
 		random, settings := rand.New(rand.NewPCG(5, uint64(budget))), fixed
 		settings.MaxNodes, settings.Epsilon = budget, spec.FixedEpsilon(0.004)
-		calibrating := func() *engine.Model {
-			return must(engine.Build(t.Context(), settings, episode.Batches(), engine.BuildOptions{Calibrate: true}))
-		}
-		got, want, alerts := calibrating(), calibrating(), 0
+		got, want := newWriter(settings), newWriter(settings)
 		finish := got.Gather()
-		for i, e := range drift.Episodes(9, 400) {
-			sender := episode.Batch{Producer: e.Episode}
-			if i > 100 && random.IntN(10) == 0 {
-				sender.Mode = episode.MonitorAndLearn
-			}
+		for _, e := range drift.Episodes(9, 400) {
+			sender := episode.Batch{Producer: e.Episode, Mode: episode.Mode(random.IntN(3))}
 			for _, batch := range drift.Batches(sender, []episode.Segment{e}, 1+random.IntN(60)) {
 				position := want.Position() + 1
-				raised := must(want.Merge(position, batch))
-				if diff := cmp.Diff(raised, must(got.Merge(position, batch))); diff != "" {
-					t.Fatal(diff)
-				}
-				alerts += len(raised)
+				testbed.Check(t, errors.Join(want.Merge(position, batch), got.Merge(position, batch)))
 			}
 		}
 		finish()
-		got.Relabel()
-		want.Relabel()
-		if requireSame(t, got, want); alerts == 0 || !slices.Equal(got.Snapshot(), want.Snapshot()) {
-			t.Errorf("budget %d: %d alerts, or the snapshots differ", budget, alerts)
+		if !slices.Equal(got.Snapshot(), want.Snapshot()) {
+			t.Errorf("with a budget of %d the snapshots differ", budget)
 		}
+		requireSame(t, got.Label(), want.Label())
 	}
 }
 
-func TestTheExpectedLengthOfALogChangesNoAnswer(t *testing.T) {
-	batches := drift.Batches(worker, drift.Episodes(8, 40), 200)
-	for _, budget := range []int{0, 150} {
-		settings := fixed
-		settings.MaxNodes = budget
-		want := build(settings)
-		for i, batch := range batches {
-			must(want.Merge(uint64(i+1), batch))
-		}
-		want.Relabel()
-		for _, expected := range []int64{100, want.Graph().States() - 1, 1 << 40} {
-			requireSame(t, must(engine.Build(t.Context(), settings, episode.Batches(batches...), engine.BuildOptions{Transitions: expected})), want)
-		}
-	}
-}
-
-func TestAFollowerAnswersAlikeAndCanTakeOverAtAnyPoint(t *testing.T) {
+func TestAReplicaAnswersAlikeAndCanTakeOverAtAnyPoint(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 7))
 	batches := drift.Batches(worker, drift.Episodes(4, 40), 53)
-	writer := build(fixed)
+	writer := newWriter(fixed)
 	snapshot := writer.Snapshot()
-	heir, reader, labeller := must(engine.Open(snapshot)), must(engine.Open(snapshot)), must(engine.OpenLabeller(snapshot))
+	heir, reader, labeller := must(engine.OpenReplica(snapshot)), must(engine.OpenReplica(snapshot)), must(engine.OpenLabeller(snapshot))
 	for i, batch := range batches {
-		must(writer.Merge(uint64(i+1), batch))
+		testbed.Check(t, writer.Merge(uint64(i+1), batch))
 		changes := writer.Changes()
-		if err := errors.Join(heir.Apply(changes), reader.Apply(changes), labeller.Apply(changes), reader.ApplyLabels(labeller.Changes())); err != nil {
-			t.Fatal(err)
-		}
-		if writer, heir = heir, writer; random.IntN(5) == 0 {
-			writer = must(engine.Open(writer.Snapshot()))
+		testbed.Check(t, errors.Join(heir.Apply(changes), reader.Apply(changes), labeller.Apply(changes), reader.ApplyLabels(labeller.Changes())))
+		if random.IntN(3) == 0 {
+			writer, heir = heir.Promote(), must(engine.OpenReplica(writer.Snapshot()))
 		}
 	}
-	want := build(fixed, batches...)
+	want := newWriter(fixed, batches...).Label()
 	requireSame(t, reader, want)
 	if diff := cmp.Diff(want.Episodes(), reader.Episodes(), cmpopts.IgnoreUnexported(want.Episodes()[0])); diff != "" {
 		t.Error(diff)
 	}
-	restarted := must(engine.Open(writer.Snapshot()))
-	if err := restarted.ApplyLabels(labeller.Snapshot()); err != nil {
-		t.Fatal(err)
-	}
+	restarted := must(engine.OpenReplica(writer.Snapshot()))
+	testbed.Check(t, restarted.ApplyLabels(labeller.Snapshot()))
 	requireSame(t, restarted, want)
 }
 
 func TestADamagedSnapshotIsAnErrorAndNoPanic(t *testing.T) {
-	snapshot := build(fixed, drift.Batches(worker, drift.Episodes(5, 2), 30)[:3]...).Snapshot()
+	snapshot := newWriter(fixed, drift.Batches(worker, drift.Episodes(5, 2), 30)[:3]...).Snapshot()
 	for n := 0; n < len(snapshot); n += 7 {
-		if _, err := engine.Open(snapshot[:n]); err == nil {
+		if _, err := engine.OpenReplica(snapshot[:n]); err == nil {
 			t.Fatalf("the first %d of %d bytes were accepted", n, len(snapshot))
 		}
 	}
 	snapshot[0]++
-	if _, err := engine.Open(snapshot); !errors.Is(err, engine.ErrNewerFormat) {
+	if _, err := engine.OpenReplica(snapshot); !errors.Is(err, engine.ErrNewerFormat) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -206,8 +188,8 @@ func TestDuplicatesGapsAndBadBatchesLeaveTheGraphRight(t *testing.T) {
 		return []episode.Segment{{Episode: "e", FirstStep: first, States: episode.Rows{Width: 2, Values: states}}}
 	}
 	first := &episode.Batch{Producer: "p", Sequence: 1, Segments: segment(0, 0, 0, 0, 1)}
-	m := build(fixed, first, first, &episode.Batch{Producer: "p", Sequence: 3, Segments: segment(5, 1, 0, 1, 1)})
-	if _, err := m.Merge(4, &episode.Batch{Producer: "p", Sequence: 4, Segments: segment(6)}); err == nil {
+	m := newWriter(fixed, first, first, &episode.Batch{Producer: "p", Sequence: 3, Segments: segment(5, 1, 0, 1, 1)})
+	if err := m.Merge(4, &episode.Batch{Producer: "p", Sequence: 4, Segments: segment(6)}); err == nil {
 		t.Error("a segment without states was accepted")
 	}
 	s := m.Summary()
