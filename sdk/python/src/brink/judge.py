@@ -13,6 +13,8 @@ Rule = Callable[[Step], Any]
 Fatal = Rule | Mapping[str, Rule]  # one rule, or one for each cause
 Safe = Rule | bool
 
+_SUCCESS = ("is_success", "success")
+
 
 class Ending(NamedTuple):
     end: End
@@ -40,8 +42,10 @@ class Judge:
         self.reads_observation = False
 
     def decide(self, step: Step) -> Ending:
-        info = _WatchedInfo(step.info)
-        fields: dict[str, Any] = vars(step) | {"info": info}
+        # Any other info stays the environment's own object, whatever its class can do.
+        tells_success = isinstance(step.info, Mapping) and any(key in step.info for key in _SUCCESS)
+        info = _WatchedInfo(step.info if tells_success else {})
+        fields: dict[str, Any] = vars(step) | {"info": info if tells_success else step.info}
         watched = _WatchedStep(**fields, judge=self)
         timed_out = step.truncated and not step.terminated
         for cause, rule in self._causes.items():
@@ -90,7 +94,7 @@ class _WatchedInfo(dict[str, Any]):
 
     def __getitem__(self, key: str) -> Any:
         value = super().__getitem__(key)
-        if key in ("is_success", "success"):
+        if key in _SUCCESS:
             self.showed_success = bool(np.all(value))
         return value
 

@@ -43,8 +43,13 @@ class Names:
 
     def row(self, value: Any) -> Array:
         """Return one observation, or a table with one row, as a vector."""
-        if type(value) is np.ndarray and value.dtype.names is None:
+        # The first two cases come at every step of an environment, so they skip the search for parts.
+        if _is_plain_array(value):
             return np.asarray(value, self._dtype).ravel()
+        if type(value) is dict and value and all(map(_is_plain_array, value.values())):
+            shapes = tuple([(_label(key), part.shape) for key, part in value.items()])
+            joined: Array = np.concatenate(list(value.values()), axis=None, dtype=self._dtype)
+            return joined[self._order(shapes)]
         if _is_table(value) or _is_listed(value) and carries_names(value):
             return self.rows(value).ravel()
         parts = _Parts(value, False, self._dtype, self._plain_tuples)
@@ -217,8 +222,7 @@ class _Parts:
         if fields is not None:
             self.named = True
             for key, field in fields:
-                label = "_".join(str(level) for level in key if level != "") if isinstance(key, tuple) else str(key)
-                self._add(f"{name}_{label}" if name else label, field)
+                self._add(f"{name}_{_label(key)}" if name else _label(key), field)
         elif is_tuple:
             for i, part in enumerate(value):
                 self._add(f"{name or _UNNAMED}_{i}", part)
@@ -257,6 +261,15 @@ def _fields(value: Any, batch: bool) -> Iterable[tuple[Any, Any]] | None:
     if dataclasses.is_dataclass(value):
         return [(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)]
     return None
+
+
+def _label(key: Any) -> str:
+    """Spell a key, which for a column of a data frame may have several levels."""
+    return "_".join(str(level) for level in key if level != "") if isinstance(key, tuple) else str(key)
+
+
+def _is_plain_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind in "biuf"
 
 
 def _holds_objects(value: Any) -> bool:
