@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -9,70 +10,25 @@ import (
 	"github.com/expr-lang/expr/ast"
 )
 
-// The syntax tree becomes closures rather than a program for the library's own
-// machine: a rule runs for every logged state, and must neither allocate nor loop.
-type (
-	number func(Row) float64
-	text   func(Row) string
-)
+var synonyms = map[string]string{"^": "**", "and": "&&", "or": "||"}
 
-var unary = map[string]func(float64) float64{
-	"abs": math.Abs, "sqrt": math.Sqrt, "exp": math.Exp, "log": math.Log, "tanh": math.Tanh,
-	"sin": math.Sin, "cos": math.Cos, "tan": math.Tan, "asin": math.Asin, "acos": math.Acos, "atan": math.Atan,
-	"floor": math.Floor, "ceil": math.Ceil, "round": math.Round,
-}
-
-var binary = map[string]func(a, b float64) float64{
-	"min": math.Min, "max": math.Max, "hypot": math.Hypot, "atan2": math.Atan2,
-}
-
-var operators = map[string]func(a, b float64) float64{
-	"+":   func(a, b float64) float64 { return a + b },
-	"-":   func(a, b float64) float64 { return a - b },
-	"*":   func(a, b float64) float64 { return a * b },
-	"/":   func(a, b float64) float64 { return a / b },
-	"%":   math.Mod,
-	"**":  math.Pow,
-	"^":   math.Pow,
-	"<":   func(a, b float64) float64 { return truth(float32(a) < float32(b)) },
-	"<=":  func(a, b float64) float64 { return truth(float32(a) <= float32(b)) },
-	">":   func(a, b float64) float64 { return truth(float32(a) > float32(b)) },
-	">=":  func(a, b float64) float64 { return truth(float32(a) >= float32(b)) },
-	"==":  func(a, b float64) float64 { return truth(float32(a) == float32(b)) },
-	"!=":  func(a, b float64) float64 { return truth(float32(a) < float32(b) || float32(a) > float32(b)) },
-	"&&":  and,
-	"and": and,
-	"||":  or,
-	"or":  or,
-}
-
-func and(a, b float64) float64 { return truth(isTrue(a) && isTrue(b)) }
-func or(a, b float64) float64  { return truth(isTrue(a) || isTrue(b)) }
-func isTrue(v float64) bool    { return v < 0 || v > 0 }
-
-func truth(b bool) float64 {
-	if b {
-		return 1
-	}
-	return 0
-}
-
+// A compiler checks a syntax tree and makes terms of it.
 type compiler struct {
 	names   Names
 	uses    []string
 	unknown []string
 	nodes   int
-	err     error // the first; closures made after it are never called
+	err     error // the first; terms made after it are never used
 }
 
-func (c *compiler) failf(format string, args ...any) number {
+func (c *compiler) failf(format string, args ...any) *Term {
 	if c.err == nil {
 		c.err = fmt.Errorf(format, args...)
 	}
 	return nil
 }
 
-func (c *compiler) number(node ast.Node) number {
+func (c *compiler) number(node ast.Node) *Term {
 	// The parser shares the middle of `a < b < c`, so nested chains double at each level.
 	if c.nodes++; c.nodes > 2*MaxBytes {
 		return c.failf("the expression is too deeply nested")
@@ -97,20 +53,16 @@ func (c *compiler) number(node ast.Node) number {
 		name, _ := nameOf(n.Callee)
 		return c.call(name, n.Arguments)
 	case *ast.ConditionalNode:
-		condition, yes, no := c.number(n.Cond), c.number(n.Exp1), c.number(n.Exp2)
-		return func(r Row) float64 {
-			if isTrue(condition(r)) {
-				return yes(r)
-			}
-			return no(r)
-		}
+		return apply(Choose, c.number(n.Cond), c.number(n.Exp1), c.number(n.Exp2))
 	case *ast.StringNode:
 		return c.failf("%q is text where a number is needed; for a name, write col(%[1]q)", n.Value)
 	}
 	return c.failf("only numbers, names, arithmetic, comparisons, logic and functions are allowed")
 }
 
-func constant(v float64) number { return func(Row) float64 { return v } }
+func constant(v float64) *Term { return &Term{Op: Constant, Value: v} }
+
+func apply(op string, arguments ...*Term) *Term { return &Term{Op: op, Arguments: arguments} }
 
 // nameOf returns the name that a node spells, such as x, state.speed, obs[3] or col("o:Age").
 func nameOf(node ast.Node) (string, bool) {
@@ -141,10 +93,10 @@ func (c *compiler) use(name string) {
 	}
 }
 
-func (c *compiler) variable(name string) number {
+func (c *compiler) variable(name string) *Term {
 	if i := find(c.names.Numbers, name); i >= 0 {
 		c.use(c.names.Numbers[i])
-		return func(r Row) float64 { return r.Numbers[i] }
+		return &Term{Op: Variable, Index: i}
 	}
 	switch {
 	case name == "pi":
@@ -177,42 +129,37 @@ func (c *compiler) text(node ast.Node) text {
 	return func(r Row) string { return r.Texts[i] }
 }
 
-func (c *compiler) prefix(operator string, operand number) number {
+func (c *compiler) prefix(operator string, operand *Term) *Term {
 	switch operator {
 	case "-":
-		return func(r Row) float64 { return -operand(r) }
+		return apply(Negate, operand)
 	case "!", "not":
-		return func(r Row) float64 { return truth(operand(r) == 0) }
+		return apply(Not, operand)
 	}
 	return operand
 }
 
-func (c *compiler) infix(n *ast.BinaryNode) number {
+func (c *compiler) infix(n *ast.BinaryNode) *Term {
 	if equal := n.Operator == "=="; equal || n.Operator == "!=" {
 		if a, b := c.text(n.Left), c.text(n.Right); a != nil && b != nil {
-			return func(r Row) float64 { return truth((a(r) == b(r)) == equal) }
+			return &Term{Op: CompareTexts, ofTexts: func(r Row) float64 { return truth((a(r) == b(r)) == equal) }}
 		}
 	}
-	operator, ok := operators[n.Operator]
-	if !ok {
+	operator := cmp.Or(synonyms[n.Operator], n.Operator)
+	if _, ok := operators[operator]; !ok {
 		return c.failf("the operator %q is not allowed", n.Operator)
 	}
-	return combine(operator, c.number(n.Left), c.number(n.Right))
+	return apply(operator, c.number(n.Left), c.number(n.Right))
 }
 
-func combine(f func(a, b float64) float64, a, b number) number {
-	return func(r Row) float64 { return f(a(r), b(r)) }
-}
-
-func (c *compiler) call(name string, arguments []ast.Node) number {
-	if f, ok := unary[name]; ok {
+func (c *compiler) call(name string, arguments []ast.Node) *Term {
+	if _, ok := unary[name]; ok {
 		if len(arguments) != 1 {
 			return c.failf("%s takes one argument", name)
 		}
-		argument := c.number(arguments[0])
-		return func(r Row) float64 { return f(argument(r)) }
+		return apply(name, c.number(arguments[0]))
 	}
-	f, ok := binary[name]
+	_, ok := binary[name]
 	switch {
 	case !ok:
 		return c.failf("there is no function %q. The functions are %v and %v",
@@ -222,7 +169,7 @@ func (c *compiler) call(name string, arguments []ast.Node) number {
 	}
 	result := c.number(arguments[0])
 	for _, argument := range arguments[1:] {
-		result = combine(f, result, c.number(argument))
+		result = apply(name, result, c.number(argument))
 	}
 	return result
 }

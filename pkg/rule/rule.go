@@ -35,6 +35,7 @@ type Row struct {
 
 // A Rule is a compiled expression. It is safe for concurrent use.
 type Rule struct {
+	term  *Term
 	value number
 	uses  []string
 }
@@ -52,11 +53,11 @@ func Compile(source string, names Names) (*Rule, error) {
 		return nil, fmt.Errorf("%q: %w", source, err)
 	}
 	c := compiler{names: names}
-	value := c.number(tree.Node)
+	term := c.number(tree.Node)
 	if c.err != nil {
 		return nil, fmt.Errorf("%q: %w", source, c.err)
 	}
-	return &Rule{value: value, uses: c.uses}, nil
+	return &Rule{term: term, value: term.closure(), uses: c.uses}, nil
 }
 
 // Mentions returns the names that an expression refers to, before it is known
@@ -76,6 +77,9 @@ func (r *Rule) Value(row Row) float64 { return r.value(row) }
 
 // Matches reports whether the expression is true. NaN is not.
 func (r *Rule) Matches(row Row) bool { return isTrue(r.value(row)) }
+
+// Term returns the whole expression. The caller must not change it.
+func (r *Rule) Term() *Term { return r.term }
 
 // Uses returns the names that the expression refers to, as Names spells them.
 func (r *Rule) Uses() []string { return slices.Clone(r.uses) }

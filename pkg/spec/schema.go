@@ -74,6 +74,12 @@ func (s *Schema) Features() []string { return s.features }
 // Columns returns the names of the reward and of the settings' columns.
 func (s *Schema) Columns() []string { return s.columns }
 
+// DerivedTerm returns the expression of the settings' derived feature i, over the features before it.
+func (s *Schema) DerivedTerm(i int) *rule.Term { return s.derived[i].Term() }
+
+// RiskyTerm returns the expression of rule i of the settings' RiskyRules, over the features and then the columns.
+func (s *Schema) RiskyTerm(i int) *rule.Term { return s.risky[i].Term() }
+
 // Actionable reports whether a person can act on the feature.
 func (s *Schema) Actionable(feature int) bool { return s.actionable[feature] }
 
