@@ -20,8 +20,7 @@ var (
 	// deleted, or NATS has lost it.
 	ErrNoStream = errors.New("the model's stream is missing from NATS")
 
-	// errNoLeader is what a cluster's streams come to without a majority, and on servers that are full.
-	errNoLeader = errors.New("a stream has no leader")
+	errNoLeader = errors.New("a stream has no leader. If that lasts, the cluster lacks a majority, or has reached max_file_store: raise that, or delete a model")
 )
 
 // The JetStream errors that nats.go has no names for.
@@ -53,6 +52,9 @@ func classify(err error) error {
 	}
 	if errors.Is(err, nats.ErrMaxPayload) {
 		return fmt.Errorf("%w: a message is larger than its max_payload. Raise that to 1MB", ErrRefused)
+	}
+	if errors.Is(err, jetstream.ErrNoStreamResponse) {
+		err = errNoLeader
 	}
 	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
 		cause := refusal.Description

@@ -65,7 +65,7 @@ func (b *Bus) info(ctx context.Context, stream string) (info *jetstream.StreamIn
 		}
 		info = s.CachedInfo()
 		if !hasLeader(info) {
-			return fmt.Errorf("%w: %s", errNoLeader, stream)
+			return errNoLeader
 		}
 		return nil
 	})
