@@ -2,41 +2,35 @@ package explain
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
+
+	"github.com/brink-rl/brink/internal/pipeline/study"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/brink-rl/brink/internal/actions/actionrisk"
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/internal/actions/prototype"
-	"github.com/brink-rl/brink/internal/actions/repair"
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/spec"
 )
 
-// actions answers the questions about what an agent did.
+// actions answers the questions about what an agent did, from the results of studies.
 type actions struct {
-	studies
-	courses *semaphore.Weighted // bounds the single episodes that are read at once
+	service      *Service
+	episodeSlots *semaphore.Weighted // bounds the single episodes that are read at once
 }
 
-func newActions(s *Service, patience time.Duration) *actions {
-	return &actions{studies{service: s, patience: patience}, semaphore.NewWeighted(viewsAtOnce)}
-}
-
-func (s *Service) registerActions(a *httpapi.API) { newActions(s, firstPatience).register(a) }
-
-func (a *actions) register(routes *httpapi.API) {
+func (s *Service) registerActions(routes *httpapi.API) {
+	a := &actions{s, semaphore.NewWeighted(viewsAtOnce)}
 	const slow = " While the log is being read the answer is 202: ask again."
 	httpapi.Register(routes, httpapi.Route{
 		Pattern: "GET /v1/models/{model}/actions",
@@ -49,7 +43,7 @@ func (a *actions) register(routes *httpapi.API) {
 	httpapi.Register(routes, httpapi.Route{
 		Pattern: "GET /v1/models/{model}/actions/episodes/{ordinal}",
 		ID:      "followEpisode", Summary: "Give the risk of each action along an episode, and the step where it was lost." + slow,
-	}, suited(a.course))
+	}, suited(a.followEpisode))
 	httpapi.Register(routes, httpapi.Route{
 		Pattern: "GET /v1/models/{model}/rules",
 		ID:      "rules", Summary: "Sum the logged agent up as prototype rules." + slow,
@@ -74,37 +68,46 @@ type AgentInput struct {
 	Agent string `query:"agent" doc:"Use this agent's episodes alone, even those that were only monitored."`
 }
 
-// suited gives a handler's experience.Unsuited its code. To the dashboard it is something to show, and no error.
+// suited turns an api.UnsuitedLog into an answer for the dashboard, to which it is something to show, and no error.
 func suited[I interface{ fromDashboard() bool }, O any](handler func(context.Context, *I) (O, error)) func(context.Context, *I) (O, error) {
 	return func(ctx context.Context, in *I) (O, error) {
 		answer, err := handler(ctx, in)
-		unsuited, ok := errors.AsType[experience.Unsuited](err)
-		if !ok {
-			return answer, err
+		if api.CodeOf(err) == api.UnsuitedLog && (*in).fromDashboard() {
+			err = httpapi.Instead{Status: http.StatusOK, Body: map[string]any{"unsuited": err.Error()}}
 		}
-		if (*in).fromDashboard() {
-			return answer, httpapi.Instead{Status: http.StatusOK, Body: map[string]any{"unsuited": unsuited}}
-		}
-		return answer, api.Errorf(api.UnsuitedLog, "%v", unsuited)
+		return answer, err
 	}
 }
 
-type summarisedTable struct {
-	*actionrisk.Table
-	summary *api.ActionSummary
+// An actionTable is the result of an Actions study.
+type actionTable struct {
+	actionrisk.Table
+	summary api.ActionSummary
 }
 
-func (a *actions) table(ctx context.Context, name, agent string) (summarisedTable, api.Studied, error) {
-	answer, version, err := a.get(ctx, name, topic{"actions " + agent, experience.Options{Agent: agent},
-		func(ctx context.Context, log *experience.Log, schema *spec.Schema) (any, error) {
-			table, err := actionrisk.New(ctx, log, schema.Settings().Horizon)
-			if err != nil {
-				return nil, err
-			}
-			return summarisedTable{table, table.Summary(log)}, nil
-		}})
-	table, _ := answer.(summarisedTable)
+func decodeTable(stored *study.Result) (*actionTable, error) {
+	table := &actionTable{}
+	return table, errors.Join(table.UnmarshalBinary(stored.Table), json.Unmarshal(stored.Answer, &table.summary))
+}
+
+func (a *actions) table(ctx context.Context, name, agent string) (*actionTable, api.Studied, error) {
+	found, version, err := a.service.studies.get(ctx, name, study.Question{Kind: study.Actions, Agent: agent})
+	if err != nil {
+		return nil, version, err
+	}
+	table, err := found.table()
 	return table, version, err
+}
+
+// decodeAnswer fills in an answer, and the Studied within it, from the result of a study.
+func (a *actions) decodeAnswer(ctx context.Context, name string, q study.Question, answer any, studied *api.Studied) error {
+	found, version, err := a.service.studies.get(ctx, name, q)
+	if err != nil {
+		return err
+	}
+	err = json.Unmarshal(found.Answer, answer)
+	*studied = version
+	return err
 }
 
 func (a *actions) summary(ctx context.Context, in *AgentInput) (*api.ActionSummary, error) {
@@ -112,7 +115,7 @@ func (a *actions) summary(ctx context.Context, in *AgentInput) (*api.ActionSumma
 	if err != nil {
 		return nil, err
 	}
-	summary := *table.summary
+	summary := table.summary
 	summary.Studied = version
 	return &summary, nil
 }
@@ -142,21 +145,21 @@ func (a *actions) risks(ctx context.Context, in *risksInput) (*api.ActionAnswers
 	return &api.ActionAnswers{Answers: answers, Horizon: table.summary.Horizon, Studied: version}, nil
 }
 
-type courseInput struct {
+type episodeInput struct {
 	AgentInput
 	Ordinal string `path:"ordinal"`
 }
 
-func (a *actions) course(ctx context.Context, in *courseInput) (*api.EpisodeActions, error) {
+func (a *actions) followEpisode(ctx context.Context, in *episodeInput) (*api.EpisodeActions, error) {
 	table, version, err := a.table(ctx, in.Model, in.Agent)
 	if err != nil {
 		return nil, err
 	}
-	if err := a.courses.Acquire(ctx, 1); err != nil {
+	if err := a.episodeSlots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer a.courses.Release(1)
-	subject, _, err := a.service.subject(ctx, in.Model)
+	defer a.episodeSlots.Release(1)
+	subject, err := a.service.subject(ctx, in.Model)
 	if err != nil {
 		return nil, err
 	}
@@ -168,13 +171,15 @@ func (a *actions) course(ctx context.Context, in *courseInput) (*api.EpisodeActi
 	if !slices.Equal(subject.Schema.Settings().Features, table.summary.Features) {
 		return nil, api.Errorf(api.Unavailable, "the model has just been replaced: ask again")
 	}
-	all, err := subject.Follow(ctx, table.Table, []ledger.Episode{e}, api.MaxCourseSteps)
-	if err != nil {
+	all, err := subject.Follow(ctx, &table.Table, []ledger.Episode{e}, api.MaxCourseSteps)
+	if unsuited, ok := errors.AsType[experience.Unsuited](err); ok {
+		return nil, api.Errorf(api.UnsuitedLog, "%v", unsuited)
+	} else if err != nil {
 		return nil, err
 	}
 	followed, found := all[ordinal]
 	if !found {
-		return nil, experience.Unsuited("the episode has no steps yet")
+		return nil, api.Errorf(api.UnsuitedLog, "the episode has no steps yet")
 	}
 	followed.Studied = version
 	return &followed, nil
@@ -191,17 +196,11 @@ func (a *actions) rules(ctx context.Context, in *rulesInput) (*api.Rules, error)
 	if err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
-	load := experience.Options{Agent: in.Agent}
-	answer, version, err := a.get(ctx, in.Model, topic{fmt.Sprintf("rules %q %v", load.Agent, options), load,
-		func(ctx context.Context, log *experience.Log, _ *spec.Schema) (any, error) {
-			return prototype.Find(ctx, log, options)
-		}})
-	if err != nil {
+	var rules api.Rules
+	question := study.Question{Kind: study.Rules, Agent: in.Agent, Rules: options}
+	if err := a.decodeAnswer(ctx, in.Model, question, &rules, &rules.Studied); err != nil {
 		return nil, err
 	}
-	rules := *answer.(*api.Rules)
-	rules.Studied = version
-	rules.Rules = slices.Clone(rules.Rules)
 	err = a.service.read(ctx, in.Model, func(v View) error { return prototype.Explain(ctx, &rules, v.Model) })
 	if errors.Is(err, engine.ErrEmpty) {
 		return nil, api.Errorf(api.EmptyModel, "the model has learned no transitions yet, so it cannot give the rules' risks")
@@ -224,18 +223,11 @@ func (a *actions) repair(ctx context.Context, in *repairInput) (*api.Repair, err
 	if err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
-	load := experience.Options{Agent: in.Agent, Mean: strings.FieldsFunc(in.Mean, func(r rune) bool { return r == ',' })}
-	if len(load.Mean) > episode.MaxColumns {
+	mean := strings.FieldsFunc(in.Mean, func(r rune) bool { return r == ',' })
+	if len(mean) > episode.MaxColumns {
 		return nil, api.Errorf(api.InvalidQuery, "mean names more than the %d columns that a step can have", episode.MaxColumns)
 	}
-	answer, version, err := a.get(ctx, in.Model, topic{fmt.Sprintf("repair %q %q %v", load.Agent, load.Mean, options), load,
-		func(ctx context.Context, log *experience.Log, _ *spec.Schema) (any, error) {
-			return repair.Run(ctx, log, options)
-		}})
-	if err != nil {
-		return nil, err
-	}
-	report := *answer.(*api.Repair)
-	report.Studied = version
-	return &report, nil
+	var report api.Repair
+	question := study.Question{Kind: study.Repair, Agent: in.Agent, Mean: mean, Repair: options}
+	return &report, a.decodeAnswer(ctx, in.Model, question, &report, &report.Studied)
 }

@@ -1,13 +1,14 @@
 package explain
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/brink-rl/brink/internal/pipeline/study"
 
 	"golang.org/x/sync/semaphore"
 
@@ -25,9 +26,6 @@ const (
 	mapValues   = 1_000_000 // 250,000 nodes on two axes
 )
 
-// A slowView is computed in the background.
-type slowView func(context.Context, view.Subject) (any, error)
-
 // registerViews adds the routes of the dashboard's data. They are the app's own, and no part of the documented API.
 func (s *Service) registerViews(a *httpapi.API) {
 	slots := semaphore.NewWeighted(viewsAtOnce)
@@ -36,10 +34,9 @@ func (s *Service) registerViews(a *httpapi.API) {
 	httpapi.Register(a, viewRoute("episodes/{ordinal}"), quickView(s, slots, traceEpisode))
 	httpapi.Register(a, viewRoute("map"), quickView(s, slots, drawMap))
 	httpapi.Register(a, viewRoute("scale"), quickView(s, slots, measureScale))
-	slow := func(path string, compute slowView) { a.Handle(viewRoute(path).Pattern, newKeeper(s, compute).serve) }
-	slow("modes", func(ctx context.Context, subject view.Subject) (any, error) { return subject.FailureModes(ctx) })
-	slow("agents", func(ctx context.Context, subject view.Subject) (any, error) { return subject.Agents(ctx) })
-	slow("trust", func(ctx context.Context, subject view.Subject) (any, error) { return subject.Trust(ctx, false) })
+	for _, kind := range []study.Kind{study.Modes, study.Agents, study.Trust} {
+		httpapi.Register(a, viewRoute(string(kind)), s.studies.view(kind))
+	}
 }
 
 func viewRoute(path string) httpapi.Route {
@@ -57,7 +54,7 @@ func quickView[I interface{ name() string }](
 			return nil, err
 		}
 		defer slots.Release(1)
-		subject, _, err := s.subject(ctx, (*in).name())
+		subject, err := s.subject(ctx, (*in).name())
 		if err != nil {
 			return nil, err
 		}
@@ -65,21 +62,23 @@ func quickView[I interface{ name() string }](
 	}
 }
 
-// subject returns the named model with the episodes that its stream still holds, and its stream position.
-func (s *Service) subject(ctx context.Context, name string) (subject view.Subject, position uint64, err error) {
+// subject returns the named model with the episodes that its stream still holds.
+func (s *Service) subject(ctx context.Context, name string) (subject view.Subject, err error) {
 	var first View
 	err = s.read(ctx, name, func(v View) error {
 		first, subject.Schema, subject.Episodes = v, v.Model.Schema(), v.Model.Episodes()
 		return nil
 	})
 	if err != nil {
-		return subject, 0, err
+		return subject, err
 	}
+	var oldest uint64
 	if m := s.bus.ByID(first.ID); m != nil {
 		stream, _ := m.Stream()
-		subject.Episodes = slices.DeleteFunc(subject.Episodes, func(e ledger.Episode) bool { return e.Positions[0] < stream.First })
+		oldest = stream.First
 	}
-	subject.Holding = func(episodes []ledger.Episode) episode.Source { return holding(ctx, first, episodes) }
+	between := func(from, through uint64) episode.Source { return first.Between(ctx, from, through) }
+	subject = study.Subject(subject.Schema, subject.Episodes, oldest, between)
 	subject.Read = func(use func(*engine.Explainer) error) error {
 		return s.read(ctx, name, func(v View) error {
 			if v.ID != first.ID || !slices.Equal(v.Model.Schema().Features(), subject.Schema.Features()) {
@@ -92,37 +91,7 @@ func (s *Service) subject(ctx context.Context, name string) (subject view.Subjec
 			return err
 		})
 	}
-	return subject, first.Position, nil
-}
-
-// holding returns the stretches of the stream that the episodes lie in.
-func holding(ctx context.Context, v View, episodes []ledger.Episode) episode.Source {
-	var stretches [][2]uint64
-	for _, e := range episodes {
-		for _, position := range e.Positions {
-			stretches = append(stretches, [2]uint64{position, position})
-		}
-		stretches[len(stretches)-1][1] = e.LastPosition
-	}
-	slices.SortFunc(stretches, func(a, b [2]uint64) int { return cmp.Compare(a[0], b[0]) })
-	return func(each func(uint64, *episode.Batch) error) error {
-		// A ledger ignores a loaded file's batch if it has not seen the bookmark before, which may be left out here.
-		unmarked := func(position uint64, batch *episode.Batch) error {
-			plain := *batch
-			plain.Bookmark = nil
-			return each(position, &plain)
-		}
-		for rest := stretches; len(rest) > 0; {
-			from, through := rest[0][0], rest[0][1]
-			for ; len(rest) > 0 && rest[0][0] <= through+1; rest = rest[1:] {
-				through = max(through, rest[0][1])
-			}
-			if err := v.Between(ctx, from, through)(unmarked); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
+	return subject, nil
 }
 
 func measureGrowth(_ context.Context, _ *ModelPath, subject view.Subject) (any, error) {

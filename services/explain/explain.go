@@ -33,6 +33,8 @@ type Service struct {
 	log    *slog.Logger
 	budget *httpapi.Budget
 
+	studies *studies
+
 	mu        sync.Mutex
 	followers map[string]*follower // by model id
 	following sync.WaitGroup
@@ -57,6 +59,7 @@ func New(b *bus.Bus, store *journal.Store, log *slog.Logger) *Service {
 	}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.accepting, s.drain = context.WithCancel(s.running)
+	s.studies = newStudies(s)
 	return s
 }
 
@@ -83,6 +86,7 @@ type ModelPath struct {
 // Run follows the models until ctx ends.
 func (s *Service) Run(ctx context.Context) {
 	s.reportGauges(ctx)
+	s.studies.reportBacklog(ctx)
 	s.following.Go(func() { s.watchStore(ctx) })
 	s.following.Go(func() { s.sweep(ctx) })
 	s.bus.OnChange(ctx, s.follow)

@@ -63,7 +63,7 @@ func (s *Service) forget(ctx context.Context, in *forgetInput) (api.Status, erro
 	if err != nil {
 		return api.Status{}, err
 	}
-	return s.awaitStatus(ctx, in.Model, 0)
+	return s.freshStatus(ctx, in.Model)
 }
 
 // maxForgottenBytes leaves room for the settings in a model's record, which is one NATS message.

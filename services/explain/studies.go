@@ -4,157 +4,152 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
-	"github.com/brink-rl/brink/internal/actions/experience"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/brink-rl/brink/internal/pipeline/jobs"
+	"github.com/brink-rl/brink/internal/pipeline/study"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/platform/instrument"
+	"github.com/brink-rl/brink/internal/report/view"
 	"github.com/brink-rl/brink/pkg/api"
-	"github.com/brink-rl/brink/pkg/spec"
+	"github.com/brink-rl/brink/pkg/episode"
 )
 
-const (
-	// keptStudies bounds the answers in memory, and queuedStudies those of them that are not ready.
-	keptStudies, queuedStudies = 16, 8
-	// unclaimed is how long an answer waits for the client that was told to ask again.
-	unclaimed = time.Minute
-)
+// A request waits so long for a first result, or for a fresher one than a view has to show.
+const firstPatience, freshPatience = 20 * time.Second, 500 * time.Millisecond
 
-// studies works out the answers that need a model's log in memory, one at a time, and keeps the latest.
+// studies serves the results that risk has stored, and asks risk for those that are missing or too old.
 type studies struct {
 	service  *Service
+	jobs     *jobs.Client
 	patience time.Duration // how long a request is held before it is told to ask again
-	turn     turn
 
-	mu   sync.Mutex
-	kept []*study // the least recently used first
+	// latest is the last result of an Actions study that was read, which
+	// spares a client that asks about one state after another a download for each.
+	latest atomic.Pointer[result]
 }
 
-// A topic is a question, with the way to answer it from a log.
-type topic struct {
-	question string // tells it from all others about one model
-	load     experience.Options
-	answer   func(context.Context, *experience.Log, *spec.Schema) (any, error)
+func newStudies(s *Service) *studies {
+	return &studies{service: s, jobs: jobs.NewClient(s.accepting, s.bus), patience: firstPatience}
 }
 
-type study struct {
-	question, id string
-	// These are of the version that it reads.
-	generation, position uint64
-	transitions          int64
-
-	done chan struct{}
-	// The rest is set before done is closed.
-	answer  any
-	err     error
-	ended   time.Time
-	took    time.Duration
-	claimed bool // guarded by studies.mu
+// A result is a stored one that has been read. It never changes.
+type result struct {
+	*study.Result
+	id    string
+	table func() (*actionTable, error) // decodes it once
 }
 
-func (s *study) ready() bool {
-	select {
-	case <-s.done:
-		return true
-	default:
-		return false
+// get returns the result of a study of the named model. Its error is the study's own, if that has failed.
+func (s *studies) get(ctx context.Context, name string, q study.Question) (*result, api.Studied, error) {
+	request, job, err := s.request(ctx, name, q)
+	if err != nil {
+		return nil, api.Studied{}, err
 	}
-}
-
-// serves reports whether the study will do for a request that sees a later or the same version.
-// A model that is fed all the time would otherwise never have an answer, or have the CPU busy for good.
-func (s *study) serves(now *study) bool {
-	_, unsuited := errors.AsType[experience.Unsuited](s.err)
+	found, err := s.read(ctx, job.Model, request)
 	switch {
-	case !s.claimed && time.Since(s.ended) < unclaimed:
-		return true
-	case s.err != nil && !unsuited:
-		return false
+	case err != nil:
+	case found != nil && found.Serves(request, time.Now()):
+		s.jobs.Collect(job)
+	default:
+		found, err = s.await(ctx, request, job, found)
 	}
-	return s.position == now.position || s.near(now) && time.Since(s.ended) < restRatio*s.took
-}
-
-func (s *study) near(now *study) bool { return 10*(now.transitions-s.transitions) < s.transitions }
-
-// get returns the answer to a topic of the request's model.
-func (s *studies) get(ctx context.Context, name string, t topic) (any, api.Studied, error) {
-	var version View
-	var schema *spec.Schema
-	now := &study{question: t.question, done: make(chan struct{})}
-	err := s.service.glance(ctx, name, func(v View) error {
-		summary := v.Model.Summary()
-		version, schema, now.transitions = v, v.Model.Schema(), summary.Transitions+summary.Monitored
-		now.id, now.generation, now.position = v.ID, v.Generation, v.Position
-		return nil
-	})
 	if err != nil {
 		return nil, api.Studied{}, err
 	}
-	found, err := s.find(now)
-	if err != nil {
-		return nil, api.Studied{}, err
+	if found.Error != nil {
+		return nil, api.Studied{}, found.Error
 	}
-	if found == now {
-		go s.work(now, t, version, schema)
-	}
-
-	select {
-	case <-found.done:
-	case <-time.After(s.patience):
-		return nil, api.Studied{}, httpapi.Instead{Status: http.StatusAccepted, Body: api.Studied{Pending: true}}
-	case <-ctx.Done():
-		return nil, api.Studied{}, ctx.Err()
-	}
-	s.mu.Lock()
-	found.claimed = true
-	s.mu.Unlock()
-	if found.err != nil && s.service.accepting.Err() != nil {
-		return nil, api.Studied{}, api.Errorf(api.Unavailable, "this replica is stopping: ask again")
-	}
-	return found.answer, api.Studied{Version: found.position, Outdated: found.position < now.position}, found.err
+	return found, api.Studied{Version: found.Position, Outdated: found.Outdated(request)}, nil
 }
 
-// find returns a study that serves, or else takes in the given one, which the caller must then start.
-func (s *studies) find(now *study) (*study, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	found, queued := now, 0
-	s.kept = slices.DeleteFunc(s.kept, func(kept *study) bool {
-		same := kept.id == now.id && kept.question == now.question
-		if same && kept.generation == now.generation && (!kept.ready() || kept.serves(now)) {
-			found = kept
-			return true
+// request puts a question to the version of the model that this replica shows.
+func (s *studies) request(ctx context.Context, name string, q study.Question) (request study.Request, job jobs.Job, err error) {
+	for _, text := range append([]string{q.Agent}, q.Mean...) {
+		if len(text) > episode.MaxNameBytes || !utf8.ValidString(text) {
+			return request, job, api.Errorf(api.InvalidQuery, "%.40q cannot name an agent or a column: a name is up to %d bytes of UTF-8", text, episode.MaxNameBytes)
 		}
-		if !kept.ready() {
-			queued++
-			return false
-		}
-		return same || s.service.bus.ByID(kept.id) == nil
-	})
-	if found == now && queued >= queuedStudies {
-		return nil, api.Errorf(api.Overloaded, "the service has as many logs to read as it can queue: send this request again in a moment")
 	}
-	if s.kept = append(s.kept, found); len(s.kept) > keptStudies {
-		oldest := slices.IndexFunc(s.kept, (*study).ready)
-		s.kept = slices.Delete(s.kept, oldest, oldest+1)
+	err = s.service.glance(ctx, name, func(v View) (err error) {
+		request = study.Request{Question: q, Seen: study.VersionOf(v.Version)}
+		job, err = request.Job(v.ID, len(v.Summary.Features))
+		return err
+	})
+	return request, job, err
+}
+
+// await has risk run a study, and returns its result. If that takes long, a view's earlier result stands in.
+func (s *studies) await(ctx context.Context, request study.Request, job jobs.Job, earlier *result) (*result, error) {
+	standsIn := request.Question.Kind.IsView() && earlier != nil && earlier.Error == nil
+	patience := s.patience
+	if standsIn {
+		patience = freshPatience
+	}
+	err := s.jobs.Await(ctx, job, patience)
+	pending := errors.Is(err, jobs.ErrPending)
+	switch {
+	case err == nil:
+	case standsIn && (pending || httpapi.Refusal(err).Code.Passes()):
+		return earlier, nil
+	case pending:
+		return nil, httpapi.Instead{Status: http.StatusAccepted, Body: api.Studied{Pending: true}}
+	default:
+		return nil, err
+	}
+	found, err := s.read(ctx, job.Model, request)
+	if found == nil && err == nil { // a replica of NATS is behind, or the result has been evicted already
+		err = api.Errorf(api.Unavailable, "the study's result cannot be read yet: ask again")
+	}
+	return found, err
+}
+
+// read returns the stored result that applies to a request, or nil if there is none.
+func (s *studies) read(ctx context.Context, model string, request study.Request) (*result, error) {
+	results := study.ResultsOf(s.service.bus, model)
+	id, err := results.ID(ctx, request.Question)
+	if id == "" {
+		return nil, err
+	}
+	found := s.latest.Load()
+	if found == nil || found.id != id {
+		stored, err := results.Get(ctx, request.Question)
+		if stored == nil {
+			return nil, err
+		}
+		found = &result{stored, id, sync.OnceValues(func() (*actionTable, error) { return decodeTable(stored) })}
+		if request.Question.Kind == study.Actions {
+			s.latest.Store(found)
+		}
+	}
+	if !found.Applies(request) {
+		return nil, nil
 	}
 	return found, nil
 }
 
-func (s *studies) work(st *study, t topic, version View, schema *spec.Schema) {
-	ctx := s.service.accepting
-	started, err := s.turn.take(func() error {
-		source, err := version.Source(ctx)
+// view returns the handler of a study that the dashboard shows.
+func (s *studies) view(kind study.Kind) func(context.Context, *ModelPath) (*view.Dated, error) {
+	return func(ctx context.Context, in *ModelPath) (*view.Dated, error) {
+		found, studied, err := s.get(ctx, in.Model, study.Question{Kind: kind})
 		if err != nil {
-			return err
+			return nil, err
 		}
-		log, err := experience.Load(ctx, schema, source, t.load)
-		if err == nil {
-			st.answer, err = t.answer(ctx, log, schema)
+		return &view.Dated{Answer: found.Answer, Computed: found.Started, Outdated: studied.Outdated}, nil
+	}
+}
+
+// reportBacklog is explain's to do, so that the backlog is known while no replica of risk runs.
+func (s *studies) reportBacklog(ctx context.Context) {
+	instrument.Gauge(ctx, "brink.studies.backlog", "Studies that are queued or running", func(see func(float64, metric.MeasurementOption)) {
+		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		if count, err := jobs.Backlog(ctx, s.service.bus); err == nil {
+			see(float64(count), metric.WithAttributes())
 		}
-		return err
 	})
-	st.err, st.ended, st.took = err, time.Now(), time.Since(started)
-	close(st.done)
 }

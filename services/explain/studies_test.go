@@ -16,6 +16,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/brink-rl/brink/internal/pipeline/jobs"
+	"github.com/brink-rl/brink/internal/pipeline/study"
+
 	"github.com/brink-rl/brink/internal/actions/experience/experiencetest"
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
@@ -39,12 +42,13 @@ var coinToss = experiencetest.World{
 	},
 }
 
-// A stalled server has a model of coinToss, and starts no study until resume is called.
+// A stalled server has a model of coinToss, and runs no risk until resume is called.
 type stalled struct {
 	url    string
 	model  *client.Model
 	asked  atomic.Int32 // requests for the model's actions
 	resume func()
+	bus    *bus.Bus
 }
 
 func newStalled(t *testing.T) *stalled {
@@ -60,29 +64,28 @@ func newStalled(t *testing.T) *stalled {
 	testbed.Check(t, err)
 
 	service := New(b, store, log)
+	service.studies.patience = 10 * time.Millisecond
 	var running sync.WaitGroup
 	running.Go(func() { service.Run(ctx) })
 	running.Go(func() { graph.New(b, store, log).Run(ctx) })
-	running.Go(func() { risk.New(b, store, log).Run(ctx) })
+	labelling, stopRisk := context.WithCancel(ctx)
+	var firstRisk sync.WaitGroup
+	firstRisk.Go(func() { risk.New(b, store, log).Run(labelling) })
+	defer firstRisk.Wait()
+	defer stopRisk()
 
-	hasty := newActions(service, 10*time.Millisecond)
-	hasty.turn.mu.Lock()
-	s := &stalled{resume: sync.OnceFunc(hasty.turn.mu.Unlock)}
-	studying, rest := httpapi.New("test", log), httpapi.New("test", log)
-	hasty.register(studying)
-	ingest.New(b, 64).Register(rest)
-	service.Register(rest)
+	s := &stalled{bus: b, resume: func() { running.Go(func() { risk.New(b, store, log).Run(ctx) }) }}
+	routes := httpapi.New("test", log)
+	ingest.New(b, 64).Register(routes)
+	service.Register(routes)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !strings.HasSuffix(r.URL.Path, "/actions") {
-			rest.ServeHTTP(w, r)
-			return
+		if strings.HasSuffix(r.URL.Path, "/actions") {
+			s.asked.Add(1)
 		}
-		s.asked.Add(1)
-		studying.ServeHTTP(w, r)
+		routes.ServeHTTP(w, r)
 	}))
 	t.Cleanup(func() {
 		cancel()
-		s.resume()
 		server.Close()
 		running.Wait()
 		b.Close()
@@ -127,7 +130,7 @@ func TestAClientAsksAgainUntilASlowAnswerIsReady(t *testing.T) {
 		answered <- err
 	}()
 	testbed.Eventually(t, "more repeats than the queue has places", func() error {
-		if asked := s.asked.Load(); asked <= 2*queuedStudies {
+		if asked := s.asked.Load(); asked <= 2*jobs.MaxWanted {
 			return fmt.Errorf("%d requests", asked)
 		}
 		return nil
@@ -144,7 +147,7 @@ func TestAClientAsksAgainUntilASlowAnswerIsReady(t *testing.T) {
 
 func TestAFullQueueRefusesOnlyNewQuestionsUntilItEmpties(t *testing.T) {
 	s := newStalled(t)
-	for i := range queuedStudies {
+	for i := range jobs.MaxWanted {
 		if status, _, body := s.ask(t, fmt.Sprint(i)); status != http.StatusAccepted {
 			t.Fatalf("question %d: %d %s", i, status, body)
 		}
@@ -165,11 +168,24 @@ func TestAFullQueueRefusesOnlyNewQuestionsUntilItEmpties(t *testing.T) {
 	}
 }
 
-func TestAPanicEndsItsTurnWithAnError(t *testing.T) {
-	var one turn
-	for range 2 {
-		if _, err := one.take(func() error { panic("a fault") }); err == nil || !strings.Contains(err.Error(), "a fault") {
-			t.Fatalf("the error is %v", err)
+func TestResultsAreBoundedAndSpareOtherObjects(t *testing.T) {
+	s := newStalled(t)
+	s.resume()
+	id := s.bus.Models()[0].ID
+	other := s.bus.Objects("OTHER", id)
+	testbed.Check(t, other.Put(t.Context(), "kept", []byte("data")))
+	const asked = 35
+	for i := range asked {
+		if _, err := s.model.Actions(t.Context(), fmt.Sprint(i)); api.CodeOf(err) != api.UnsuitedLog {
+			t.Fatalf("agent %d: %v", i, err)
 		}
 	}
+	for i := range asked {
+		stored, err := study.ResultsOf(s.bus, id).ID(t.Context(), study.Question{Kind: study.Actions, Agent: fmt.Sprint(i)})
+		if err != nil || (stored != "") != (i >= asked-32) {
+			t.Errorf("the result for agent %d is %q: %v", i, stored, err)
+		}
+	}
+	_, err := other.Get(t.Context(), "kept")
+	testbed.Check(t, err)
 }

@@ -23,13 +23,6 @@ type View struct {
 	record bus.Record // with the version's log
 }
 
-// Source returns the log that the version was built from, repeats included. It stays
-// usable after the read has returned. For a trimmed model it is what the stream has left.
-func (v View) Source(ctx context.Context) (episode.Source, error) {
-	state, err := v.stream.State(ctx)
-	return v.Between(ctx, state.First, v.Position), err
-}
-
 // Between returns the batches from one stream position through another. Reading
 // a position that has been trimmed fails with bus.ErrTrimmed.
 func (v View) Between(ctx context.Context, from, through uint64) episode.Source {

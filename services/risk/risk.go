@@ -2,12 +2,15 @@
 // wait for each other. For each model a labeller follows the graph and commits
 // its labels, a fitter publishes forecasts as the log grows, and a monitor scores
 // deployed agents and raises their alerts. Replicas share the models by leases.
+// Any replica takes any model's studies from a work queue.
 package risk
 
 import (
 	"context"
 	"log/slog"
 	"sync"
+
+	"github.com/brink-rl/brink/internal/pipeline/jobs"
 
 	"go.opentelemetry.io/otel/metric"
 
@@ -45,6 +48,7 @@ func (s *Service) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { lease.Run(ctx, s.bus, s.store, "risk", s.log, s.labelAndFit) })
 	running.Go(func() { lease.Run(ctx, s.bus, s.store, "monitor", s.log, s.monitor) })
+	running.Go(func() { jobs.Work(ctx, s.bus, s.log, s.handleStudy) })
 	running.Wait()
 }
 

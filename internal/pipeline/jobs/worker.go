@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/stage"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/internal/retry"
 	"github.com/brink-rl/brink/pkg/api"
@@ -145,7 +144,10 @@ func (w worker) attempt(ctx context.Context, taken jetstream.Msg, job Job) endin
 			}
 		}
 	}()
-	err = Contain(func() error { return w.handle(ctx, m, job, int(delivery.NumDelivered)) })
+	err = func() (err error) {
+		defer stage.Catch(&err)
+		return w.handle(ctx, m, job, int(delivery.NumDelivered))
+	}()
 	if ctx.Err() != nil {
 		return ending{}
 	}
@@ -154,16 +156,6 @@ func (w worker) attempt(ctx context.Context, taken jetstream.Msg, job Job) endin
 	}
 	w.log.Warn("a job failed", "model", m.Name, "job", job.Key, "error", err)
 	return ending{job.Key, httpapi.Refusal(err)}
-}
-
-// Contain calls work, and returns a panic as an error.
-func Contain(work func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return work()
 }
 
 // wanted reports whether any process may want a job. Only NATS itself says no, so a client that is slow loses nothing.
