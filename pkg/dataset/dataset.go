@@ -23,6 +23,9 @@ type Episode struct {
 	// Position and LastPosition are the stream positions of its first and last segments.
 	Position, LastPosition uint64
 
+	// Past holds the states before the first, as many as the settings' History, where Options.MaxSteps divided the episode.
+	Past episode.Rows
+
 	Failures []spec.Failure // in order
 	// Weight is how many like it the episode stands for in a sample: 1 where nothing was left out.
 	Weight float64
@@ -69,6 +72,16 @@ func (e *Episode) Fate(i int) Fate {
 		return Fate{Steps: e.Steps() - i, End: episode.Safe}
 	}
 	return Fate{Steps: e.Steps() - i, End: episode.Truncated}
+}
+
+// Before returns up to n of the states that lead to state i, oldest first. They may share the episode's memory.
+func (e *Episode) Before(i, n int) episode.Rows {
+	own := e.States.Slice(max(i-n, 0), i)
+	earlier := e.Past.Slice(max(e.Past.Len()-(n-own.Len()), 0), e.Past.Len())
+	if earlier.Len() == 0 {
+		return own
+	}
+	return episode.Rows{Width: e.States.Width, Values: slices.Concat(earlier.Values, own.Values)}
 }
 
 // Failed reports whether the episode holds a failure.

@@ -19,7 +19,7 @@ import (
 const hot = 0.93
 
 func schema() *spec.Schema {
-	compiled, err := spec.Compile(spec.Settings{Features: []string{"x"}, Risky: fmt.Sprint("x > ", hot)})
+	compiled, err := spec.Compile(spec.Settings{Features: []string{"x"}, History: 7, Risky: fmt.Sprint("x > ", hot)})
 	if err != nil {
 		panic(err)
 	}
@@ -144,6 +144,9 @@ func TestLongEpisodesComeInPiecesThatLoseNothing(t *testing.T) {
 			t.Fatalf("a piece of episode %d has %d steps: %s", e.Ordinal, e.Steps(), diff)
 		}
 		for i := range e.States.Len() {
+			if past := e.Before(i, 7); !slices.Equal(past.Values, logged[e.Ordinal].States.Values[max(from+i-7, 0):from+i]) {
+				t.Fatalf("episode %d has the past %v at step %d", e.Ordinal, past, from+i)
+			}
 			if (e.Fate(i) == dataset.Fate{End: episode.Fatal, Cause: e.Fate(i).Cause}) != isFailure(logged[e.Ordinal], from+i) {
 				t.Fatalf("episode %d has the fate %+v at step %d", e.Ordinal, e.Fate(i), from+i)
 			}

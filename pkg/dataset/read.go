@@ -98,13 +98,17 @@ func (r *Reader) Add(position uint64, batch *episode.Batch) (ended []*Episode, e
 		delete(r.uncut, ordinal)
 	}
 	for _, run := range runs {
+		var past episode.Rows
 		if r.isFull(run) {
-			r.retract(r.open[run.Ordinal])
+			full := r.open[run.Ordinal]
+			r.retract(full)
+			past = full.Before(full.Steps(), r.schema.Settings().History)
+			past.Values = slices.Clone(past.Values)
 			run.Continues = false
 		}
 		if !run.Continues {
 			end(run.Ordinal)
-			r.open[run.Ordinal] = r.begin(position, batch, run)
+			r.open[run.Ordinal] = r.begin(position, batch, run, past)
 		}
 		if e := r.open[run.Ordinal]; e != nil {
 			r.extend(e, run)
@@ -153,8 +157,8 @@ func (r *Reader) Unfinished() []*Episode {
 	return episodes
 }
 
-func (r *Reader) begin(position uint64, batch *episode.Batch, run ledger.Run) *Episode {
-	e := &Episode{Producer: batch.Producer, Agent: batch.Agent, Mode: batch.Mode, Ordinal: run.Ordinal, Position: position, Weight: 1}
+func (r *Reader) begin(position uint64, batch *episode.Batch, run ledger.Run, past episode.Rows) *Episode {
+	e := &Episode{Producer: batch.Producer, Agent: batch.Agent, Mode: batch.Mode, Ordinal: run.Ordinal, Position: position, Past: past, Weight: 1}
 	e.Episode, e.FirstStep, e.States.Width = run.Episode, run.FirstStep, run.States.Width
 	if r.options.Keep != nil && !r.options.Keep(e) {
 		return nil

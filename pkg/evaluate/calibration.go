@@ -1,6 +1,7 @@
 package evaluate
 
 import (
+	"math"
 	"slices"
 	"sort"
 )
@@ -35,4 +36,30 @@ func calibrate(traces []*episodeTrace) []Bin {
 		bin.Observed /= float64(bin.States)
 	}
 	return slices.DeleteFunc(bins, func(b Bin) bool { return b.States == 0 })
+}
+
+// logLoss returns the mean negative log likelihood of the seen outcomes, and that
+// of a constant risk at their rate. Both are nil where no state has a risk.
+func logLoss(traces []*episodeTrace) (ofForecast, ofConstant *float64) {
+	var sum, doomed, states float64
+	for _, t := range traces {
+		for s := range t.seen() {
+			if s.known {
+				sum += crossEntropy(indicator(s.doomed()), s.risk)
+				doomed += indicator(s.doomed())
+				states++
+			}
+		}
+	}
+	if states == 0 {
+		return nil, nil
+	}
+	return new(sum / states), new(crossEntropy(doomed/states, doomed/states))
+}
+
+func crossEntropy(observed, risk float64) float64 {
+	// Without a margin, one wrong certainty would make the loss infinite.
+	const margin = 1e-6
+	risk = min(max(risk, margin), 1-margin)
+	return -observed*math.Log(risk) - (1-observed)*math.Log1p(-risk)
 }

@@ -118,7 +118,12 @@ func Score(ctx context.Context, m Model, held episode.Source, options Options) (
 	if summary.Failures == 0 {
 		return nil, ErrNoFailure
 	}
-	traces, err := trace(ctx, m, held, options)
+	var id string
+	var causes []string
+	if f := summary.Forecast; f != nil {
+		id, causes = f.ID, f.Causes
+	}
+	traces, err := trace(ctx, m, causes, held, options)
 	if err != nil {
 		return nil, err
 	}
@@ -127,21 +132,27 @@ func Score(ctx context.Context, m Model, held episode.Source, options Options) (
 	}
 	warnings := judgeAlerts(traces, settings.FalseAlarmRate, settings.Horizon, options)
 	report := &Report{
-		Horizon: settings.Horizon,
-		Seed:    options.Seed,
-		Learned: Learned{summary.Episodes, summary.Transitions, summary.Failures, summary.Nodes, summary.Epsilon},
-		HeldOut: count(traces),
-		Ranking: rank(ctx, traces, func(s state) float64 { return s.risk }, options),
+		Forecast: id,
+		Horizon:  settings.Horizon,
+		Seed:     options.Seed,
+		Learned:  Learned{summary.Episodes, summary.Transitions, summary.Failures, summary.Nodes, summary.Epsilon},
+		HeldOut:  count(traces),
+		Ranking:  rank(ctx, traces, riskOf, options),
 		Paper: Paper{
 			Risky:  rank(ctx, traces, func(s state) float64 { return indicator(s.risky) }, options),
 			Graded: rank(ctx, traces, func(s state) float64 { return s.graded }, options),
 			Hops:   rank(ctx, traces, func(s state) float64 { return s.nearness }, options),
 		},
+		Causes:      scoreCauses(ctx, traces, causes, options),
 		Calibration: calibrate(traces),
 		Alerts:      warnings,
 		Agents:      rankAgents(ctx, traces, warnings != nil, options),
 	}
+	report.LogLoss, report.ConstantLogLoss = logLoss(traces)
 	report.Warnings = append(report.caveats(settings.FalseAlarmRate, overlap(m, traces)), unlearned(summary)...)
+	if summary.Forecast == nil { // its summary says why
+		report.Warnings = append(report.Warnings, summary.Warnings...)
+	}
 	return report, ctx.Err()
 }
 

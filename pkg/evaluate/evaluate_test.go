@@ -15,6 +15,8 @@ import (
 	"github.com/brink-rl/brink/internal/testkit/drift"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/evaluate"
+	"github.com/brink-rl/brink/pkg/forecast"
+	"github.com/brink-rl/brink/pkg/model"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -151,6 +153,56 @@ func TestAnEpisodeShorterThanTheHorizonIsNeitherSurvivalNorFailure(t *testing.T)
 	if *after.AveragePrecision != *before.AveragePrecision || !cmp.Equal(after.Calibration, before.Calibration) || after.HeldOut.UnseenEpisodes != len(held)-80 ||
 		after.Alerts.Threshold != before.Alerts.Threshold || after.Agents[0].FalseAlarms.Of != before.Agents[0].FalseAlarms.Of {
 		t.Errorf("the cut episodes changed %+v to %+v", before, after)
+	}
+}
+
+// The naive twin explains one episode at a time. The model has history, and the two ways to end are two causes.
+func TestLogLossesAreThoseOfTheModelsExplanations(t *testing.T) {
+	withCauses := func(episodes []episode.Segment) []episode.Segment {
+		for i := range episodes {
+			if cause, fails := map[episode.End]string{episode.Fatal: "right", episode.Safe: "left"}[episodes[i].End]; fails {
+				episodes[i].End, episodes[i].Cause = episode.Fatal, cause
+			}
+		}
+		return episodes
+	}
+	const horizon = 10
+	m, err := model.Build(t.Context(), spec.Settings{Features: drift.Features, Horizon: horizon, History: 3}, logOf("p", withCauses(drift.Episodes(1, 80)), 500))
+	if err != nil {
+		t.Fatal(err)
+	}
+	held := withCauses(drift.Episodes(2, 120))
+	r, err := evaluate.Score(t.Context(), m, logOf("q", held, 17), evaluate.Options{})
+	if err != nil || len(r.Causes) != 2 || r.Forecast != m.Forecast().ID() {
+		t.Fatalf("got %+v and %v", r, err)
+	}
+	sums, states := map[string]float64{}, 0.0
+	for _, s := range held {
+		explanations, err := m.Explain(t.Context(), forecast.Consecutive(s.States, 0), spec.Query{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, e := range explanations[:s.Steps()] {
+			if !isFatal(s) && s.Steps()-i < horizon {
+				continue
+			}
+			states++
+			e.RiskByCause["any"] = *e.Risk
+			for cause, chance := range e.RiskByCause {
+				if !isFatal(s) || s.Steps()-i > horizon || cause != "any" && cause != s.Cause {
+					chance = 1 - chance
+				}
+				sums[cause] -= math.Log(min(max(chance, 1e-6), 1-1e-6))
+			}
+		}
+	}
+	for cause, got := range map[string]*float64{"any": r.LogLoss, "left": r.Causes[0].LogLoss, "right": r.Causes[1].LogLoss} {
+		if math.Abs(*got-sums[cause]/states) > 1e-6 {
+			t.Errorf("the log loss of %s is %v, not %v", cause, *got, sums[cause]/states)
+		}
+	}
+	if *r.LogLoss >= *r.ConstantLogLoss || *r.Causes[0].AUROC < 0.9 || r.Causes[0].Episodes+r.Causes[1].Episodes != r.HeldOut.FailedEpisodes {
+		t.Errorf("got %+v, with the causes %+v", r, r.Causes)
 	}
 }
 

@@ -8,11 +8,17 @@ import (
 // A Report says how well a model did. A figure is nil where the episodes cannot tell it.
 type Report struct {
 	Ranking // of states by the forecast
+	// LogLoss is the mean negative log likelihood of the seen outcomes, in nats.
+	// ConstantLogLoss is that of giving every state their overall rate.
+	LogLoss         *float64     `json:"log_loss"`
+	ConstantLogLoss *float64     `json:"constant_log_loss"`
+	Causes          []CauseScore `json:"causes,omitempty"` // by name, where there are several
 
-	Horizon int     `json:"horizon"`
-	Seed    uint64  `json:"seed"`
-	Learned Learned `json:"learned"`
-	HeldOut Counts  `json:"held_out"`
+	Forecast string  `json:"forecast,omitempty"` // the id of the one that was scored
+	Horizon  int     `json:"horizon"`
+	Seed     uint64  `json:"seed"`
+	Learned  Learned `json:"learned"`
+	HeldOut  Counts  `json:"held_out"`
 
 	Paper       Paper    `json:"paper"`
 	Calibration []Bin    `json:"calibration"`
@@ -30,6 +36,14 @@ type Ranking struct {
 	AveragePrecisionInterval *Interval `json:"average_precision_interval"`
 	AUROC                    *float64  `json:"auroc"`
 	AUROCInterval            *Interval `json:"auroc_interval"`
+}
+
+// A CauseScore says how well the risk of one cause finds the states whose next failure, within the horizon, has that cause.
+type CauseScore struct {
+	Cause    string `json:"cause"`
+	Episodes int    `json:"episodes"` // scored ones with such a failure
+	Ranking
+	LogLoss *float64 `json:"log_loss"`
 }
 
 // Paper holds the rankings by the paper's three scores of a state's node.

@@ -1,15 +1,10 @@
 package evaluate
 
 import (
-	"context"
 	"iter"
-	"maps"
-	"slices"
 
 	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/forecast"
-	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // A state is what the model said of one, and what followed.
@@ -20,7 +15,11 @@ type state struct {
 	graded, nearness float64
 	known, familiar  bool
 	outcome          dataset.Outcome
+	cause            string    // of the failure, where the outcome is one
+	byCause          []float64 // the risk of each of the forecast's causes
 }
+
+func riskOf(s state) float64 { return s.risk }
 
 func (s state) doomed() bool { return s.outcome == dataset.Failed }
 
@@ -32,6 +31,7 @@ type episodeTrace struct {
 	failsAt int // how many states come before the first failure; -1 without one
 	// safePeak is the highest risk at a state that is known to have survived, and -1 without one.
 	safePeak float64
+	causes   map[string]bool // of its failures
 
 	// What judgeAlerts finds.
 	alerted bool // raised a false alarm or, if the episode failed, an alert that was in force then
@@ -54,51 +54,6 @@ func (t *episodeTrace) seen() iter.Seq[state] {
 	}
 }
 
-// trace scores every episode of a log that has a state to score, and returns them in the log's order.
-func trace(ctx context.Context, m Model, log episode.Source, options Options) ([]*episodeTrace, error) {
-	byOrdinal := map[int64]*episodeTrace{}
-	var transitions int64
-	schema, err := spec.Compile(m.Settings())
-	if err != nil {
-		return nil, err
-	}
-	err = dataset.Read(ctx, schema, log, options.reading(), func(e *dataset.Episode) error {
-		if byOrdinal[e.Ordinal] == nil {
-			byOrdinal[e.Ordinal] = &episodeTrace{producer: e.Producer, name: e.Episode, agent: e.Agent, failsAt: -1, safePeak: -1}
-		}
-		states, err := forecastStates(ctx, m, e)
-		if err != nil {
-			return err
-		}
-		byOrdinal[e.Ordinal].extend(e, states, m.Settings().Horizon)
-		transitions += int64(e.Steps())
-		options.report(Scoring, transitions)
-		return ctx.Err()
-	})
-	var traces []*episodeTrace
-	for _, ordinal := range slices.Sorted(maps.Keys(byOrdinal)) {
-		if t := byOrdinal[ordinal]; len(t.states) > 0 {
-			traces = append(traces, t)
-		}
-	}
-	return traces, err
-}
-
-func forecastStates(ctx context.Context, m Model, e *dataset.Episode) ([]state, error) {
-	explanations, err := m.ExplainBriefly(ctx, forecast.Consecutive(e.States, 0), spec.Query{Direction: spec.ByForecast}, 0)
-	states := make([]state, len(explanations))
-	for i, x := range explanations {
-		states[i] = state{known: x.Risk != nil, familiar: x.Familiar, risky: x.Risky, graded: x.GradedRisk}
-		if x.Risk != nil {
-			states[i].risk = *x.Risk
-		}
-		if x.HopsToRisk != nil {
-			states[i].nearness = 1 / float64(1+*x.HopsToRisk)
-		}
-	}
-	return states, err
-}
-
 // extend adds an unbroken part of the episode, given the forecast of each of its states.
 func (t *episodeTrace) extend(e *dataset.Episode, states []state, horizon int) {
 	risks := make([]float64, len(states))
@@ -106,11 +61,14 @@ func (t *episodeTrace) extend(e *dataset.Episode, states []state, horizon int) {
 		risks[i] = s.risk
 		switch fate := e.Fate(i); {
 		case fate.Steps > 0:
-			s.outcome = e.Scored(i, horizon)
+			s.outcome, s.cause = e.Scored(i, horizon), fate.Cause
 			t.states = append(t.states, s)
 		case fate.End == episode.Fatal && !t.failed():
 			t.failsAt = len(t.states)
 		}
+	}
+	for _, failure := range e.Failures {
+		t.causes[failure.Cause] = true
 	}
 	if peak, seen := e.Peak(risks, horizon); seen {
 		t.safePeak = max(t.safePeak, peak)

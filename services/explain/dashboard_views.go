@@ -155,10 +155,10 @@ type mapInput struct {
 	Y uint `query:"y" default:"1" maximum:"2147483647"`
 }
 
-func drawMap(_ context.Context, in *mapInput, subject view.Subject) (answer any, err error) {
-	err = subject.Read(func(m *engine.Explainer) error {
-		answer = view.NewMap(m, []int{int(in.X), int(in.Y)}, mapValues)
-		return nil
+func drawMap(ctx context.Context, in *mapInput, subject view.Subject) (answer any, err error) {
+	err = subject.Read(func(m *engine.Explainer) (err error) {
+		answer, err = view.NewMap(ctx, m, []int{int(in.X), int(in.Y)}, mapValues)
+		return err
 	})
 	return answer, err
 }

@@ -206,7 +206,7 @@ def test_a_discrete_report_and_a_log_without_failures(new_tab, tmp_path):
         run("analyze", tmp_path / f"{name}.npz", "--out", tmp_path / name)
 
     page = new_tab().open(tmp_path / "grid" / "report.html", "grid/what-if?state=0.4,0.4")
-    expect(page.get_by_label("The answer")).to_contain_text("The log does not hold this state")
+    expect(page.get_by_label("The answer")).to_contain_text("holds no answer for this state")
     tab = new_tab()
     for view, text in {"episodes/199": "seen no failure", "modes": "No fatal episodes", "trust": "no failure"}.items():
         expect(tab.open(tmp_path / "calm" / "report.html", f"calm/{view}").locator("main")).to_contain_text(text)

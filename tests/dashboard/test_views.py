@@ -11,6 +11,8 @@ from brink_fixtures import Server, run
 from brink_walks import AGENT, LANDER
 from playwright.sync_api import expect
 
+import brink
+
 ACTIONABLE = ("--actionable", "y_velocity")
 LEARNED = len(np.load(LANDER)["episode_ends"])
 # The agent's first fatal episode, and its ordinal among all.
@@ -129,29 +131,31 @@ def test_filtering_and_sorting_episodes(new_tab, home):
     expect(page.locator("main")).to_contain_text("No episode matches")
 
 
-def test_what_if_follows_the_advice(new_tab, home, out):
+def test_what_if_gives_the_forecasts_own_risks(new_tab, home, out, live):
     trace = documents(out / "report.html")[f"views/episodes/{ORDINAL}"]
-    step = min(
-        (i for i in range(STEPS - 20, STEPS) if trace["steepness"][i]), key=lambda i: abs(trace["risk"][i] - 0.5)
-    )
+    step = trace["sweeps"][-1]["step"]
     feature = max(range(6), key=lambda f: abs(trace["direction"][f][step]))
+    (sweep,) = (s for s in trace["sweeps"] if (s["step"], s["feature"]) == (step, feature))
+    safer = 10 - 3 * int(np.sign(trace["direction"][feature][step]))
+    state = np.load(AGENT)["observations"][sum(np.load(AGENT)["episode_lengths"][:FATAL] + 1) + step]
+    state[feature] = sweep["values"][safer]
+    truth = brink.Client(live).model("lander").explain(state).risk
+
     page = new_tab().open(home, f"lander/what-if?episode={ORDINAL}&step={step}")
-    answer, box = (
-        page.get_by_label("The answer"),
-        page.get_by_role("spinbutton", name=trace["features"][feature], exact=True),
-    )
+    answer, name = page.get_by_label("The answer"), trace["features"][feature]
     before = percent(answer.locator(".verdict").inner_text())
-    deviation = documents(out / "report.html")["views/scale"]["deviation"][feature]
-    box.fill(str(trace["values"][feature][step] - 0.2 * deviation * np.sign(trace["direction"][feature][step])))
-    # A report must not pass its estimate off as the model's answer.
-    expect(answer.locator("h2")).to_have_text("Edited state" if isinstance(home, str) else "Estimate")
-    assert percent(answer.locator(".verdict").inner_text()) < before
-    box.fill("50")
-    expect(answer).to_contain_text(
-        "nothing like this state" if isinstance(home, str) else "too far from the logged state"
-    )
+    if home == live:
+        page.get_by_role("spinbutton", name=name, exact=True).fill(str(sweep["values"][safer]))
+    else:
+        page.get_by_role("slider", name=f"{name}, slider", exact=True).fill(str(safer))
+    expect(answer.locator("h2")).to_have_text("Edited state")
+    assert before > percent(answer.locator(".verdict").inner_text()) == pytest.approx(100 * truth, abs=0.51)
+    assert sweep["risk"][safer] == pytest.approx(truth, abs=1e-4)
     page.get_by_role("button", name="Reset").click()
     expect(answer.locator("h2")).to_have_text("As logged")
+
+    page = new_tab().open(home, f"lander/what-if?episode={ORDINAL}&step={step}&state=50,0,0,0,0,0,0,0")
+    expect(page.get_by_label("The answer")).to_contain_text("nothing like this" if home == live else "holds no answer")
 
 
 def test_the_map_changes_its_axes(new_tab, home):

@@ -102,12 +102,15 @@ func (r *reporter) addViews(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	placed, err := view.NewMap(ctx, r.Model, nil, mapValues)
+	if err != nil {
+		return err
+	}
 	growth, err := r.subject.Growth()
 	return errors.Join(err,
 		r.Add("views/growth", growth),
 		r.Add("views/episodes", r.subject.List(view.Filter{Limit: math.MaxInt})),
-		r.Add("views/scale", view.NewScale(r.Model)),
-		r.Add("views/map", view.NewMap(r.Model, nil, mapValues)),
+		r.Add("views/map", placed),
 		r.Add("views/modes", view.Dated{Answer: r.modes}),
 		r.Add("views/agents", view.Dated{Answer: r.agents}),
 		r.Add("views/trust", view.Dated{Answer: trust}))
@@ -172,7 +175,7 @@ func (r *reporter) windows(ordinals []int64, last int64, allowance *int64) (wind
 		}
 		w := r.subject.WindowAt(e, e.LastStep)
 		// A state that matches the risky rule may be anywhere in its episode.
-		if r.Model.Settings().Risky == "" {
+		if len(r.Model.Settings().RiskyRules()) == 0 {
 			w.From = max(w.From, w.Through-last)
 		}
 		if windows, listed[ordinal] = append(windows, w), true; e.Mode.Learns() {
@@ -185,12 +188,13 @@ func (r *reporter) windows(ordinals []int64, last int64, allowance *int64) (wind
 var errFull = errors.New("the report is full")
 
 func (r *reporter) addTraces(ctx context.Context, windows []view.Window) error {
+	add := func(t *view.Trace) error { return r.addTrace(ctx, t) }
 	for len(windows) > 0 && r.Size() < episodeBytes {
 		query, n := r.queryFor(windows[0].Episode), 0
 		for values := 0; n < len(windows) && values < tracedValues && r.queryFor(windows[n].Episode) == query; n++ {
-			values += int(windows[n].Through-windows[n].From+1) * r.Model.Graph().Width()
+			values += int(windows[n].Through-windows[n].From+1) * len(r.Model.Schema().Features())
 		}
-		if err := r.subject.Traces(ctx, windows[:n], query, r.addTrace); err != nil && !errors.Is(err, errFull) {
+		if err := r.subject.Traces(ctx, windows[:n], query, add); err != nil && !errors.Is(err, errFull) {
 			return err
 		}
 		windows = windows[n:]
@@ -207,7 +211,7 @@ func (r *reporter) queryFor(e ledger.Episode) spec.Query {
 	return query
 }
 
-func (r *reporter) addTrace(t *view.Trace) error {
+func (r *reporter) addTrace(ctx context.Context, t *view.Trace) error {
 	if r.Size() >= episodeBytes {
 		return errFull
 	}
@@ -216,7 +220,9 @@ func (r *reporter) addTrace(t *view.Trace) error {
 			r.cited[failure[0]]++
 		}
 	}
-	t.Portable(r.Model)
+	if err := r.subject.MakePortable(ctx, t); err != nil {
+		return err
+	}
 	r.shown[t.Episode.Ordinal] = true
 	return r.Add("views/episodes/"+strconv.FormatInt(t.Episode.Ordinal, 10), t)
 }

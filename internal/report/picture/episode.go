@@ -1,7 +1,6 @@
 package picture
 
 import (
-	"cmp"
 	"image"
 	"image/color"
 	"image/draw"
@@ -34,7 +33,7 @@ func Episode(t *view.Trace) Figure {
 	figure.panels[0].Title.Text = c.name
 	figure.panels[0].height, figure.panels[1].height = 1.25*vg.Inch, vg.Inch
 
-	features := shownFeatures(t)
+	features := t.Order[:min(maxRows, len(t.Order))]
 	rows := len(features) + 1
 	grid, ticks := newPlot("Step", ""), plot.ConstantTicks{{Value: 0.5, Label: "(unfamiliar)"}}
 	for row, f := range features {
@@ -58,25 +57,6 @@ func Episode(t *view.Trace) Figure {
 		figure.key[len(figure.key)-1].text += "       • actionable"
 	}
 	return figure
-}
-
-// shownFeatures returns the picture's order of features, without the lightest where there are too many.
-func shownFeatures(t *view.Trace) []int {
-	weights := make([]float64, len(t.Features))
-	for f, row := range t.Direction {
-		for _, w := range row {
-			if !math.IsNaN(float64(w)) {
-				weights[f] += math.Abs(float64(w))
-			}
-		}
-		if t.Actionable[f] {
-			weights[f] += float64(len(row) + 1)
-		}
-	}
-	shown := slices.Clone(t.Order)
-	slices.SortStableFunc(shown, func(a, b int) int { return cmp.Compare(weights[b], weights[a]) })
-	shown = shown[:min(maxRows, len(shown))]
-	return slices.DeleteFunc(slices.Clone(t.Order), func(f int) bool { return !slices.Contains(shown, f) })
 }
 
 // paint gives each cell many pixels, so that it keeps its edges in a viewer that smooths images.

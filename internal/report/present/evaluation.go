@@ -32,6 +32,12 @@ func (p *Page) Evaluation(r *evaluate.Report) {
 			rankingRow("graded risk", r.Paper.Graded),
 		})
 	}
+	if r.LogLoss != nil {
+		p.Line("\nLog loss: %.4f, where a constant risk gives %.4f.", *r.LogLoss, *r.ConstantLogLoss)
+	}
+	if len(r.Causes) > 1 {
+		p.causeScores(r.Causes)
+	}
 	p.calibration(r.Calibration)
 	if r.Alerts != nil {
 		p.alertOutcomes(r.Alerts)
@@ -44,7 +50,22 @@ func (p *Page) Evaluation(r *evaluate.Report) {
 	}
 }
 
+func (p *Page) causeScores(scores []evaluate.CauseScore) {
+	rows := [][]string{{"cause", "average precision", "AUROC", "log loss", "episodes"}}
+	for _, s := range scores {
+		logLoss := "-"
+		if s.LogLoss != nil {
+			logLoss = fmt.Sprintf("%.4f", *s.LogLoss)
+		}
+		rows = append(rows, append(rankingRow(s.Cause, s.Ranking), logLoss, humanize.Comma(int64(s.Episodes))))
+	}
+	p.section("By cause", rows)
+}
+
 func rankingRow(name string, r evaluate.Ranking) []string {
+	if r.AveragePrecision == nil {
+		return []string{name, "-", "-"}
+	}
 	decimal := func(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
 	return []string{
 		name,

@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // Count returns a number with its noun, as in "1 edge" and "1,024 edges".
@@ -76,4 +77,12 @@ func leading(features []api.Feature) string {
 		texts = append(texts, fmt.Sprintf("%s %+.2f", f.Name, f.Weight))
 	}
 	return strings.Join(texts, ", ")
+}
+
+// causeInBrackets returns nothing for a failure that was given no cause.
+func causeInBrackets(cause string) string {
+	if cause == "" || cause == spec.UnnamedCause {
+		return ""
+	}
+	return " (" + cause + ")"
 }

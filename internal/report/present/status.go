@@ -30,6 +30,8 @@ func (p *Page) Models(models []api.Status) {
 func servingState(s api.Status) string {
 	behind := s.Lag.Graph + s.Lag.Risk + s.Lag.Explain
 	switch {
+	case len(s.Stalled) > 0:
+		return "stalled"
 	case s.Stale:
 		return "stale"
 	case s.Rebuilding:
@@ -65,6 +67,9 @@ func (p *Page) Status(s api.Status) {
 	if s.RebuildError != "" {
 		p.Line("\nWarning: the last rebuild failed: %s.", console.Text(s.RebuildError))
 	}
+	for _, stall := range s.Stalled {
+		p.Line("\nWarning: %s cannot go on: %s.", console.Text(stall.Work), console.Text(stall.Reason))
+	}
 	p.Staleness(s.Staleness)
 }
 
@@ -87,7 +92,7 @@ func (p *Page) Staleness(s api.Staleness) {
 func (p *Page) Alert(a api.Alert) {
 	p.Table("", [][]string{{
 		a.Time.Local().Format(time.DateTime), fmt.Sprintf("#%d", a.ID), cmp.Or(a.Agent, a.Producer),
-		fmt.Sprintf("episode %s, step %d", a.Episode, a.Step), "risk " + Risk(&a.Risk),
+		fmt.Sprintf("episode %s, step %d", a.Episode, a.Step), "risk " + Risk(&a.Risk) + causeInBrackets(a.Cause),
 		cmp.Or(leading(a.Explanation.TopFeatures), a.Explanation.Reason),
 	}})
 }

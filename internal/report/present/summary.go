@@ -3,12 +3,14 @@ package present
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/brink-rl/brink/internal/platform/console"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // Summary adds a model's summary, with any further pairs of a label and a value.
@@ -43,6 +45,7 @@ func (p *Page) Summary(s api.Summary, more ...[2]string) {
 			rows = append(rows, []string{irregular.label, fmt.Sprintf("%s (%s)", humanize.Comma(irregular.count), irregular.meaning)})
 		}
 	}
+	rows = append(rows, forecastRows(s.Forecast)...)
 	if s.Monitored > 0 || s.Alerting.CalibratedOn != api.OnNothing {
 		rows = append(rows, []string{"Alerts", "above " + level(s.Alerting)})
 	}
@@ -54,6 +57,25 @@ func (p *Page) Summary(s api.Summary, more ...[2]string) {
 	for _, warning := range s.Warnings {
 		p.Line("\nWarning: %s.", console.Text(warning))
 	}
+}
+
+func forecastRows(f *api.Forecast) [][]string {
+	if f == nil {
+		return [][]string{{"Forecast", "none yet, so every risk is unknown"}}
+	}
+	fitted := fmt.Sprintf("%s, fitted to %s", f.ID, Count(f.Learned.Episodes, "episode", "episodes"))
+	if f.History > 0 {
+		fitted += ", with a history of " + Count(f.History, "step", "steps")
+	}
+	rows := [][]string{{"Forecast", fitted}}
+	if !slices.Equal(f.Causes, []string{spec.UnnamedCause}) {
+		rows = append(rows, []string{"Causes", featureList(f.Causes)})
+	}
+	if s := f.Scores; s != nil {
+		rows = append(rows, []string{"Held out", fmt.Sprintf("average precision %.3f (chance %.3f), AUROC %.3f, log loss %.3f, on %s",
+			s.AveragePrecision, s.BaseRate, s.AUROC, s.LogLoss, Count(f.HeldOut.Episodes, "episode", "episodes"))})
+	}
+	return rows
 }
 
 func featureList(names []string) string {

@@ -73,16 +73,13 @@ func (s Subject) Agents(ctx context.Context) (Agents, error) {
 		for _, e := range spread(byName[name], sampledEpisodes) {
 			along, ending := result.points(e)
 			steps := slices.Compact(slices.Sorted(slices.Values(slices.Concat(along, ending))))
-			samples[name] = append(samples[name], &excerpt{Episode: e, steps: steps})
+			samples[name] = append(samples[name], &excerpt{Episode: e, wanted: steps})
 		}
 	}
-	if err := s.gather(ctx, slices.Concat(slices.Collect(maps.Values(samples))...)); err != nil {
+	if err := s.gather(ctx, slices.Concat(slices.Collect(maps.Values(samples))...), ofRisk, 0); err != nil {
 		return Agents{}, err
 	}
 	for _, name := range names {
-		if err := s.explainRisk(ctx, samples[name]); err != nil {
-			return Agents{}, err
-		}
 		agent := tally(byName[name])
 		s.profile(&agent, samples[name], result)
 		result.Agents = append(result.Agents, agent)
@@ -130,7 +127,9 @@ func (s Subject) profile(agent *Agent, sample []*excerpt, axes Agents) {
 		}
 	}
 	direction := make([]float64, len(s.Schema.Features()))
-	addDirections(direction, slices.Concat(along...))
+	for _, e := range slices.Concat(along...) {
+		addDirection(direction, e)
+	}
 	agent.Sampled, agent.Features, agent.Along, agent.Ending = len(sample), s.topWeights(direction), along.curves(), ending.curves()
 	agent.MeanRisk, agent.Unfamiliar = risk.orNil(), unfamiliar.orNil()
 }

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 
@@ -18,13 +19,13 @@ const (
 
 // cluster divides directions of length 1 into the most groups that all point
 // different ways, by spherical k-means. It returns the indices of each group.
-func cluster(directions [][]float64) [][]int {
+func cluster(ctx context.Context, directions [][]float64) [][]int {
 	if len(directions) == 0 {
 		return nil
 	}
 	random := rand.New(rand.NewPCG(1, 1))
 	chosen := kMeans(directions, 1, random)
-	for k := 2; k <= min(maxGroups, len(directions)); k++ {
+	for k := 2; k <= min(maxGroups, len(directions)) && ctx.Err() == nil; k++ {
 		best := kMeans(directions, k, random)
 		for range restarts - 1 {
 			if p := kMeans(directions, k, random); p.fit > best.fit {

@@ -8,18 +8,19 @@ import (
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
-// An excerpt is some steps of an episode, as they were logged.
+// An excerpt is some steps of an episode, as they were logged and as the model explains them.
 type excerpt struct {
 	ledger.Episode
-	steps []int64 // rising
+	wanted []int64 // steps, rising
 
-	// What gather finds, for each step. An action and a reward belong to the step that leaves a state.
+	// The wanted steps that the log holds. An action and a reward belong to the step that leaves a state.
+	steps           []int64
 	states, actions [][]float32
 	rewards         Series
-
-	explanations []api.Explanation // set by explainRisk
+	explanations    []api.Explanation
 }
 
 // stepsBetween returns up to n evenly spaced steps from one through another.
@@ -34,51 +35,49 @@ func stepsBetween(from, through int64, n int) []int64 {
 	return steps
 }
 
-// gather fills the excerpts in one pass over the log, and drops the steps that the log lacks.
-func (s Subject) gather(ctx context.Context, excerpts []*excerpt) error {
+// gather fills the excerpts in one pass over the log. Each explanation has up to so many changes that would halve its risk.
+func (s Subject) gather(ctx context.Context, excerpts []*excerpt, query spec.Query, changes int) error {
 	byOrdinal := map[int64][]*excerpt{}
 	episodes := make([]ledger.Episode, len(excerpts))
 	for i, e := range excerpts {
-		n := len(e.steps)
-		e.states, e.actions, e.rewards = make([][]float32, n), make([][]float32, n), blank(n)
 		byOrdinal[e.Ordinal] = append(byOrdinal[e.Ordinal], e)
 		episodes[i] = e.Episode
 	}
-	err := s.read(ctx, episodes, func(logged *dataset.Episode) error {
+	return s.read(ctx, episodes, func(logged *dataset.Episode) error {
 		for _, e := range byOrdinal[logged.Ordinal] {
-			e.take(&logged.Segment)
+			explanations, err := s.explain(ctx, s.statesAt(logged, e.take(logged)), query, changes)
+			if err != nil {
+				return err
+			}
+			e.explanations = append(e.explanations, explanations...)
 		}
 		return nil
 	})
-	for _, e := range excerpts {
-		e.dropMissing()
-	}
-	return err
 }
 
-func (e *excerpt) take(segment *episode.Segment) {
-	at, _ := slices.BinarySearch(e.steps, segment.FirstStep)
-	for ; at < len(e.steps) && e.steps[at]-segment.FirstStep <= int64(segment.Steps()); at++ {
-		i := int(e.steps[at] - segment.FirstStep)
-		e.states[at] = slices.Clone(segment.States.Row(i))
-		if i < segment.Actions.Len() {
-			e.actions[at] = slices.Clone(segment.Actions.Row(i))
+// take copies the wanted steps from the next part of the episode, and returns their indices in it.
+func (e *excerpt) take(logged *dataset.Episode) (indices []int) {
+	from, _ := slices.BinarySearch(e.wanted, logged.FirstStep)
+	through, _ := slices.BinarySearch(e.wanted, logged.FirstStep+int64(logged.States.Len()))
+	for _, step := range e.wanted[from:through] {
+		i := int(step - logged.FirstStep)
+		// A part starts with the state that the one before ended at, and only the later one has its action.
+		if len(e.steps) == 0 || step > e.steps[len(e.steps)-1] {
+			indices = append(indices, i)
+			e.steps = append(e.steps, step)
+			e.states = append(e.states, slices.Clone(logged.States.Row(i)))
+			e.actions = append(e.actions, nil)
+			e.rewards = append(e.rewards, none)
 		}
-		if i < len(segment.Rewards) {
-			e.rewards[at] = segment.Rewards[i]
+		last := len(e.steps) - 1
+		if step == e.steps[last] && i < logged.Actions.Len() {
+			e.actions[last] = slices.Clone(logged.Actions.Row(i))
+		}
+		if step == e.steps[last] && i < len(logged.Rewards) {
+			e.rewards[last] = logged.Rewards[i]
 		}
 	}
-}
-
-func (e *excerpt) dropMissing() {
-	n := 0
-	for i, state := range e.states {
-		if state != nil {
-			e.steps[n], e.states[n], e.actions[n], e.rewards[n] = e.steps[i], state, e.actions[i], e.rewards[i]
-			n++
-		}
-	}
-	e.steps, e.states, e.actions, e.rewards = e.steps[:n], e.states[:n], e.actions[:n], e.rewards[:n]
+	return indices
 }
 
 func (e *excerpt) rows() episode.Rows {

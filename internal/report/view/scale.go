@@ -21,14 +21,18 @@ type Scale struct {
 
 // NewScale measures the features of a model. One without nodes has only their spans.
 func NewScale(m *engine.Explainer) Scale {
-	scale, nodes := Scale{Span: m.Scale().Span}, someNodes(m, sampledValues/m.Graph().Width())
+	scale, nodes := Scale{Span: m.Scale().Span}, someNodes(m, sampledValues/len(m.Schema().Features()))
 	if len(nodes) == 0 {
 		return scale
 	}
 	values, visits := make([]float64, len(nodes)), make([]float64, len(nodes))
+	states := make([][]float32, len(nodes))
+	for i, id := range nodes {
+		states[i], visits[i] = m.State(id), float64(m.Graph().Node(id).Visits)
+	}
 	for f, span := range scale.Span {
-		for i, id := range nodes {
-			values[i], visits[i] = m.Scale().Raw(f, float64(m.Graph().Point(id)[f])), float64(m.Graph().Node(id).Visits)
+		for i, state := range states {
+			values[i] = float64(state[f])
 		}
 		scale.Low, scale.High = append(scale.Low, floats.Min(values)), append(scale.High, floats.Max(values))
 		scale.Deviation = append(scale.Deviation, cmp.Or(math.Sqrt(max(stat.PopVariance(values, visits), 0)), span))

@@ -3,12 +3,13 @@ package view
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"slices"
 
-	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -36,7 +37,8 @@ type Trace struct {
 	By        string         `json:"direction_by"`
 
 	// These have an entry for each feature. Order lists the features as a picture
-	// does: the actionable ones first, and otherwise as they are logged.
+	// does: the actionable ones first, and otherwise as they are logged or, where
+	// they are many, the weightiest first.
 	Features   []string `json:"features"`
 	Actionable []bool   `json:"actionable"`
 	Order      []int    `json:"order"`
@@ -48,35 +50,44 @@ type Trace struct {
 	Actions   []Series `json:"actions"`   // by dimension
 	Rewards   Series   `json:"rewards"`
 
+	Forecast string        `json:"forecast,omitempty"` // the id of the one that answered
 	Risk     Series        `json:"risk"`
+	Doubt    Series        `json:"doubt"`
 	Hops     Series        `json:"hops"`
 	Verdicts []api.Verdict `json:"verdicts"`
 	Familiar []bool        `json:"familiar"`
 	Reasons  []string      `json:"reasons"`
 	Warnings []string      `json:"warnings"`
 
+	// These tables have a row for each name before them. RiskByCause has none unless there are several causes.
+	Horizons      []int    `json:"horizons"`
+	RiskByHorizon []Series `json:"risk_by_horizon"`
+	Causes        []string `json:"causes"`
+	RiskByCause   []Series `json:"risk_by_cause"`
+	Groups        []string `json:"groups"`
+	GroupShares   []Series `json:"group_shares"`
+
 	// HalveBy is the change in the feature HalveWith that would halve the risk.
 	HalveWith Series `json:"halve_with"`
 	HalveBy   Series `json:"halve_by"`
 	// Similar lists the failures that each step resembles, as their episode's
-	// ordinal, their step, and the steps left. Names has those episodes' names.
-	Similar [][][3]int64     `json:"similar"`
+	// ordinal, their step, the steps left, and their place in Causes. Names has those episodes' names.
+	Similar [][][4]int64     `json:"similar"`
 	Names   map[int64]string `json:"names"`
 
-	// Steepness times the direction is the slope of the logit of risk for a unit
-	// of each scaled feature. Only Portable sets it.
-	Steepness Series `json:"steepness,omitempty"`
+	// Sweeps are set only for a report.
+	Sweeps []Sweep `json:"sweeps,omitempty"`
 
-	steepness Series
+	logged episode.Rows // the state at each step
 }
 
 // Traces explains windows, and calls each with them in order. It skips one of which the log holds no step.
 func (s Subject) Traces(ctx context.Context, windows []Window, query spec.Query, each func(*Trace) error) error {
 	excerpts := make([]*excerpt, len(windows))
 	for i, w := range windows {
-		excerpts[i] = &excerpt{Episode: w.Episode, steps: stepsBetween(w.From, w.Through, maxTraceSteps)}
+		excerpts[i] = &excerpt{Episode: w.Episode, wanted: stepsBetween(w.From, w.Through, maxTraceSteps)}
 	}
-	if err := s.gather(ctx, excerpts); err != nil {
+	if err := s.gather(ctx, excerpts, query, 1); err != nil {
 		return err
 	}
 	for _, e := range excerpts {
@@ -84,13 +95,10 @@ func (s Subject) Traces(ctx context.Context, windows []Window, query spec.Query,
 			continue
 		}
 		trace := s.newTrace(e, query)
-		explanations, err := s.explain(ctx, e.rows(), query, 1)
-		if err != nil {
-			return err
-		}
-		for i, explanation := range explanations {
+		for i, explanation := range e.explanations {
 			trace.add(i, explanation)
 		}
+		trace.orderFeatures()
 		if err := each(trace); err != nil {
 			return err
 		}
@@ -103,23 +111,18 @@ func (s Subject) newTrace(e *excerpt, query spec.Query) *Trace {
 	t := &Trace{
 		Episode: e.Episode, Objective: cmp.Or(query.Objective, spec.ObjectiveRisk), By: cmp.Or(query.Direction, settings.Direction),
 		Features: s.Schema.Features(), FirstStep: e.steps[0], Steps: e.steps, Rewards: e.rewards, Actions: []Series{},
-		HalveWith: blank(n), HalveBy: blank(n), Names: map[int64]string{}, steepness: blank(n),
+		HalveWith: blank(n), HalveBy: blank(n), Names: map[int64]string{}, Doubt: blank(n), logged: e.rows(),
 	}
-	states := s.Schema.Extend(e.rows())
-	var others []int
-	for f, name := range t.Features {
+	t.addTables(e.explanations[0], settings.Groups)
+	states := s.Schema.Extend(t.logged)
+	for f := range t.Features {
 		values := make(Series, n)
 		for i := range values {
 			values[i] = states.Row(i)[f]
 		}
 		t.Values, t.Direction = append(t.Values, values), append(t.Direction, blank(n))
-		if t.Actionable = append(t.Actionable, slices.Contains(settings.Actionable, name)); t.Actionable[f] {
-			t.Order = append(t.Order, f)
-		} else {
-			others = append(others, f)
-		}
+		t.Actionable = append(t.Actionable, s.Schema.Actionable(f))
 	}
-	t.Order = append(t.Order, others...)
 	for i, action := range e.actions {
 		for d, value := range action {
 			if d == len(t.Actions) {
@@ -131,6 +134,29 @@ func (s Subject) newTrace(e *excerpt, query spec.Query) *Trace {
 	return t
 }
 
+// addTables adds the empty tables for explanations like the given one.
+func (t *Trace) addTables(like api.Explanation, groups []spec.Group) {
+	table := func(rows int) []Series {
+		all := make([]Series, rows)
+		for i := range all {
+			all[i] = blank(len(t.Steps))
+		}
+		return all
+	}
+	t.Forecast, t.Horizons, t.Groups = like.Forecast, []int{}, []string{}
+	for _, point := range like.RiskByHorizon {
+		t.Horizons = append(t.Horizons, point.Horizon)
+	}
+	for _, group := range groups {
+		t.Groups = append(t.Groups, group.Name)
+	}
+	t.Causes = append([]string{}, slices.Sorted(maps.Keys(like.RiskByCause))...)
+	t.RiskByHorizon, t.RiskByCause, t.GroupShares = table(len(t.Horizons)), table(0), table(len(t.Groups))
+	if len(t.Causes) > 1 {
+		t.RiskByCause = table(len(t.Causes))
+	}
+}
+
 func (t *Trace) add(i int, e api.Explanation) {
 	t.Risk, t.Hops = append(t.Risk, float32(riskOf(e))), append(t.Hops, float32(hopsOf(e)))
 	t.Verdicts, t.Familiar = append(t.Verdicts, e.Verdict), append(t.Familiar, e.Familiar)
@@ -138,44 +164,45 @@ func (t *Trace) add(i int, e api.Explanation) {
 	for f, weight := range e.Direction {
 		t.Direction[f][i] = round(weight, 2)
 	}
-	if e.Reason == "" {
-		t.steepness[i] = significant(e.Steepness)
+	if e.Doubt != nil {
+		t.Doubt[i] = round(*e.Doubt, 3)
 	}
-	for _, f := range firstChange(e.TopFeatures) {
+	for k, point := range e.RiskByHorizon[:min(len(e.RiskByHorizon), len(t.Horizons))] {
+		t.RiskByHorizon[k][i] = shortRisk(point.Risk)
+	}
+	for k, row := range t.RiskByCause {
+		row[i] = shortRisk(e.RiskByCause[t.Causes[k]])
+	}
+	for _, group := range e.Groups {
+		if k := slices.Index(t.Groups, group.Name); k >= 0 {
+			t.GroupShares[k][i] = shortRisk(group.Share)
+		}
+	}
+	if at := slices.IndexFunc(e.TopFeatures, func(f api.Feature) bool { return f.ToHalve != nil }); at >= 0 {
+		f := e.TopFeatures[at]
 		t.HalveWith[i], t.HalveBy[i] = float32(slices.Index(t.Features, f.Name)), significant(*f.ToHalve)
 	}
-	similar := make([][3]int64, len(e.SimilarFailures))
+	similar := make([][4]int64, len(e.SimilarFailures))
 	for k, failure := range e.SimilarFailures {
-		similar[k], t.Names[failure.Ordinal] = [3]int64{failure.Ordinal, failure.Step, failure.StepsLeft}, failure.Episode
+		similar[k], t.Names[failure.Ordinal] = [4]int64{failure.Ordinal, failure.Step, failure.StepsLeft, int64(slices.Index(t.Causes, failure.Cause))}, failure.Episode
 	}
 	t.Similar = append(t.Similar, similar)
 }
 
-// Portable readies the trace for a reader who lacks the model: it adds the
-// steepness where the direction is the forecast's own slope, and rounds the values.
-func (t *Trace) Portable(m *engine.Explainer) {
-	if t.Objective == spec.ObjectiveRisk && t.By == spec.ByForecast && !m.Graph().Discrete() {
-		t.Steepness = t.steepness
-	}
-	for f, values := range t.Values {
-		places := placesFor(m.Scale().Span[f])
-		for i, value := range values {
-			values[i] = round(float64(value), places)
-		}
-	}
-	for _, values := range append([]Series{t.Rewards}, t.Actions...) {
-		for i, value := range values {
-			if v := float64(value); !math.IsNaN(v) && v != math.Trunc(v) {
-				values[i] = significant(v)
+// orderFeatures sets Order. A step weighs by its risk: where nothing threatens, a direction says little.
+func (t *Trace) orderFeatures() {
+	const many = 17
+	weights := make([]float64, len(t.Features))
+	for f, row := range t.Direction {
+		t.Order = append(t.Order, f)
+		for i, weight := range row {
+			if part := math.Abs(float64(weight * t.Risk[i])); len(t.Features) >= many && !math.IsNaN(part) {
+				weights[f] += part
 			}
 		}
-	}
-	for i, risk := range t.Risk {
-		// The digits that matter are those of the distance from the nearer certainty.
-		if r := float64(risk); r < 0.5 {
-			t.Risk[i] = significant(r)
-		} else if r < 1 {
-			t.Risk[i] = 1 - significant(1-r)
+		if t.Actionable[f] {
+			weights[f] += float64(len(row) + 1)
 		}
 	}
+	slices.SortStableFunc(t.Order, func(a, b int) int { return cmp.Compare(weights[b], weights[a]) })
 }

@@ -24,8 +24,8 @@ type Subject struct {
 	Episodes []ledger.Episode
 	// Holding returns a part of the log that holds all of the given episodes.
 	Holding func([]ledger.Episode) episode.Source
-	// Read lends out the model. Each use of a live one may see
-	// a later version than the one before.
+	// Read lends out the model. A live one takes no update meanwhile, so each
+	// use is short, and may see a later version than the one before.
 	Read func(use func(*engine.Explainer) error) error
 }
 
@@ -38,14 +38,13 @@ func (s Subject) Episode(ordinal int64) (ledger.Episode, bool) {
 	return s.Episodes[i], true
 }
 
-// A Ref names an episode.
+// A Ref names a step of an episode.
 type Ref struct {
 	Ordinal int64  `json:"ordinal"`
 	Name    string `json:"episode"`
 	Agent   string `json:"agent"`
+	Step    int64  `json:"step"`
 }
-
-func refTo(e ledger.Episode) Ref { return Ref{e.Ordinal, e.Name, e.Agent} }
 
 // A Series is a column of numbers in which NaN, or null in JSON, stands for none.
 type Series []float32
@@ -124,4 +123,18 @@ type Dated struct {
 	Answer   any       `json:"answer"`
 	Computed time.Time `json:"computed,omitzero"`
 	Outdated bool      `json:"outdated"`
+}
+
+// shortRisk rounds a probability to few digits, so that a page shows the same percentage as for the exact one.
+func shortRisk(risk float64) float32 {
+	switch {
+	case math.IsNaN(risk) || risk == 0 || risk == 1:
+		return float32(risk)
+	case risk < 0.001: // shown as <0.1%
+		return max(float32(math.Floor(risk*1e4)/1e4), 1e-5)
+	case risk > 0.999: // shown as >99.9%
+		return min(float32(math.Ceil(risk*1e4)/1e4), 1-1e-5)
+	}
+	// The middle of its ten-thousandth lies on the same side of every boundary that a page rounds at.
+	return float32((math.Floor(risk*1e4) + 0.5) / 1e4)
 }

@@ -54,8 +54,13 @@ func interleaved(producer string, mode episode.Mode, segments []episode.Segment)
 
 func subjectOf(t *testing.T, batches ...[]*episode.Batch) (Subject, *engine.Explainer) {
 	t.Helper()
+	return subjectWith(t, spec.Settings{Features: []string{"x", "y", "z"}, Actionable: []string{"z"}}, batches...)
+}
+
+func subjectWith(t *testing.T, settings spec.Settings, batches ...[]*episode.Batch) (Subject, *engine.Explainer) {
+	t.Helper()
 	log := episode.Batches(slices.Concat(batches...)...)
-	m, err := engine.Analyze(t.Context(), spec.Settings{Features: []string{"x", "y", "z"}, Actionable: []string{"z"}}, log, engine.BuildOptions{Strict: true})
+	m, err := engine.Analyze(t.Context(), settings, log, engine.BuildOptions{Strict: true})
 	check(t, err)
 	subject, err := OfLog(m, log)
 	check(t, err)
@@ -69,30 +74,69 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func TestATraceIsTheEpisodeExplainedStateByState(t *testing.T) {
+func TestATraceAndItsSweepsAreWhatTheModelSaysWithEachStatesPast(t *testing.T) {
 	segments := walks(1, 30)
-	subject, m := subjectOf(t, interleaved("a", episode.Learn, segments))
+	settings := spec.Settings{Features: []string{"x", "y", "z"}, Actionable: []string{"z"}, History: 3, Groups: []spec.Group{{Name: "rest", Features: []string{"y", "z"}}}}
+	subject, m := subjectWith(t, settings, interleaved("a", episode.Learn, segments))
 	var windows []Window
 	for _, e := range subject.Episodes {
-		windows = append(windows, subject.WindowAt(e, 0))
+		windows = append(windows, Window{e, 1, e.LastStep}) // the first state is only a past
 	}
-	traced := 0
+	traced, swept := 0, 0
 	check(t, subject.Traces(t.Context(), windows, spec.Query{}, func(trace *Trace) error {
 		whole := segments[trace.Episode.Ordinal]
-		want, err := m.Explain(t.Context(), forecast.States{Rows: whole.States}, spec.Query{})
-		if len(trace.Steps) != len(want) || !slices.Equal(trace.Rewards[:whole.Steps()], whole.Rewards) || !slices.Equal(trace.Order, []int{2, 0, 1}) {
+		want, err := m.Explain(t.Context(), forecast.Consecutive(whole.States, 1), spec.Query{})
+		check(t, err)
+		if len(trace.Steps) != len(want) || !slices.Equal(trace.Rewards[:whole.Steps()-1], whole.Rewards[1:]) || !slices.Equal(trace.Order, []int{2, 0, 1}) {
 			t.Fatalf("episode %s has the steps %v, the rewards %v and the order %v", whole.Episode, trace.Steps, trace.Rewards, trace.Order)
 		}
 		for i, e := range want {
-			if trace.Values[1][i] != whole.States.Row(i)[1] || trace.Risk[i] != float32(*e.Risk) {
-				t.Fatalf("episode %s differs at step %d", whole.Episode, i)
+			if trace.Values[1][i] != whole.States.Row(i + 1)[1] || trace.Risk[i] != float32(*e.Risk) || trace.Forecast != e.Forecast ||
+				!near(trace.RiskByHorizon[2][i], e.RiskByHorizon[2].Risk) || e.Groups != nil && !near(trace.GroupShares[0][i], e.Groups[0].Share) {
+				t.Fatalf("episode %s differs at step %d", whole.Episode, i+1)
 			}
 		}
+		check(t, subject.MakePortable(t.Context(), trace))
+		for _, sweep := range trace.Sweeps {
+			edited := episode.Rows{Width: 3, Values: slices.Clone(whole.States.Slice(0, int(sweep.Step)+1).Values)}
+			edited.Row(int(sweep.Step))[sweep.Feature] = sweep.Values[3]
+			answers, err := m.Explain(t.Context(), forecast.Consecutive(edited, int(sweep.Step)), spec.Query{})
+			check(t, err)
+			if !near(sweep.Risk[3], *answers[0].Risk) || sweep.Values[len(sweep.Values)/2] != trace.Values[sweep.Feature][sweep.Step-1] {
+				t.Fatalf("episode %s has the sweep %+v, where the risk is %v", whole.Episode, sweep, *answers[0].Risk)
+			}
+			swept++
+		}
 		traced++
-		return err
+		return nil
 	}))
-	if traced != len(segments) {
-		t.Errorf("%d of %d episodes were traced", traced, len(segments))
+	if traced != len(segments) || swept == 0 {
+		t.Errorf("%d of %d episodes were traced, with %d sweeps", traced, len(segments), swept)
+	}
+}
+
+func near(shown float32, risk float64) bool { return math.Abs(float64(shown)-risk) <= 1e-4 }
+
+func TestTheMapHasTheRisksThatExplainGives(t *testing.T) {
+	grid := walks(1, 150)
+	for _, s := range grid {
+		for i, value := range s.States.Values {
+			s.States.Values[i] = float32(math.Round(float64(value) * []float64{3, 0.1, 0}[i%3]))
+		}
+	}
+	for name, segments := range map[string][]episode.Segment{"continuous": walks(1, 30), "discrete": grid} {
+		_, m := subjectOf(t, interleaved("a", episode.Learn, segments))
+		placed, err := NewMap(t.Context(), m, nil, math.MaxInt)
+		check(t, err)
+		for _, s := range segments {
+			explanations, err := m.Explain(t.Context(), forecast.States{Rows: s.States}, spec.Query{})
+			check(t, err)
+			for _, e := range explanations {
+				if m.Graph().Discrete() != (name == "discrete") || e.Distance == 0 && !near(placed.Risk[e.Node], *e.Risk) {
+					t.Fatalf("%s: node %d has the risk %v on the map, and %v when explained", name, e.Node, placed.Risk[e.Node], *e.Risk)
+				}
+			}
+		}
 	}
 }
 
@@ -114,11 +158,41 @@ func TestEpisodesOfOneNameInOneBatchAreToldApart(t *testing.T) {
 	}
 	subject, _ := subjectOf(t, batches)
 	for i, whole := range segments {
-		e := &excerpt{Episode: subject.Episodes[i], steps: stepsBetween(0, int64(whole.Steps()), maxTraceSteps)}
-		check(t, subject.gather(t.Context(), []*excerpt{e}))
+		e := &excerpt{Episode: subject.Episodes[i], wanted: stepsBetween(0, int64(whole.Steps()), maxTraceSteps)}
+		check(t, subject.gather(t.Context(), []*excerpt{e}, ofRisk, 0))
 		if !slices.Equal(e.rows().Values, whole.States.Values) {
 			t.Errorf("episode %d has the states of another", i)
 		}
+	}
+}
+
+func TestModesNeverMixCauses(t *testing.T) {
+	// The walks fail alike, so only their causes tell them apart. A cost is a failure that ends no episode.
+	segments, costly := walks(1, 80), 0
+	for i := range segments {
+		s := &segments[i]
+		if s.End == episode.Fatal {
+			s.Cause = []string{"wall", "ditch"}[i%2]
+		}
+		if slices.ContainsFunc(s.Rewards, func(y float32) bool { return y > 8 }) {
+			costly++
+		}
+	}
+	settings := spec.Settings{Features: []string{"x", "y", "z"}, Causes: []spec.Cause{{Name: "cost", Rule: "y > 8"}}}
+	subject, _ := subjectWith(t, settings, interleaved("a", episode.Learn, segments))
+	modes, err := subject.FailureModes(t.Context())
+	check(t, err)
+	grouped := map[string]int{}
+	for _, mode := range modes.Modes {
+		grouped[mode.Cause] += mode.Episodes
+		for _, ordinal := range mode.Members {
+			if mode.Cause != "cost" && segments[ordinal].Cause != mode.Cause {
+				t.Errorf("a mode of %q holds an episode of %q", mode.Cause, segments[ordinal].Cause)
+			}
+		}
+	}
+	if len(grouped) != 3 || grouped["wall"]+grouped["ditch"]+grouped["cost"]+modes.Undirected != modes.Fatal+costly || modes.Undirected > 4 {
+		t.Errorf("%d fatal and %d costly episodes were grouped as %v, and %d not", modes.Fatal, costly, grouped, modes.Undirected)
 	}
 }
 
@@ -135,7 +209,8 @@ func TestWindowsTileALongEpisode(t *testing.T) {
 
 func TestAPathIsProjectedAsTheNodesAre(t *testing.T) {
 	_, m := subjectOf(t, interleaved("a", episode.Learn, walks(1, 30)))
-	placed := NewMap(m, nil, math.MaxInt)
+	placed, err := NewMap(t.Context(), m, nil, math.MaxInt)
+	check(t, err)
 	for index := 3; index < 6; index++ {
 		axis := placed.Axes[index]
 		for id, want := range placed.Columns[index] {
@@ -148,7 +223,9 @@ func TestAPathIsProjectedAsTheNodesAre(t *testing.T) {
 			}
 		}
 	}
-	if len(placed.Risk) != m.Graph().Len() || len(NewMap(m, []int{0, 1}, 40).Risk) != 10 {
+	few, err := NewMap(t.Context(), m, []int{0, 1}, 40)
+	check(t, err)
+	if len(placed.Risk) != m.Graph().Len() || len(few.Risk) != 10 {
 		t.Error("the map does not hold as many nodes as fit")
 	}
 }
@@ -207,7 +284,7 @@ func TestClustersAreThePlantedOnes(t *testing.T) {
 			directions[i][i%planted]++
 			unit(directions[i])
 		}
-		groups := cluster(directions)
+		groups := cluster(t.Context(), directions)
 		mixed := func(group []int) bool {
 			return slices.ContainsFunc(group, func(i int) bool { return i%planted != group[0]%planted })
 		}
@@ -215,7 +292,7 @@ func TestClustersAreThePlantedOnes(t *testing.T) {
 			t.Errorf("%d planted groups came out as %v", planted, groups)
 		}
 	}
-	if same := cluster([][]float64{{1, 0}, {1, 0}, {1, 0}}); len(same) != 1 {
+	if same := cluster(t.Context(), [][]float64{{1, 0}, {1, 0}, {1, 0}}); len(same) != 1 {
 		t.Errorf("equal directions came out as %v", same)
 	}
 }

@@ -30,7 +30,7 @@ export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sentence = (text) => capital(text) + (text.endsWith(".") ? "" : ".");
 
 /** Names the features that stand out in a direction, such as "high x, low vy". Each is { name, weight }. */
-export function causes(features) {
+export function drivers(features) {
   const leading = features.filter(({ weight }) => Math.abs(weight) >= 0.5).sort((a, b) => Math.abs(b.weight) - Math.abs(a.weight));
   return leading.slice(0, 3).map(({ name, weight }) => `${weight > 0 ? "high" : "low"} ${name}`).join(", ");
 }
@@ -40,3 +40,6 @@ export function ago(time) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([least]) => seconds >= least) ?? [1, "s"];
   return `${Math.floor(seconds / size)} ${unit} ago`;
 }
+
+/** The cause of a failure, or null for one that was given none. */
+export const causeName = (cause) => (cause && cause !== "failure" ? cause : null);

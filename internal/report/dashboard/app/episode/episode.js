@@ -3,7 +3,7 @@
 import { fill, h } from "brink/dom.js";
 import { stepPanel } from "brink/episode/step.js";
 import { timeline } from "brink/episode/timeline.js";
-import { agentName, count, number, plural } from "brink/format.js";
+import { agentName, causeName, count, number, plural } from "brink/format.js";
 import { failure } from "brink/parts/states.js";
 import { badge, heading, note } from "brink/parts/widgets.js";
 import { episodePanels } from "brink/registry.js";
@@ -42,7 +42,7 @@ export async function showEpisode(page) {
   const line = timeline(page, trace, choose);
   function draw() {
     fill(top, title(page, trace));
-    for (const alert of alerts) line.mark(alert.step, "alert");
+    for (const alert of alerts) line.mark(alert.step, causeName(alert.cause) ? `alert: ${alert.cause}` : "alert");
     show(index);
   }
   draw();

@@ -4,12 +4,12 @@ import { h } from "brink/dom.js";
 import { FONT } from "brink/parts/chart.js";
 import { colour, ramp } from "brink/theme.js";
 
-const MAX_ROWS = 64;
+export const MAX_ROWS = 64;
 
 /** current() returns the trace, which may grow. Returns the picture's measures, and the options of its panel. */
 export function picture(current) {
   const first = current();
-  const features = shownFeatures(first);
+  const features = first.order.slice(0, MAX_ROWS);
   const rows = features.length + 1;
   const widest = Math.min(170, innerWidth * 0.26);
   const pen = Object.assign(new OffscreenCanvas(1, 1).getContext("2d"), { font: `11px ${FONT}` });
@@ -48,12 +48,6 @@ export function picture(current) {
       yAxis: { splits: labels.map((_, r) => rows - r - 0.5), values: () => labels, stroke: colour("text"), grid: { show: false }, space: 1 },
     },
   };
-}
-
-function shownFeatures({ order, direction, actionable }) {
-  const weight = direction.map((row, f) => row.reduce((sum, w) => sum + Math.abs(w), actionable[f] ? row.length + 1 : 0));
-  const kept = new Set(order.toSorted((a, b) => weight[b] - weight[a]).slice(0, MAX_ROWS));
-  return order.filter((f) => kept.has(f));
 }
 
 function shorten(pen, text, width) {

@@ -1,13 +1,15 @@
 // The parts of an explanation, as the episode and what-if views show them.
 
 import { h } from "brink/dom.js";
-import { count, number, percent, plural, sentence } from "brink/format.js";
-import { badge, episodeLink } from "brink/parts/widgets.js";
+import { causeName, count, number, percent, plural, sentence } from "brink/format.js";
+import { badge, episodeLink, meter } from "brink/parts/widgets.js";
 
-/** hops is null where no path is known, and undefined where it is not to be shown. */
-export function verdict(risk, word, hops) {
+/** hops is null where no path is known, and undefined where it is not to be shown. doubt is optional. */
+export function verdict(risk, word, hops, doubt) {
   const path = hops === null ? "no known path to risk" : hops === 0 ? "at a risky node" : hops && `${plural(hops, "hop")} to risk`;
-  return h(".row.verdict", h("strong", percent(risk)), "risk", word && badge(word), path && h("span.muted", path));
+  return h(".row.verdict", h("strong", percent(risk)), "risk",
+    doubt >= 0.005 && h("span.doubt", { title: "Doubt: the standard deviation among the forecast's networks" }, `± ${count(100 * doubt)}`),
+    word && badge(word), path && h("span.muted", path));
 }
 
 export function advice({ warning, reason, feature, change }) {
@@ -18,7 +20,29 @@ export function advice({ warning, reason, feature, change }) {
 }
 
 export function resembles(page, failures) {
-  const item = ({ ordinal, episode, step, steps_to_failure: left }) =>
-    h("li", episodeLink(page, ordinal, step, `Episode ${episode}, step ${count(step)}`), h("span.muted", left ? ` failed ${plural(left, "step")} later` : " was the failure"));
+  const item = ({ ordinal, episode, step, steps_to_failure: left, cause }) =>
+    h("li", episodeLink(page, ordinal, step, `Episode ${episode}, step ${count(step)}`), h("span.muted", left ? ` failed ${plural(left, "step")} later` : " was the failure", causeName(cause) && ` (${cause})`));
   return h(".resembles", h("h3", "Failures that it resembles"), failures.length ? h("ul", failures.map(item)) : h("p.muted", "None nearby."));
 }
+
+/** The risk by steps ahead and by cause, and the direction by group. It takes an explanation, or those fields of one. */
+export function breakdown(page, { risk_by_horizon: curve, risk_by_cause: causes = {}, groups = [] }) {
+  const meters = (title, rows) => h(".meters", h("h3", title), rows.map(([name, share]) => h(".row.apart", h("span.name", { title: name }, name), meter(share))));
+  const byCause = Object.entries(causes).sort(([a], [b]) => a.localeCompare(b));
+  return [
+    curve?.length > 0 && horizonCurve(curve, page.model.settings.horizon),
+    byCause.length > 1 && meters("Risk by cause", byCause),
+    groups.length > 0 && meters("Share of the direction, by group", groups.toSorted((a, b) => a.name.localeCompare(b.name)).map(({ name, share }) => [name, share])),
+  ];
+}
+
+function horizonCurve(curve, own) {
+  const within = ({ horizon, risk }) => `${percent(risk)} within ${plural(horizon, "step")}`;
+  const column = (point) => h(point.horizon === own ? ".own" : "div", { title: within(point) },
+    h(".column", h("span", { style: { height: `${100 * point.risk}%` } })), point.horizon);
+  return h("div",
+    h("h3", "Risk by steps ahead", h("span.muted", ` ${within(curve.at(-1))}`)),
+    h(".horizons", { role: "img", "aria-label": `Risk by steps ahead: ${curve.map(within).join(", ")}` }, curve.map(column)));
+}
+
+export const answeredBy = (id) => id && h("p.muted.age", `Answered by forecast ${id}`);

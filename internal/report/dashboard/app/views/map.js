@@ -19,13 +19,15 @@ async function render(page) {
   const wanted = page.parameters;
   const width = page.model.features.length;
   const hasComponents = width > 2 && page.model.nodes > 3;
+  let map, trace, offered;
   const axisOf = (name, otherwise) => {
     const index = Number.parseInt(wanted[name]);
-    return index >= 0 && index < width + (hasComponents ? 3 : 0) ? index : Math.min(otherwise, width - 1) + (hasComponents ? width : 0);
+    const held = page.live || map?.columns[index];
+    return held && index >= 0 && index < width + (hasComponents ? 3 : 0) ? index : Math.min(otherwise, width - 1) + (hasComponents ? width : 0);
   };
   const loadMap = () => page.get("views/map", { x: axisOf("x", 0), y: axisOf("y", 1) });
   const loadTrace = () => (wanted.episode ? getTrace(page, wanted.episode) : null);
-  let [map, trace, offered] = await Promise.all([loadMap(), loadTrace(), offeredEpisodes(page)]);
+  [map, trace, offered] = await Promise.all([loadMap(), loadTrace(), offeredEpisodes(page)]);
   if (!map.nodes) throw new Refusal("empty_model", "The map appears once the model has nodes.");
 
   const body = h("section.card");
@@ -55,9 +57,9 @@ async function render(page) {
   draw();
 
   const axes = map.axes.map(({ name }, i) => [i, name]);
-  const options = [...axes.slice(width), ...axes.slice(0, width)];
+  const options = [...axes.slice(width), ...axes.slice(0, width)].filter(([i]) => page.live || map.columns[i]);
   return [
-    heading("Map", "Every node of the model, coloured by how often a failure followed it. Nodes that overlap are averaged by their visits.",
+    heading("Map", `Every node of the model, coloured by the risk of its state${page.model.settings.history ? ", as if that had stood still" : ""}. Nodes that overlap are averaged by their visits.`,
       choice("Across", options, axisOf("x", 0), change("x")),
       choice("Up", options, axisOf("y", 1), change("y")),
       episodeChoice("Path of", offered, trace?.episode, change("episode"), "No episode")),

@@ -2,8 +2,9 @@
 
 import { address } from "brink/address.js";
 import { fill, h, refill } from "brink/dom.js";
-import { agentName, ago, causes, compact, count, number, percent, plural } from "brink/format.js";
+import { agentName, ago, causeName, compact, count, drivers, number, percent, plural } from "brink/format.js";
 import { WHOLE, legend, lines } from "brink/parts/chart.js";
+import { damage, forecastLine, stalls } from "brink/parts/health.js";
 import { empty } from "brink/parts/states.js";
 import { badge, figures, heading, meter, note, table } from "brink/parts/widgets.js";
 import { source } from "brink/source.js";
@@ -105,26 +106,31 @@ function summary(page, model, rate) {
   return [
     h(".row.apart",
       h(".row", h("h2", model.name), h("span.muted", `${plural(model.features.length, "feature")} · horizon ${count(model.settings.horizon)} · epsilon ${number(model.epsilon)}`),
-        model.rebuilding && badge("open", "rebuilding"), model.stale && badge("raised", "stale")),
+        model.rebuilding && badge("open", "rebuilding"), model.stale && badge("raised", "stale"), model.stalled?.length > 0 && badge("high", "stalled")),
       h(".row", link("episodes", "Episodes"), link("modes", "Why it fails"))),
-    [...model.warnings, model.rebuild_error].filter(Boolean).map(note),
+    stalls(model),
+    damage(model),
+    [...model.warnings.filter((text) => !model.damage?.some(({ message }) => text.includes(message))), model.rebuild_error].filter(Boolean).map(note),
     figures(
       ["Transitions learned", count(model.transitions), model.monitored_transitions > 0 && `${count(model.monitored_transitions)} monitored`],
       ["Episodes learned", count(model.episodes), model.episodes > 0 && `${count(model.fatal_episodes)} fatal (${percent(model.fatal_episodes / model.episodes)})`],
       ["Nodes", count(model.nodes), `${count(model.risky_nodes)} risky`],
       page.live ? ["Ingest rate", count(rate), rate == null ? "measuring…" : "transitions a second"] : ["Edges", count(model.edges)],
       page.live && ["Lag, in writes", count(graph + risk + explain), `graph ${count(graph)} · risk ${count(risk)} · explain ${count(explain)}`]),
+    forecastLine(page, model),
   ];
 }
 
 function alertList(model, alerts) {
   if (!alerts.length) {
+    if (model.monitored_transitions && !model.forecast) return h("p.muted", "No alert can be raised until the model has a forecast.");
     return h("p.muted", model.monitored_transitions ? "No alerts so far." : "No alerts: no agent is being monitored.");
   }
   return h("div", h("h3", "Recent alerts"), table("Recent alerts", [
     { title: "Episode", cell: (a) => h("a", { href: address([model.name, "episodes", a.ordinal], { step: a.step }) }, `${a.episode}, step ${count(a.step)}`) },
     { title: "Risk", cell: (a) => meter(a.risk) },
-    { title: "Pushed by", cell: (a) => causes(a.explanation.top_features) || "–" },
+    ...(alerts.some((a) => causeName(a.cause)) ? [{ title: "Cause", cell: (a) => causeName(a.cause) ?? "–" }] : []),
+    { title: "Pushed by", cell: (a) => drivers(a.explanation.top_features) || "–" },
     { title: "Agent", cell: (a) => agentName(a.agent) },
     { title: "When", numeric: true, cell: (a) => h("time", { datetime: a.time, title: new Date(a.time).toLocaleString() }, ago(a.time)) },
   ], alerts.toReversed()));

@@ -27,6 +27,7 @@ function draw(page, trust) {
   return [
     card(null, null, figures(
       ["Average precision", fixed(report.average_precision), `${percent(held.states_before_failure / (held.states - held.unseen_states))} of states precede a failure`],
+      ["Log loss", precise(report.log_loss), report.log_loss != null && `a constant risk gives ${precise(report.constant_log_loss)}`],
       rate("Failures warned of", alerts?.warned, "failures"),
       ["Median lead time", lead(alerts?.lead_steps), alerts?.lead_steps && `half are from ${interval([alerts.lead_steps.lower_quartile, alerts.lead_steps.upper_quartile], count)} steps`],
       rate("False alarms", alerts?.false_alarms, "other episodes"),
@@ -35,6 +36,7 @@ function draw(page, trust) {
     h(".columns",
       card("Calibration", `Of the states given a risk, the share that a failure followed within ${plural(report.horizon, "step")}.`, calibrationChart(page, report.calibration)),
       card("Calibration by band", "A band that few episodes reach says little.", calibrationTable(report.calibration))),
+    report.causes?.length > 1 && card("By cause", "How well the risk of each cause finds the states before a failure of that cause.", byCause(report.causes)),
     h(".columns",
       card("Beside the paper's scores", "How well each puts states before a failure above the rest, with 95% intervals.", scores(report)),
       card("Warnings for each agent", alerts ? `At one threshold for all, ${percent(alerts.threshold)}, set for ${percent(alerts.asked_false_alarm_rate)} false alarms.` : null, byAgent(report.agents))),
@@ -46,7 +48,8 @@ function basis({ report, split, copies }) {
   const how = split
     ? `A second model with the same settings learned ${plural(report.learned.episodes, "episode")}, and was scored on another ${scored}.`
     : `The model was scored on ${scored}. It has learned none of them.`;
-  return copies ? `${how} Left out as copies of other episodes: ${count(copies)}.` : how;
+  const unseen = report.held_out.unseen_states;
+  return [how, copies > 0 && ` Left out as copies of other episodes: ${count(copies)}.`, unseen > 0 && ` Nobody saw what followed ${plural(unseen, "state")}, so those count neither way.`];
 }
 
 function calibrationChart(page, bins) {
@@ -73,8 +76,16 @@ const calibrationTable = (bins) => table("Calibration", [
   { title: "Episodes", numeric: true, cell: (bin) => count(bin.episodes) },
 ], bins);
 
+const figure = (title, key) => ({ title, cell: ([, score]) => [precise(score[key]), " ", h("small.muted", interval(score[`${key}_interval`], precise))] });
+
+const byCause = (causes) => table("Scores by cause", [
+  { title: "Cause", cell: ([name]) => name },
+  { title: "Episodes", numeric: true, cell: ([, score]) => count(score.episodes) },
+  figure("Average precision", "average_precision"), figure("AUROC", "auroc"),
+  { title: "Log loss", numeric: true, cell: ([, score]) => precise(score.log_loss) },
+], causes.map((score) => [score.cause, score]));
+
 function scores(report) {
-  const figure = (title, key) => ({ title, cell: ([, score]) => [precise(score[key]), " ", h("small.muted", interval(score[`${key}_interval`], precise))] });
   return table("Scores", [{ title: "Score", cell: ([name]) => name }, figure("Average precision", "average_precision"), figure("AUROC", "auroc")],
     [[h("b", "Forecast"), report], ["Graded risk", report.paper.graded_risk], ["Hops to risk", report.paper.hops_to_risk], ["Risky label", report.paper.risky]]);
 }

@@ -1,68 +1,62 @@
-// Who answers for an edited state: the server or, in a report, what the report holds.
+// Who answers for an edited state: the server or, in a report, the answers that the report holds.
 //
-// An oracle is { editable, range(feature), ask(state), caveat }. The first `editable` features can be edited, and ask
-// resolves to as much of an explanation as it knows. One that can answer nothing has only the caveat, which says why.
+// An oracle is { features, range(feature), stops(feature), alone, ask(state), caveat }. It lists the features that can be
+// edited. Where it has stops, a feature takes only those values, and where alone is set only one feature at a time differs
+// from the log. ask resolves to as much of an explanation as it knows. One that can answer nothing has only the caveat.
 
-import { sentence } from "brink/format.js";
+import { getTrace } from "brink/episode/episode.js";
+import { breakdownAt } from "brink/episode/step.js";
 
-// How far, in standard deviations, a report follows the fit at a step.
-const REACH = 0.25;
+export const loggedWidth = ({ model }) => model.features.length - (model.settings.derived?.length ?? 0);
 
-export async function chooseOracle(page, trace, index, scale) {
-  if (page.live) return server(page, trace, index, scale);
-  const oracle = page.model.discrete ? nearestNode(trace, index, scale, await page.get("views/map")) : localFit(trace, index, scale);
-  if (oracle.ask && page.model.settings.derived) oracle.caveat += " Here a derived feature does not follow the others: edit it too.";
-  return oracle;
-}
+export const stateAt = (page, trace, index) => trace.values.slice(0, loggedWidth(page)).map((row) => row[index]);
 
-const seenRange = (trace, index, { low, high, deviation }) => (f) => {
-  const [from, to] = [Math.min(low[f], trace.values[f][index]), Math.max(high[f], trace.values[f][index])];
-  return from < to ? [from, to] : [from - deviation[f], to + deviation[f]];
-};
+export const chooseOracle = (page, trace, index) => (page.live ? server(page, trace, index) : report(page, trace, index));
 
-function server(page, trace, index, scale) {
+async function server(page, trace, index) {
+  const [{ low, high, deviation }, past] = await Promise.all([page.get("views/scale"), pastOf(page, trace, index, page.model.settings.history ?? 0)]);
   return {
-    editable: page.model.features.length - (page.model.settings.derived?.length ?? 0),
-    range: seenRange(trace, index, scale),
-    ask: async (state) => (await page.post("explain", { states: [state] })).explanations[0],
-  };
-}
-
-/** A discrete model answers with the risk of the nearest node, and the map has those. */
-function nearestNode(trace, index, scale, { columns, risk, nodes }) {
-  if (risk.length < nodes) return { caveat: "The model has more nodes than a report holds. Load the log into a server to edit states." };
-  return {
-    editable: trace.features.length,
-    range: seenRange(trace, index, scale),
-    caveat: "A report gives the risk of the nearest logged state, as the model does. A server also gives the direction and the evidence.",
-    async ask(state) {
-      const distances = risk.map((_, node) => state.reduce((sum, value, f) => sum + ((value - columns[f][node]) / scale.span[f]) ** 2, 0));
-      const nearest = distances.reduce((best, distance, node) => (distance < distances[best] ? node : best), 0);
-      const familiar = distances[nearest] < 1e-9;
-      return { risk: risk[nearest], verdict: familiar ? null : "unfamiliar", warning: familiar ? null : "the log does not hold this state" };
+    features: trace.order.filter((f) => f < loggedWidth(page)),
+    range(f) {
+      const [from, to] = [Math.min(low[f], trace.values[f][index]), Math.max(high[f], trace.values[f][index])];
+      return from < to ? [from, to] : [from - deviation[f], to + deviation[f]];
     },
+    caveat: past.length > 0 && "The steps before this one stay as they were logged.",
+    ask: async (state) => (await page.post("explain", { states: [...past, state], consecutive: past.length > 0 })).explanations.at(-1),
   };
 }
 
-/** The forecast at a step is a logistic fit around it, which can be followed a little way. */
-function localFit(trace, index, scale) {
-  const [risk, steepness] = [trace.risk[index], trace.steepness?.[index]];
-  if (!trace.steepness) return { caveat: "It was made with another direction or objective than the forecast's. Load the log into a server to edit states." };
-  if (steepness == null) return { caveat: `${sentence(trace.reasons[index])} So the risk has no slope to follow. Choose a riskier step, or load the log into a server.` };
-  const logged = trace.values.map((row) => row[index]);
-  const direction = trace.direction.map((row) => row[index]);
+/** Up to so many states that lead to a step without a gap, oldest first. */
+async function pastOf(page, trace, index, wanted) {
+  let first = index;
+  while (first > 0 && index - first < wanted && trace.steps[first - 1] === trace.steps[first] - 1) first--;
+  const past = trace.steps.slice(first, index).map((_, i) => stateAt(page, trace, first + i));
+  if (past.length === wanted || first > 0 || trace.steps[0] <= trace.episode.first_step) return past;
+  const earlier = await getTrace(page, trace.episode.ordinal, trace.steps[0] - 1);
+  const last = earlier.steps.indexOf(trace.steps[0] - 1);
+  return last < 0 ? past : [...(await pastOf(page, earlier, last, wanted - past.length - 1)), stateAt(page, earlier, last), ...past];
+}
+
+/** A report holds the forecast's own answers for some steps, with one feature changed at a time. */
+function report(page, trace, index) {
+  const sweeps = new Map(trace.sweeps?.filter(({ step }) => step === trace.steps[index]).map((sweep) => [sweep.feature, sweep]));
+  if (!sweeps.size) return { caveat: "A report holds answers for a few steps of an episode, where its risk rises. A server answers for any state." };
+  const logged = stateAt(page, trace, index);
   return {
-    editable: logged.length,
-    range: (f) => [-1, 1].map((side) => logged[f] + side * REACH * scale.deviation[f]),
-    caveat: "A report does not hold the model, so this is an estimate: it follows the model's own fit at this step, which holds for small changes only. A server answers exactly, for any state.",
+    features: trace.order.filter((f) => sweeps.has(f)),
+    stops: (f) => sweeps.get(f).values,
+    alone: true,
+    caveat: "A report holds the forecast's own risks for the weightiest features, changed one at a time. A server answers for any state.",
     async ask(state) {
-      const moved = state.map((value, f) => value - logged[f]);
-      if (moved.every((change) => change === 0)) return { risk, direction, verdict: trace.verdicts[index], warning: trace.warnings[index] };
-      if (Math.hypot(...moved.map((change, f) => change / scale.deviation[f])) > 2 * REACH) {
-        return { risk: null, estimated: true, warning: "this is too far from the logged state for a report to estimate" };
+      const changed = [...state.keys()].filter((f) => state[f] !== logged[f]);
+      if (!changed.length) {
+        const direction = trace.direction.map((row) => row[index]);
+        return { risk: trace.risk[index], verdict: trace.verdicts[index], warning: trace.warnings[index], doubt: trace.doubt[index], forecast: trace.forecast, direction, ...breakdownAt(trace, index) };
       }
-      const odds = (risk / (1 - risk)) * Math.exp(steepness * moved.reduce((sum, change, f) => sum + (direction[f] * change) / scale.span[f], 0));
-      return { risk: 1 / (1 + 1 / odds), direction, estimated: true, warning: trace.warnings[index] };
+      const sweep = changed.length === 1 && sweeps.get(changed[0]);
+      const at = sweep ? sweep.values.indexOf(state[changed[0]]) : -1;
+      if (at < 0) return { risk: null, warning: "this report holds no answer for this state" };
+      return { risk: sweep.risk[at], verdict: sweep.verdicts[at], warning: sweep.warnings[at], forecast: trace.forecast };
     },
   };
 }

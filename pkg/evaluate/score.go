@@ -1,0 +1,119 @@
+package evaluate
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/dataset"
+	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
+	"github.com/brink-rl/brink/pkg/spec"
+)
+
+// A scorer has a model judge episodes, many at a time, since one may be too short to keep the cores busy.
+type scorer struct {
+	model    Model
+	settings spec.Settings
+	causes   []string // the forecast's
+
+	waiting []*dataset.Episode
+	states  int // in those
+	traces  map[int64]*episodeTrace
+}
+
+// batchStates returns how many states are explained at once. A wide state has a large explanation.
+func (s *scorer) batchStates() int { return min(max((1<<20)/len(s.settings.Features), 256), 8192) }
+
+// trace scores every episode of a log that has a state to score, and returns them in the log's order.
+func trace(ctx context.Context, m Model, causes []string, log episode.Source, options Options) ([]*episodeTrace, error) {
+	schema, err := spec.Compile(m.Settings())
+	if err != nil {
+		return nil, err
+	}
+	s := scorer{model: m, settings: m.Settings(), causes: causes, traces: map[int64]*episodeTrace{}}
+	var transitions int64
+	err = dataset.Read(ctx, schema, log, options.reading(), func(e *dataset.Episode) error {
+		s.waiting = append(s.waiting, e)
+		s.states += e.States.Len()
+		transitions += int64(e.Steps())
+		if s.states < s.batchStates() {
+			return nil
+		}
+		defer options.report(Scoring, transitions)
+		return s.flush(ctx)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := s.flush(ctx); err != nil {
+		return nil, err
+	}
+	options.report(Scoring, transitions)
+	var traces []*episodeTrace
+	for _, ordinal := range slices.Sorted(maps.Keys(s.traces)) {
+		if t := s.traces[ordinal]; len(t.states) > 0 {
+			traces = append(traces, t)
+		}
+	}
+	return traces, nil
+}
+
+// flush scores the waiting episodes, and adds them to their traces.
+func (s *scorer) flush(ctx context.Context) error {
+	var places []place
+	for _, e := range s.waiting {
+		for i := range e.States.Len() {
+			places = append(places, place{e, i})
+		}
+	}
+	states := make([]state, 0, len(places))
+	for batch := range slices.Chunk(places, s.batchStates()) {
+		explanations, err := s.model.ExplainBriefly(ctx, s.withPast(batch), spec.Query{Direction: spec.ByForecast}, 0)
+		if err != nil {
+			return err
+		}
+		for i := range explanations {
+			states = append(states, s.stateOf(&explanations[i]))
+		}
+	}
+	for _, e := range s.waiting {
+		if s.traces[e.Ordinal] == nil {
+			s.traces[e.Ordinal] = &episodeTrace{producer: e.Producer, name: e.Episode, agent: e.Agent, failsAt: -1, safePeak: -1, causes: map[string]bool{}}
+		}
+		s.traces[e.Ordinal].extend(e, states[:e.States.Len()], s.settings.Horizon)
+		states = states[e.States.Len():]
+	}
+	s.waiting, s.states = nil, 0
+	return nil
+}
+
+// A place is a state of an episode.
+type place struct {
+	episode *dataset.Episode
+	index   int
+}
+
+func (s *scorer) withPast(places []place) forecast.States {
+	rows := episode.Rows{Width: len(s.settings.Features)}
+	for _, p := range places {
+		rows.Values = append(rows.Values, p.episode.States.Row(p.index)...)
+	}
+	past := func(i int) episode.Rows { return places[i].episode.Before(places[i].index, s.settings.History) }
+	return forecast.States{Rows: rows, Past: past}
+}
+
+func (s *scorer) stateOf(e *api.Explanation) state {
+	scored := state{known: e.Risk != nil, familiar: e.Familiar, risky: e.Risky, graded: e.GradedRisk}
+	if e.Risk != nil {
+		scored.risk = *e.Risk
+	}
+	if e.HopsToRisk != nil {
+		scored.nearness = 1 / float64(1+*e.HopsToRisk)
+	}
+	for _, cause := range s.causes {
+		scored.byCause = append(scored.byCause, e.RiskByCause[cause])
+	}
+	return scored
+}
