@@ -39,7 +39,10 @@ func (s *Service) purge(ctx context.Context, deleted bus.Record) error {
 	err := s.bus.Purge(ctx, deleted)
 	ctx, cancel := context.WithTimeout(ctx, sweepEvery)
 	defer cancel()
-	return errors.Join(err, s.store.Delete(ctx, envelope.GraphJournal(deleted.ID)), s.store.Delete(ctx, envelope.RiskJournal(deleted.ID)))
+	for _, journal := range []func(id string) string{envelope.GraphJournal, envelope.RiskJournal, envelope.MonitorJournal} {
+		err = errors.Join(err, s.store.Delete(ctx, journal(deleted.ID)))
+	}
+	return err
 }
 
 // sweep finishes the deletions that a crash or an outage has cut short. It goes

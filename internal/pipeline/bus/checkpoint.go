@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/brink-rl/brink/internal/pipeline/objects"
-
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/brink-rl/brink/internal/pipeline/objects"
 )
 
 // checkpointTimeout allows for the snapshot of a large graph.
@@ -24,7 +24,8 @@ func (l Log) checkpoints() objects.Bucket { return l.bus.Objects("CHECKPOINT", l
 // stands in for them, so that NATS still holds all that the journals come from.
 //
 // On a full store the messages have to go first, if that makes room for the
-// checkpoint. The caller's journal must therefore hold what the checkpoint does.
+// checkpoint. The caller's journal must therefore hold what the checkpoint does,
+// and after an error the caller must call Trim again.
 func (l Log) Trim(ctx context.Context, before uint64, checkpoint []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, checkpointTimeout)
 	defer cancel()
@@ -32,49 +33,46 @@ func (l Log) Trim(ctx context.Context, before uint64, checkpoint []byte) error {
 	if err != nil {
 		return err
 	}
-	err = l.storeCheckpoint(ctx, before, checkpoint)
+	store := func() error { return l.checkpoints().Put(ctx, checkpointName(before), checkpoint) }
+	err = store()
 	if err == nil {
-		return l.purge(ctx, start)
+		return l.dropBefore(ctx, start, before)
 	}
-	if !errors.Is(err, ErrFull) {
-		return err
-	}
-	state, stateErr := l.State(ctx)
-	if stateErr != nil || state.bytesBefore(start) < uint64(len(checkpoint)) {
+	if !errors.Is(err, ErrFull) || l.freedBefore(ctx, start) < int64(len(checkpoint)) {
 		return err
 	}
 	// From here on, stopping would leave the journal as the only copy.
 	ctx = context.WithoutCancel(ctx)
-	if err := l.purge(ctx, start); err != nil {
+	if err := l.dropBefore(ctx, start, before); err != nil {
 		return err
 	}
-	return untilRoom.Do(ctx, func() error { return l.storeCheckpoint(ctx, before, checkpoint) })
+	return untilRoom.Do(ctx, store)
 }
 
-// bytesBefore estimates the size of the messages before a position.
-func (s State) bytesBefore(position uint64) uint64 {
-	if position <= s.First || s.Last.Position < s.First {
+// freedBefore estimates the size of the messages before a position and of the checkpoints. It is 0 if NATS does not say.
+func (l Log) freedBefore(ctx context.Context, position uint64) int64 {
+	state, err := l.State(ctx)
+	if err != nil || position <= state.First || state.Last.Position < state.First {
 		return 0
 	}
-	return s.Bytes / (s.Last.Position + 1 - s.First) * (position - s.First)
+	freed := int64(state.Bytes / (state.Last.Position + 1 - state.First) * (position - state.First))
+	stored, _ := l.checkpoints().List(ctx)
+	for _, checkpoint := range stored {
+		freed += checkpoint.Size
+	}
+	return freed
 }
 
-func (l Log) purge(ctx context.Context, before uint64) error {
-	if before <= 1 { // NATS would take 0 to mean everything
-		return nil
+// dropBefore removes the messages before a position, and the checkpoints of earlier trims than the given one.
+func (l Log) dropBefore(ctx context.Context, position, trim uint64) error {
+	if position > 1 { // NATS would take less to mean everything
+		if err := l.bus.purge(ctx, l.stream, jetstream.WithPurgeSequence(position)); err != nil {
+			return classify(err)
+		}
 	}
-	return classify(l.bus.purge(ctx, l.stream, jetstream.WithPurgeSequence(before)))
-}
-
-// storeCheckpoint stores a checkpoint, and removes all but the latest.
-func (l Log) storeCheckpoint(ctx context.Context, before uint64, checkpoint []byte) error {
-	bucket := l.checkpoints()
-	if err := bucket.Put(ctx, checkpointName(before), checkpoint); err != nil {
-		return err
-	}
-	stored, err := bucket.List(ctx)
-	for i := 0; err == nil && i < len(stored)-1; i++ {
-		err = bucket.Delete(ctx, stored[i].Name)
+	stored, err := l.checkpoints().List(ctx)
+	for i := 0; err == nil && i < len(stored) && stored[i].Name < checkpointName(trim); i++ {
+		err = l.checkpoints().Delete(ctx, stored[i].Name)
 	}
 	return err
 }

@@ -23,6 +23,9 @@ var (
 	errNoLeader = errors.New("a stream has no leader. If that lasts, the cluster lacks a majority, or has reached max_file_store: raise that, or delete a model")
 )
 
+// LacksRoom reports whether NATS has refused a write until its operator makes room or raises a limit.
+func LacksRoom(err error) bool { return errors.Is(err, ErrFull) || errors.Is(err, ErrRefused) }
+
 // The JetStream errors that nats.go has no names for.
 const (
 	codeAccountResources = 10002

@@ -25,7 +25,7 @@ const (
 	noticeAlert = stages + iota
 	noticeRegistry
 	noticeStoreDown
-	noticeEnd
+	_ // the first release announced a stream's end
 	noticeStall
 	noticeKeepBytes
 	noticeWantForecast
@@ -49,10 +49,6 @@ func (b *Bus) AnnounceAll(stage Stage, positions map[string]uint64) {
 		b.announce(noticePositions, "", uint64(stage), w...)
 	}
 }
-
-// AnnounceEnd tells every process where a model's stream ends. Without it, one
-// that was restored from a backup would seem to have a backlog for good.
-func (b *Bus) AnnounceEnd(id string, position uint64) { b.announce(noticeEnd, id, position) }
 
 // AnnounceStoreDown tells every process that the journals cannot be reached.
 func (b *Bus) AnnounceStoreDown() { b.announce(noticeStoreDown, "", 0) }
@@ -105,8 +101,6 @@ func (b *Bus) hear(notice *nats.Msg) {
 		m.sampled.Store(number)
 	case kind == noticeAlert:
 		m.Alerted.Notify()
-	case kind == noticeEnd:
-		m.shrink(number)
 	case kind == Ingest:
 		m.grow(number)
 	case kind < stages:

@@ -8,7 +8,11 @@ import (
 	"github.com/brink-rl/brink/internal/pipeline/objects"
 )
 
-// Objects returns a model's bucket for one kind of object, such as "FORECASTS".
+// Forecasts is the kind of object that every model has. Its bucket is made with
+// the model, so that a model for which NATS has no streams left is refused at once.
+const Forecasts = "FORECASTS"
+
+// Objects returns a model's bucket for one kind of object, such as Forecasts.
 // It goes when the model is purged. The caller bounds it, with Evict or Delete.
 func (b *Bus) Objects(kind, id string) objects.Bucket {
 	name := "BRINK_" + kind + "_" + id

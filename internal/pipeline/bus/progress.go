@@ -129,10 +129,3 @@ func (p *Progress) TakeWanted() (position uint64, asked bool) {
 
 // Sampled returns how far the fitter has said that it has read the stream.
 func (p *Progress) Sampled() uint64 { return p.sampled.Load() }
-
-// shrink records that the stream ends no later than the position.
-func (p *Progress) shrink(position uint64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.at[Ingest] = min(p.at[Ingest], position)
-}

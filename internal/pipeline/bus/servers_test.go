@@ -178,13 +178,13 @@ func TestAnAccountThatDemandsSizes(t *testing.T) {
 }
 
 func TestTheLastStreamIsAFinalRefusal(t *testing.T) {
-	s := newSite(t, testbed.NewNATS(t, "nats", "", testbed.Account("max_streams: 4")))
+	s := newSite(t, testbed.NewNATS(t, "nats", "", testbed.Account("max_streams: 6")))
 	first := s.model("first")
 	err := s.Create(t.Context(), "second", plain)
 	if !errors.Is(err, ErrRefused) || errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "max_streams") {
 		t.Fatalf("got %v", err)
 	}
-	// The stream that the refused model was given has gone, and so leaves room for a checkpoint.
+	// The streams that the refused model was given have gone, which leaves room for a checkpoint.
 	s.fill(first, 2, 100)
 	testbed.Check(t, s.Log(first.ID).Trim(t.Context(), 2, []byte("checkpoint")))
 }

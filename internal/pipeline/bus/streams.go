@@ -129,6 +129,10 @@ func (b *Bus) createStreams(ctx context.Context, record Record) error {
 		Name: alerts.stream, Description: description, Subjects: []string{alerts.subject, alerts.markSubject},
 		MaxMsgsPerSubject: api.KeptAlerts, AllowRollup: true, AllowDirect: true,
 	}, alertBytes)
+	if err != nil {
+		return err
+	}
+	_, err = b.Objects(Forecasts, record.ID).Prepare(ctx, 0)
 	return err
 }
 

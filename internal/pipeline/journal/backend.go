@@ -35,7 +35,6 @@ type backend interface {
 	// or errRaced. It succeeds if the update has been applied already.
 	swap(ctx context.Context, u update) error
 
-	list(ctx context.Context) ([]string, error)
 	remove(ctx context.Context, name string) error
 	ping(ctx context.Context) error
 	close() error

@@ -267,7 +267,7 @@ func expectSignal(f *fixture, w *testWriter) {
 	})
 }
 
-func TestListAndDelete(t *testing.T) {
+func TestDelete(t *testing.T) {
 	onEachStore(t, func(t *testing.T, f *fixture) {
 		ctx := t.Context()
 		doomed := f.writer("a", "1")
@@ -275,9 +275,9 @@ func TestListAndDelete(t *testing.T) {
 		f.writer("b", "3")
 		testbed.Check(t, errors.Join(f.Delete(ctx, "a"), f.Delete(ctx, "absent")))
 		wantError(t, errorOf(doomed.try(Reset, "back")), ErrFenced)
-		if names, err := f.List(ctx); err != nil || !slices.Equal(names, []string{"a:manifest", "b"}) {
-			t.Fatalf("listed %q, %v", names, err)
-		}
+		f.expect("a", Cursor{}, "")
+		f.expect("a:manifest", Cursor{}, "[2]")
+		f.expect("b", Cursor{}, "[3]")
 		for _, name := range []string{"", "b}:manifest", "*", "a b", "b\n"} {
 			if errorOf(f.Acquire(ctx, name, time.Hour)) == nil || f.Delete(ctx, name) == nil || errorOf(f.Read(ctx, name, Cursor{})) == nil {
 				t.Errorf("the name %q was accepted", name)

@@ -145,16 +145,6 @@ func trimChanges(journal *bolt.Bucket, keepFrom uint64) error {
 	return nil
 }
 
-func (e *embedded) list(context.Context) (names []string, err error) {
-	err = e.db.View(func(tx *bolt.Tx) error {
-		return tx.ForEach(func(name []byte, _ *bolt.Bucket) error {
-			names = append(names, string(name))
-			return nil
-		})
-	})
-	return names, err
-}
-
 func (e *embedded) remove(_ context.Context, name string) error {
 	defer e.commits.notify(name)
 	return e.db.Update(func(tx *bolt.Tx) error {

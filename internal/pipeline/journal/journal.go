@@ -139,9 +139,6 @@ func (s *Store) Verify(ctx context.Context, name string, at Cursor) error {
 	return err
 }
 
-// List returns the sorted names of the journals that hold data.
-func (s *Store) List(ctx context.Context) ([]string, error) { return s.backend.list(ctx) }
-
 // Delete removes a journal, if it exists, and ends its lease.
 func (s *Store) Delete(ctx context.Context, name string) error {
 	if err := checkName(name); err != nil {

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -175,16 +173,6 @@ func outcome(answer *redis.Cmd) error {
 		return errRaced
 	}
 	return fromRedis(answer.Err())
-}
-
-func (r *redisBackend) list(ctx context.Context) ([]string, error) {
-	var names []string
-	found := r.client.Scan(ctx, 0, key("*", "manifest"), 1000).Iterator()
-	for manifest := range found.Vals(ctx) {
-		names = append(names, strings.TrimSuffix(strings.TrimPrefix(manifest, "brink:{"), "}:manifest"))
-	}
-	slices.Sort(names)
-	return slices.Compact(names), fromRedis(found.Err())
 }
 
 func (r *redisBackend) remove(ctx context.Context, name string) error {

@@ -19,7 +19,7 @@ type ModelWork func(ctx context.Context, m *bus.Model, lease journal.Lease) erro
 // and the leases are free.
 func Run(ctx context.Context, b *bus.Bus, store *journal.Store, stage string, log *slog.Logger, work ModelWork) {
 	prefix := stage + "."
-	pool := NewPool(store, stage, log, func(ctx context.Context, lease journal.Lease) error {
+	p := newPool(store, stage, log, func(ctx context.Context, lease journal.Lease) error {
 		m := b.ByID(strings.TrimPrefix(lease.Journal, prefix))
 		if m == nil {
 			return nil
@@ -31,13 +31,13 @@ func Run(ctx context.Context, b *bus.Bus, store *journal.Store, stage string, lo
 		}
 		return nil
 	})
-	pool.installation = func() string { return "." + b.Installation() }
-	pool.report = func(ctx context.Context, name string, err error) {
+	p.installation = func() string { return "." + b.Installation() }
+	p.report = func(ctx context.Context, name string, err error) {
 		b.Report(ctx, strings.TrimPrefix(name, prefix), stage, err)
 	}
 
 	var running sync.WaitGroup
-	running.Go(func() { pool.Run(ctx) })
+	running.Go(func() { p.Run(ctx) })
 	b.OnChange(ctx, func(models []*bus.Model) {
 		var journals []string
 		for _, m := range models {
@@ -45,7 +45,7 @@ func Run(ctx context.Context, b *bus.Bus, store *journal.Store, stage string, lo
 				journals = append(journals, prefix+m.ID)
 			}
 		}
-		pool.Set(journals)
+		p.Set(journals)
 	})
 	running.Wait()
 }

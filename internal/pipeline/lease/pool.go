@@ -31,8 +31,8 @@ const DefaultTTL = 5 * time.Second
 // An error that wraps journal.ErrFenced gives up the lease.
 type Work func(ctx context.Context, lease journal.Lease) error
 
-// A Pool is one replica's share of a stage.
-type Pool struct {
+// A pool is one replica's share of a stage.
+type pool struct {
 	TTL time.Duration // may be changed before Run
 
 	// installation keeps apart the groups of installations that share a store.
@@ -52,22 +52,17 @@ type Pool struct {
 	writers map[string]*writer
 }
 
-// NewPool returns a pool that shares journals with the others of its group.
-func NewPool(store *journal.Store, group string, log *slog.Logger, work Work) *Pool {
-	return &Pool{
+// newPool returns a pool that shares journals with the others of its group.
+func newPool(store *journal.Store, group string, log *slog.Logger, work Work) *pool {
+	return &pool{
 		TTL: DefaultTTL, store: store, group: group, member: rand.Text(), log: log, work: work,
 		wake: make(chan struct{}, 1), writers: map[string]*writer{},
-		installation: func() string { return "" },
-		report: func(_ context.Context, journal string, err error) {
-			if err != nil {
-				log.Error("writer failed; it will start again", "journal", journal, "error", err)
-			}
-		},
+		installation: func() string { return "" }, report: func(context.Context, string, error) {},
 	}
 }
 
 // Set names all the journals that the group must write. It does not block.
-func (p *Pool) Set(journals []string) {
+func (p *pool) Set(journals []string) {
 	wanted := make(map[string]bool, len(journals))
 	for _, name := range journals {
 		wanted[name] = true
@@ -82,7 +77,7 @@ func (p *Pool) Set(journals []string) {
 }
 
 // Owned returns the sorted names of the journals that this replica writes.
-func (p *Pool) Owned() []string {
+func (p *pool) Owned() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var names []string
@@ -97,7 +92,7 @@ func (p *Pool) Owned() []string {
 
 // Run keeps this replica's share until ctx ends. It returns once all work has
 // returned and the leases are free for other replicas.
-func (p *Pool) Run(ctx context.Context) {
+func (p *pool) Run(ctx context.Context) {
 	// The leases outlast ctx, so that the work can drain.
 	renewing, stopRenewing := context.WithCancel(context.WithoutCancel(ctx))
 	var renewer, running sync.WaitGroup
@@ -133,7 +128,7 @@ func (p *Pool) Run(ctx context.Context) {
 // renew renews all the leases in one call. It stops a writer only once the store
 // says that its lease has ended: while the store cannot be reached, nothing can
 // be committed either.
-func (p *Pool) renew(ctx context.Context) {
+func (p *pool) renew(ctx context.Context) {
 	for bus.Await(ctx, nil, p.TTL/5) {
 		p.mu.Lock()
 		writers := maps.Clone(p.writers)
@@ -155,7 +150,7 @@ func (p *Pool) renew(ctx context.Context) {
 }
 
 // balance moves this replica towards its share.
-func (p *Pool) balance(ctx context.Context, running *sync.WaitGroup) error {
+func (p *pool) balance(ctx context.Context, running *sync.WaitGroup) error {
 	wanted := p.dropUnwanted()
 	if wanted == nil {
 		return nil
@@ -195,7 +190,7 @@ func share(journals, members, rank int) int {
 	return (journals + members - 1 - rank) / max(members, 1)
 }
 
-func (p *Pool) dropUnwanted() (wanted map[string]bool) {
+func (p *pool) dropUnwanted() (wanted map[string]bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for name, w := range p.writers {
@@ -208,7 +203,7 @@ func (p *Pool) dropUnwanted() (wanted map[string]bool) {
 
 // shed stops the writers beyond the share, and returns how many are left. The
 // youngest go first: they have the least work to lose.
-func (p *Pool) shed(share int) int {
+func (p *pool) shed(share int) int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	writers := slices.DeleteFunc(slices.Collect(maps.Values(p.writers)), (*writer).stopping)
@@ -222,13 +217,13 @@ func (p *Pool) shed(share int) int {
 
 // writes counts a writer that is still stopping, so that one process never
 // runs two for a journal.
-func (p *Pool) writes(name string) bool {
+func (p *pool) writes(name string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.writers[name] != nil
 }
 
-func (p *Pool) start(ctx context.Context, running *sync.WaitGroup, lease journal.Lease) {
+func (p *pool) start(ctx context.Context, running *sync.WaitGroup, lease journal.Lease) {
 	w := &writer{pool: p, lease: lease, since: time.Now(), log: p.log.With("journal", lease.Journal)}
 	w.ctx, w.stop = context.WithCancel(ctx)
 	p.mu.Lock()
@@ -243,7 +238,7 @@ func (p *Pool) start(ctx context.Context, running *sync.WaitGroup, lease journal
 }
 
 // leave lets the other replicas enlarge their shares at once.
-func (p *Pool) leave(ctx context.Context) {
+func (p *pool) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.TTL/2)
 	defer cancel()
 	if _, err := p.store.Attend(ctx, p.group+p.installation(), p.member, 0); err != nil {

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -28,28 +30,28 @@ func idle(ctx context.Context, _ journal.Lease) error {
 }
 
 // start runs a pool, and returns a function that stops it and waits.
-func start(t *testing.T, store *journal.Store, ttl time.Duration, work Work, names ...string) (*Pool, func()) {
-	pool := NewPool(store, "stage", slog.New(slog.DiscardHandler), work)
-	pool.TTL = ttl
-	pool.Set(names)
+func start(t *testing.T, store *journal.Store, ttl time.Duration, work Work, names ...string) (*pool, func()) {
+	p := newPool(store, "stage", slog.New(slog.DiscardHandler), work)
+	p.TTL = ttl
+	p.Set(names)
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		pool.Run(ctx)
+		p.Run(ctx)
 	}()
 	stop := func() { cancel(); <-done }
 	t.Cleanup(stop)
-	return pool, stop
+	return p, stop
 }
 
-func awaitShares(t *testing.T, pools []*Pool, want ...int) {
+func awaitShares(t *testing.T, pools []*pool, want ...int) {
 	t.Helper()
 	testbed.Eventually(t, fmt.Sprint("shares of ", want), func() error {
 		var shares []int
 		var all []string
-		for _, pool := range pools {
-			owned := pool.Owned()
+		for _, p := range pools {
+			owned := p.Owned()
 			shares, all = append(shares, len(owned)), append(all, owned...)
 		}
 		slices.Sort(shares)
@@ -64,13 +66,13 @@ func awaitShares(t *testing.T, pools []*Pool, want ...int) {
 func TestReplicasShareEvenlyAsTheyAndModelsComeAndGo(t *testing.T) {
 	store, names := newStore(t), []string{"a", "b", "c", "d", "e", "f", "g"}
 	first, stopFirst := start(t, store, time.Second, idle, names...)
-	awaitShares(t, []*Pool{first}, 7)
+	awaitShares(t, []*pool{first}, 7)
 	second, _ := start(t, store, time.Second, idle, names...)
 	third, _ := start(t, store, time.Second, idle, names...)
-	all := []*Pool{first, second, third}
+	all := []*pool{first, second, third}
 	awaitShares(t, all, 2, 2, 3)
-	for _, pool := range all {
-		pool.Set(names[:4])
+	for _, p := range all {
+		p.Set(names[:4])
 	}
 	awaitShares(t, all, 1, 1, 2)
 	stopFirst()
@@ -83,23 +85,23 @@ func TestTakeoverFromADeadReplica(t *testing.T) {
 	testbed.Check(t, err)
 	_, err = store.Acquire(t.Context(), "a", 300*time.Millisecond)
 	testbed.Check(t, err)
-	pool, _ := start(t, store, time.Second, idle, "a", "b")
-	awaitShares(t, []*Pool{pool}, 2)
+	p, _ := start(t, store, time.Second, idle, "a", "b")
+	awaitShares(t, []*pool{p}, 2)
 }
 
 func TestShutdownLetsWorkCommitAndThenReleases(t *testing.T) {
 	store := newStore(t)
 	drained := errors.New("the work did not finish")
-	pool, stop := start(t, store, time.Hour, func(ctx context.Context, lease journal.Lease) error {
+	p, stop := start(t, store, time.Hour, func(ctx context.Context, lease journal.Lease) error {
 		<-ctx.Done()
 		_, drained = store.Commit(context.WithoutCancel(ctx), lease, journal.Cursor{}, journal.Entry{Kind: journal.Reset})
 		return nil
 	}, "a")
-	awaitShares(t, []*Pool{pool}, 1)
+	awaitShares(t, []*pool{p}, 1)
 	stop()
 	testbed.Check(t, drained)
 	successor, _ := start(t, store, time.Hour, idle, "a")
-	awaitShares(t, []*Pool{successor}, 1)
+	awaitShares(t, []*pool{successor}, 1)
 }
 
 func TestAFailingModelIsRetriedAndStopsNoOther(t *testing.T) {
@@ -136,5 +138,26 @@ func TestALostLeaseStopsTheWorkAndIsTakenAgain(t *testing.T) {
 	testbed.Check(t, store.Release(t.Context(), first))
 	if second := <-leases; second.Fence == first.Fence {
 		t.Fatal("the work ran again with the lost lease")
+	}
+}
+
+func TestFailingWorkIsReportedUntilItGoesOn(t *testing.T) {
+	var runs atomic.Int32
+	reports := make(chan error, 10)
+	p := newPool(newStore(t), "stage", slog.New(slog.DiscardHandler), func(ctx context.Context, lease journal.Lease) error {
+		if runs.Add(1) == 1 {
+			panic("a bug")
+		}
+		return idle(ctx, lease)
+	})
+	p.report = func(_ context.Context, _ string, err error) { reports <- err }
+	p.Set([]string{"a"})
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { p.Run(ctx) })
+	defer running.Wait()
+	defer cancel()
+	if first, second := <-reports, <-reports; !strings.HasPrefix(fmt.Sprint(first), "panic: a bug") || second != nil {
+		t.Errorf("the reports are %v and %v", first, second)
 	}
 }

@@ -25,7 +25,7 @@ var restarts = retry.Policy{First: 50 * time.Millisecond, Longest: 10 * time.Sec
 // keeps the lease while the work fails, since the fault would most likely
 // follow the model to the next replica.
 type writer struct {
-	pool  *Pool
+	pool  *pool
 	lease journal.Lease
 	since time.Time
 	log   *slog.Logger

@@ -27,7 +27,7 @@ type Forecast struct {
 }
 
 func forecastsOf(b *bus.Bus, id string) objects.Bucket {
-	return b.Objects("FORECASTS", id)
+	return b.Objects(bus.Forecasts, id)
 }
 
 // Publish stores the forecast as a model's latest. The one before it goes only

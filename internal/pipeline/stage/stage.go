@@ -52,11 +52,11 @@ func Batches(record bus.Record, message bus.Message) (kept []bus.Traced, damage,
 	return slices.DeleteFunc(batches, func(b bus.Traced) bool { return !record.Keeps(message.Position, b.Batch) }), damage, nil
 }
 
-// Persevere repeats a step while NATS is away, full or contended, which leaves a writer's memory as committed.
+// Persevere repeats a step while NATS is away, full, refusing or contended, which leaves a writer's memory as committed.
 func Persevere(ctx context.Context, b *bus.Bus, id, work string, step func() error) error {
 	return b.Retry(ctx, id, work, func() error {
 		err := step()
-		if errors.Is(err, bus.ErrUnavailable) || errors.Is(err, bus.ErrFull) || errors.Is(err, bus.ErrRaced) {
+		if errors.Is(err, bus.ErrUnavailable) || bus.LacksRoom(err) || errors.Is(err, bus.ErrRaced) {
 			return err
 		}
 		return retry.Final(err)

@@ -3,6 +3,7 @@
 package fleettest
 
 import (
+	"bytes"
 	"errors"
 	"flag"
 	"math/rand/v2"
@@ -10,13 +11,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/brink-rl/brink/internal/pipeline/jobs"
 	"github.com/brink-rl/brink/internal/testkit/testbed"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 var (
@@ -27,8 +31,9 @@ var (
 
 type chaos struct {
 	*Fleet
-	stores stores
-	random *rand.Rand
+	workload *workload
+	stores   stores
+	random   *rand.Rand
 }
 
 // Each fault strikes and then puts back whatever process it took away.
@@ -38,7 +43,8 @@ var faults = []struct {
 }{
 	{"kill -9 ingest", func(c *chaos) { c.killReplica("ingest") }},
 	{"kill -9 graph", func(c *chaos) { c.killReplica("graph") }},
-	{"kill -9 risk", func(c *chaos) { c.killReplica("risk") }},
+	{"kill -9 a monitor as it alerts", (*chaos).killMonitor},
+	{"kill -9 risk during a study", (*chaos).killStudy},
 	{"kill -9 explain", func(c *chaos) { c.killReplica("explain") }},
 	{"pause a graph writer past its lease", (*chaos).pauseWriter},
 	{"restart Redis", func(c *chaos) { c.restart(c.Redis) }},
@@ -46,6 +52,8 @@ var faults = []struct {
 	{"rewind Redis", (*chaos).rewindRedis},
 	{"restart every NATS node", func(c *chaos) { c.restart(c.NATS...) }},
 	{"kill -9 the NATS node that leads a stream", (*chaos).killLeader},
+	{"flip a bit in a stream", (*chaos).flipBit},
+	{"fill the store", (*chaos).fillStore},
 	{"lose replies", (*chaos).loseReplies},
 }
 
@@ -53,9 +61,9 @@ var faults = []struct {
 // every other one, the fleet must recover from each fault before the next. In
 // the rest the next fault strikes while it is still recovering.
 func TestFaults(t *testing.T) {
-	f := Start(t, Options{NATSNodes: 3, Env: paced})
+	f := Start(t, Options{NATSNodes: 3, NATS: testbed.Account(roomy), Env: paced})
 	w := f.newWorkload(*seed, modelNames...)
-	c := &chaos{f, f.stores(), rand.New(rand.NewPCG(*seed, 1))}
+	c := &chaos{f, w, f.stores(), rand.New(rand.NewPCG(*seed, 1))}
 	stop := w.produce()
 	w.awaitFlow()
 
@@ -78,8 +86,9 @@ func TestFaults(t *testing.T) {
 
 	found := w.verify()
 	f.checkLogsAreJSON()
-	t.Logf("%d transitions, %d lost replies, %d duplicates ignored, %d alerts", found.transitions, f.lost.Load(), found.duplicates, found.alerts)
-	if found.duplicates < f.lost.Load() || found.alerts == 0 {
+	t.Logf("%d transitions, %d lost replies, %d duplicates ignored, %d alerts, of which %d equal a replay's",
+		found.transitions, f.lost.Load(), found.duplicates, found.alerts, found.checkedAlerts)
+	if found.duplicates < f.lost.Load() || found.checkedAlerts == 0 {
 		t.Error("each lost reply must have made a duplicate, and some episode an alert")
 	}
 }
@@ -88,20 +97,95 @@ func (c *chaos) linger() { time.Sleep(time.Duration(300+c.random.IntN(1500)) * t
 
 func (c *chaos) killReplica(service string) {
 	victim := c.Services[service][c.random.IntN(2)]
-	if service == "graph" || service == "risk" {
-		c.awaitLeases(len(models)/2, victim)
+	if service == "graph" {
+		c.awaitLeases(len(modelNames)/2, victim)
 	}
-	victim.Kill()
+	c.kill(victim)
+}
+
+func (c *chaos) kill(victims ...*testbed.Process) {
+	for _, p := range victims {
+		p.Kill()
+	}
 	c.linger()
-	c.Launch(victim)
+	c.Launch(victims...)
+}
+
+// killMonitor kills the replica of risk that has just published an alert of the watched model. Its labellers and fitters die too.
+func (c *chaos) killMonitor() {
+	published := map[*testbed.Process]float64{}
+	var victim *testbed.Process
+	testbed.Eventually(c.t, "an alert", func() error {
+		for _, p := range c.Services["risk"] {
+			count := c.Metric(p, "brink_alerts_total", watched)
+			if before, known := published[p]; known && count > before {
+				victim = p
+				return nil
+			}
+			published[p] = count
+		}
+		return errors.New("none so far")
+	})
+	c.kill(victim)
+}
+
+// killStudy kills both replicas of risk while one of them holds a study, which must still be answered.
+func (c *chaos) killStudy() {
+	m, answered := c.loadDrift("studied", 2, 100), make(chan error, 1)
+	var killed atomic.Bool
+	go func() {
+		var err error
+		for seed := uint64(1); err == nil && !killed.Load(); seed++ {
+			_, err = m.Rules(c.t.Context(), "", api.RuleOptions{Count: 8, Seed: seed})
+		}
+		answered <- err
+	}()
+	c.awaitTaken(c.stores, jobs.Small, 1)
+	killed.Store(true)
+	c.kill(c.Services["risk"]...)
+	testbed.Check(c.t, errors.Join(<-answered, m.Delete(c.t.Context())))
+}
+
+// flipBit damages one node's copy of the first batch that the watched model has learned. The readers must find another copy.
+func (c *chaos) flipBit() {
+	node := c.NATS[0] // the same in every round, so that sound copies remain
+	testbed.Check(c.t, node.Stop())
+	testbed.FlipBit(c.t, node, "BRINK_LOG_"+c.id(c.stores, watched), []byte("teacher"))
+	node.Start()
+	c.emptyRedis() // so that every stage reads the stream again
+}
+
+const roomy, cramped = "max_file: 100GB", "max_file: 1KB"
+
+// fillStore lowers the account's limit below what it holds, until every producer could have been refused.
+func (c *chaos) fillStore() {
+	limit := func(from, to string) {
+		for _, node := range c.NATS {
+			path := node.Command[len(node.Command)-1]
+			config, err := os.ReadFile(path)
+			testbed.Check(c.t, err)
+			testbed.Check(c.t, os.WriteFile(path, bytes.Replace(config, []byte(from), []byte(to), 1), 0o600))
+			node.Signal(syscall.SIGHUP)
+		}
+	}
+	enough := c.workload.refused.Load() + producerCount
+	limit(roomy, cramped)
+	testbed.Eventually(c.t, "batches to be refused", func() error {
+		if c.workload.refused.Load() < enough {
+			return errors.New("too few so far")
+		}
+		return nil
+	})
+	c.linger()
+	limit(cramped, roomy)
 }
 
 func (c *chaos) pauseWriter() {
 	i := c.random.IntN(2)
 	victim, other := c.Services["graph"][i], c.Services["graph"][1-i]
-	c.awaitLeases(len(models)/2, victim, other)
+	c.awaitLeases(len(modelNames)/2, victim, other)
 	victim.Signal(syscall.SIGSTOP)
-	c.awaitLeases(len(models), other)
+	c.awaitLeases(len(modelNames), other)
 	c.linger()
 	victim.Signal(syscall.SIGCONT)
 }

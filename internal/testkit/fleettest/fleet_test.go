@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
@@ -17,13 +18,19 @@ import (
 
 var quiet = slog.New(slog.DiscardHandler)
 
-// awaitLeases waits until each of the replicas writes so many models.
+// awaitLeases waits until each of the replicas writes so many models, in each of its stages.
 func (f *Fleet) awaitLeases(want int, replicas ...*testbed.Process) {
 	f.t.Helper()
 	testbed.Eventually(f.t, fmt.Sprint(want, " models on each replica"), func() error {
 		for _, p := range replicas {
-			if held := f.Metric(p, "brink_leases"); held != float64(want) {
-				return fmt.Errorf("%s holds %v", p.Name, held)
+			stages := []string{"graph"}
+			if slices.Contains(f.Services["risk"], p) {
+				stages = []string{"risk", "monitor"}
+			}
+			for _, stage := range stages {
+				if held := f.Metric(p, "brink_leases", `stage="`+stage+`"`); held != float64(want) {
+					return fmt.Errorf("%s holds %v for %s", p.Name, held, stage)
+				}
 			}
 		}
 		return nil

@@ -5,6 +5,7 @@ package fleettest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -52,15 +53,15 @@ func (f *Fleet) newHeavy(name string) (*client.Model, *noise) {
 var finely = api.Changes{"epsilon": 0.01}
 
 // Each heavy model has far more work than the bound. CPU time does not depend on how busy the machine is.
-func TestWorkStopsAfterDeleteAndSIGTERM(t *testing.T) {
+func TestWorkStopsWhenNobodyWantsIt(t *testing.T) {
 	t.Parallel()
 	const bound = 2 * time.Second // one for each of two cores
 	f := Start(t, Options{Embedded: true, Env: []string{"GOMAXPROCS=2"}})
 	server := f.Replicas()[0]
 	// startWork has a model rebuilt, fitted, monitored, studied and queried.
-	startWork := func(name string) (m *client.Model, stopAsking func()) {
-		m, n := f.newHeavy(name)
-		n.mode = episode.Monitor
+	startWork := func(m *client.Model, n *noise) (stopAsking func()) {
+		name := m.Name()
+		n.mode = episode.MonitorAndLearn
 		for range 5 {
 			_, err := m.Ingest(t.Context(), n.next())
 			testbed.Check(t, err)
@@ -70,32 +71,97 @@ func TestWorkStopsAfterDeleteAndSIGTERM(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		var asking sync.WaitGroup
 		asking.Go(func() { _, _ = f.At(server, name).Rules(ctx, "", api.RuleOptions{}) })
-		asking.Go(func() { _, _ = f.At(server, name).Explain(ctx, api.Query{States: n.next().Segments[0].States}) })
+		asking.Go(func() { _, _ = f.At(server, name).Explain(ctx, api.Query{States: n.states(1000)}) })
+		asking.Go(func() { _, _ = f.At(server, name).Wait(ctx, n.sent) })
 		for started := server.CPU(); server.CPU() < started+time.Second; {
 			if status, err := m.Status(t.Context()); err != nil || !status.Rebuilding {
 				t.Fatalf("the work is too light to show anything: %+v, %v", status, err)
 			}
 			time.Sleep(50 * time.Millisecond)
 		}
-		return m, func() { cancel(); asking.Wait() }
+		return func() { cancel(); asking.Wait() }
 	}
 
-	m, stopAsking := startWork("deleted")
-	testbed.Check(t, m.Delete(t.Context()))
+	m, n := f.newHeavy("heavy")
+	f.awaitRest(server)
+	ctx, leave := context.WithCancel(t.Context())
+	answered := make(chan error, 1)
+	go func() {
+		_, err := m.Explain(ctx, api.Query{States: n.states(4000)})
+		answered <- err
+	}()
+	for started := server.CPU(); server.CPU() < started+time.Second && len(answered) == 0; {
+		time.Sleep(20 * time.Millisecond)
+	}
+	leave()
 	before := server.CPU()
+	if err := <-answered; !errors.Is(err, context.Canceled) {
+		t.Fatalf("the query is too light to show anything: %v", err)
+	}
+	f.awaitRest(server)
+	afterLeaving := server.CPU() - before
+
+	stopAsking := startWork(m, n)
+	testbed.Check(t, m.Delete(t.Context()))
+	before = server.CPU()
 	f.awaitRest(server)
 	afterDelete := server.CPU() - before
 	stopAsking()
 
-	_, stopAsking = startWork("interrupted")
+	stopAsking = startWork(f.newHeavy("heavy"))
 	stopAsking() // a request under way would be given time to finish
 	before = server.CPU()
 	testbed.Check(t, server.Stop())
 	afterSignal := server.CPU() - before
 
-	t.Logf("CPU time after DELETE: %v, and after SIGTERM: %v", afterDelete, afterSignal)
-	if max(afterDelete, afterSignal) > bound {
+	t.Logf("CPU time after a client left: %v, after DELETE: %v, and after SIGTERM: %v", afterLeaving, afterDelete, afterSignal)
+	if max(afterLeaving, afterDelete, afterSignal) > bound {
 		t.Errorf("that is more than %v", bound)
+	}
+}
+
+func TestATinyModelWaitsForNoRebuild(t *testing.T) {
+	t.Parallel()
+	f := Start(t, Options{Embedded: true, Env: []string{"GOMAXPROCS=2"}})
+	first, _ := f.newHeavy("first")
+	second, _ := f.newHeavy("second")
+	for _, m := range []*client.Model{first, second} {
+		_, err := m.Rebuild(t.Context(), finely)
+		testbed.Check(t, err)
+	}
+	started, n := time.Now(), &noise{width: 2, episodes: 10}
+	f.learn(f.create("tiny", n.settings(spec.Epsilon{})), n, 1)
+	t.Logf("the tiny model was queryable after %v", time.Since(started))
+	for _, m := range []*client.Model{first, second} {
+		if status, err := m.Status(t.Context()); err != nil || !status.Rebuilding {
+			t.Errorf("the rebuild of %s ended first: %v", m.Name(), err)
+		}
+	}
+}
+
+// A discrete model's forecast takes the whole graph through every step of the horizon.
+func TestASmallBatchWaitsForNoFit(t *testing.T) {
+	t.Parallel()
+	const batches = 30
+	f := Start(t, Options{Embedded: true})
+	n, server := &noise{width: 2, episodes: 800}, f.Replicas()[0]
+	settings := n.settings(spec.FixedEpsilon(0))
+	settings.Horizon = 1000
+	m := f.create("discrete", settings)
+	nodes := f.learn(m, n, 1).Nodes
+	fits := func() float64 { return f.Metric(server, "brink_risk_fit_duration_seconds_count") }
+
+	n.episodes = 1
+	started, before := time.Now(), fits()
+	for range batches {
+		position, err := m.Ingest(t.Context(), n.next())
+		testbed.Check(t, err)
+		_, err = m.WaitVisible(t.Context(), position)
+		testbed.Check(t, err)
+	}
+	t.Logf("with %d nodes, each batch was visible after %v", nodes, time.Since(started)/batches)
+	if made := fits() - before; nodes < 39_495 || before == 0 || made > batches/2 {
+		t.Errorf("%d nodes had %v fits, and then %v for %d batches", nodes, before, made, batches)
 	}
 }
 
@@ -171,7 +237,7 @@ func BenchmarkIsolation(b *testing.B) {
 			_, err := heavy.Rules(ctx, "", api.RuleOptions{Seed: uint64(round)})
 			return err
 		})
-		query := api.Query{States: n.next().Segments[0].States}
+		query := api.Query{States: n.states(50)}
 		for range 8 {
 			repeat(&queries, func(int64) error {
 				_, err := heavy.Explain(ctx, query)
@@ -198,8 +264,8 @@ func (l latency) String() string {
 	return fmt.Sprint(l.median.Round(100*time.Microsecond), " and ", l.high.Round(100*time.Microsecond))
 }
 
-// timeToVisible sends batches one by one, and times each from its acknowledgement until it can
-// be queried. The model must answer after each, and raise an alert within a long run.
+// timeToVisible sends batches one by one, and times each from its acknowledgement until it is
+// in the graph that answers. The model must answer after each, and raise an alert within a long run.
 func (f *Fleet) timeToVisible(m *client.Model, w *walker, batches int) latency {
 	ctx, times := f.t.Context(), make([]time.Duration, batches)
 	var first uint64
@@ -207,7 +273,7 @@ func (f *Fleet) timeToVisible(m *client.Model, w *walker, batches int) latency {
 		position, err := m.Ingest(ctx, w.next())
 		testbed.Check(f.t, err)
 		acknowledged := time.Now()
-		_, err = m.Wait(ctx, position)
+		_, err = m.WaitVisible(ctx, position)
 		times[i], first = time.Since(acknowledged), cmp.Or(first, position)
 		testbed.Check(f.t, err)
 		_, err = m.Explain(ctx, origin)

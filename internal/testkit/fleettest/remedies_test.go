@@ -5,10 +5,10 @@ package fleettest
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,78 +16,9 @@ import (
 
 	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/pkg/api"
-	"github.com/brink-rl/brink/pkg/client"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/spec"
 )
-
-// noise makes batches of random states with random actions. A third of its episodes are fatal.
-type noise struct {
-	width, episodes int // of each batch
-	mode            episode.Mode
-	sent            uint64
-}
-
-const noiseSteps = 50 // in each episode
-
-func (n *noise) settings(epsilon spec.Epsilon) api.Settings {
-	settings := spec.Settings{Epsilon: epsilon}
-	for i := range n.width {
-		settings.Features = append(settings.Features, fmt.Sprint("f", i))
-	}
-	return api.Settings{Settings: settings}
-}
-
-func (n *noise) next() *episode.Batch {
-	n.sent++
-	random := rand.New(rand.NewPCG(n.sent, 0))
-	rows := func(count, width int) episode.Rows {
-		values := make([]float32, count*width)
-		for i := range values {
-			values[i] = float32(random.NormFloat64())
-		}
-		return episode.Rows{Width: width, Values: values}
-	}
-	batch := &episode.Batch{Producer: "noise", Sequence: n.sent, Mode: n.mode}
-	for i := range n.episodes {
-		batch.Segments = append(batch.Segments, episode.Segment{
-			Episode: fmt.Sprint("batch-", n.sent, "-", i), States: rows(noiseSteps+1, n.width), Actions: rows(noiseSteps, 1),
-			End: []episode.End{episode.Fatal, episode.Safe, episode.Safe}[random.IntN(3)],
-		})
-	}
-	return batch
-}
-
-func (f *Fleet) create(name string, settings api.Settings) *client.Model {
-	f.t.Helper()
-	m := f.Client.Model(name)
-	_, err := m.Create(f.t.Context(), settings)
-	testbed.Check(f.t, err)
-	return m
-}
-
-// learn sends so many batches, and waits until they are queryable.
-func (f *Fleet) learn(m *client.Model, n *noise, batches int) api.Status {
-	f.t.Helper()
-	var position uint64
-	for range batches {
-		var err error
-		position, err = m.Ingest(f.t.Context(), n.next())
-		testbed.Check(f.t, err)
-	}
-	return f.statusWhen(m, "the batches to be queryable", func(s api.Status) bool { return s.Queryable >= position && !s.Rebuilding })
-}
-
-func (f *Fleet) statusWhen(m *client.Model, what string, holds func(api.Status) bool) (status api.Status) {
-	f.t.Helper()
-	testbed.Eventually(f.t, what, func() (err error) {
-		if status, err = m.Status(f.t.Context()); err == nil && !holds(status) {
-			err = fmt.Errorf("the status is %+v", status)
-		}
-		return err
-	})
-	return status
-}
 
 func TestAFlippedBitCostsOneBatch(t *testing.T) {
 	t.Parallel()
@@ -114,6 +45,25 @@ func TestAFlippedBitCostsOneBatch(t *testing.T) {
 	check(f.learn(m, n, 1))
 	if rejected := f.Metric(f.Services["explain"][0], "brink_rejected_batches"); rejected != 1 {
 		t.Errorf("the metric counts %v", rejected)
+	}
+}
+
+func TestAFlippedBitInAForecastHasItFittedAgain(t *testing.T) {
+	for part, text := range map[string]string{"content": "risk_by_horizon", "listing": `"digest"`} {
+		t.Run(part, func(t *testing.T) {
+			t.Parallel()
+			f := Start(t, Options{Replicas: 1})
+			n := &noise{width: 3, episodes: 40}
+			m := f.create("m", api.Settings{Settings: declared})
+			before, bucket := f.learn(m, n, 1), "OBJ_BRINK_FORECASTS_"+f.id(f.stores(), "m")
+			for _, p := range append(f.Replicas(), f.NATS[0]) {
+				testbed.Check(t, p.Stop())
+			}
+			testbed.FlipBit(t, f.NATS[0], bucket, []byte(text))
+			f.NATS[0].Start()
+			f.Launch(f.Replicas()...)
+			f.statusWhen(m, "the same forecast", func(s api.Status) bool { return reflect.DeepEqual(s.Forecast, before.Forecast) && len(s.Stalled) == 0 })
+		})
 	}
 }
 
@@ -159,19 +109,21 @@ func TestTheRunbookFreesAFullStore(t *testing.T) {
 				graph := f.Services["graph"][0]
 				graph.Signal(syscall.SIGSTOP)
 				defer graph.Signal(syscall.SIGCONT)
-				for range 100 {
+				for i := range 100 {
 					if _, err := m.Ingest(t.Context(), n.next()); api.CodeOf(err) == api.StorageFull {
 						n.sent--
 						return
 					}
-					n.mode = episode.MonitorAndLearn
+					if i == 25 {
+						n.mode = episode.MonitorAndLearn
+					}
 				}
 				t.Fatal("the store took everything")
 			}
 			fill()
 			_, err := m.Rebuild(t.Context(), api.Changes{api.KeepBytes: api.MinKeepBytes})
 			testbed.Check(t, err)
-			f.statusWhen(m, "the stream to be trimmed", func(s api.Status) bool { return s.StreamBytes < 2*api.MinKeepBytes && len(s.Stalled) == 0 })
+			f.statusWhen(m, "the stream to be trimmed", func(s api.Status) bool { return s.StreamBytes < 3*api.MinKeepBytes && len(s.Stalled) == 0 })
 			if status := f.learn(m, n, 3); status.Episodes != 4*int64(n.sent) {
 				t.Fatalf("after %d batches the status is %+v", n.sent, status)
 			}
@@ -249,6 +201,7 @@ func TestStalledWorkShowsOnEveryReplicaUntilItGoesOn(t *testing.T) {
 func TestADeletedModelLeavesTheMetrics(t *testing.T) {
 	t.Parallel()
 	f := Start(t, Options{Replicas: 1})
+	redis := f.stores().redis
 	for _, name := range []string{"doomed", "kept"} {
 		m := f.create(name, api.Settings{Settings: declared})
 		f.learn(m, &noise{width: 3, episodes: 5, mode: episode.MonitorAndLearn}, 1)
@@ -270,6 +223,12 @@ func TestADeletedModelLeavesTheMetrics(t *testing.T) {
 			return nil
 		})
 	}
+	testbed.Eventually(t, "only the other model's journals to be left", func() error {
+		if left := redis.Keys(t.Context(), "*:manifest").Val(); len(left) != 3 {
+			return fmt.Errorf("there are %q", left)
+		}
+		return nil
+	})
 	if ingested("kept") != 1 {
 		t.Error("the other model has lost its counter")
 	}

@@ -5,8 +5,6 @@ package fleettest
 import (
 	"errors"
 	"flag"
-	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"syscall"
@@ -34,7 +32,7 @@ func TestReplicasShareTakeOverAndDrain(t *testing.T) {
 	f.awaitLeases(4, graph[1], risk[1])
 	w.awaitFlow()
 	took := time.Since(died)
-	t.Logf("every model had a new batch queryable %.1f s after a graph and a risk replica died", took.Seconds())
+	t.Logf("every model had a new batch visible %.1f s after a graph and a risk replica died", took.Seconds())
 	if took > *takeoverLimit {
 		t.Errorf("that is more than %v", *takeoverLimit)
 	}
@@ -48,18 +46,9 @@ func TestReplicasShareTakeOverAndDrain(t *testing.T) {
 		f.Launch(p)
 	}
 	stop()
-	w.verify()
-
-	// However the model moved between writers, its alerts are those of one.
-	s := f.stores()
-	id := f.id(s, "declared")
-	want := f.replayAlerts(s.Log(id), declared, w.receipts["declared"].position)
-	testbed.Eventually(t, "the alerts of a single writer", func() error {
-		if got := f.alerts(s, id); len(want) == 0 || !maps.Equal(got, want) {
-			return fmt.Errorf("%d were published, and the replay raises %d", len(got), len(want))
-		}
-		return nil
-	})
+	if w.verify().checkedAlerts == 0 {
+		t.Error("no alert was raised, so none was checked")
+	}
 }
 
 func TestASlowStagePushesBack(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -89,7 +90,10 @@ func TestFullMeansRefuse(t *testing.T) {
 		if _, err := w.sendUntilRefused(w.walker("declared"), 2000); api.CodeOf(err) != api.StorageFull {
 			t.Fatalf("the refusal is %v", err)
 		}
-		w.verify()
+		acknowledged := w.receipts["declared"]
+		f.statusWhen(f.Client.Model("declared"), "the graph to take in all that was acknowledged, and the forecast to lack room", func(s api.Status) bool {
+			return s.Transitions == acknowledged.transitions && strings.Contains(fmt.Sprint(s.Stalled), "full")
+		})
 	})
 	// A limit on the size of files fails writes as a full disk does, with no need for root.
 	t.Run("disk", func(t *testing.T) {

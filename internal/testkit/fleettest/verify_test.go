@@ -26,11 +26,12 @@ import (
 )
 
 // totals adds up what verify has found in all models.
-type totals struct{ transitions, duplicates, alerts int64 }
+type totals struct{ transitions, duplicates, alerts, checkedAlerts int64 }
 
 // verify checks, once the producers have stopped, that each model holds every
 // acknowledged transition exactly once, and that its journal and every replica
-// of explain agree with a single-threaded replay of its stream.
+// of explain agree with a single-threaded replay of its stream. So must the
+// alerts of the watched model.
 func (w *workload) verify() (found totals) {
 	f, t := w.f, w.f.t
 	t.Helper()
@@ -45,6 +46,12 @@ func (w *workload) verify() (found totals) {
 		testbed.Eventually(t, "the journal of "+name+" to equal the replay", func() error { return f.compareJournal(s, id, replay) })
 		for _, p := range f.Services["explain"] {
 			testbed.Eventually(t, p.Name+" to answer for "+name+" as the replay does", func() error { return f.compareAnswers(p, name, replay, last) })
+		}
+		if name == watched {
+			if got, want := f.alerts(s, id), f.replayAlerts(s.Log(id), declared, last); !maps.Equal(got, want) {
+				t.Fatalf("%d alerts were published, and a single monitor raises %d, or others", len(got), len(want))
+			}
+			found.checkedAlerts = int64(len(f.alerts(s, id)))
 		}
 		found.transitions += r.transitions
 		found.duplicates += summary.Duplicates

@@ -10,10 +10,13 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/retry"
 	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
@@ -33,6 +36,7 @@ var models = map[string]spec.Settings{
 	"automatic": {Features: features},
 	"ruled":     {Features: features, Epsilon: spec.FixedEpsilon(0.1), Scale: spec.MinMax, Range: declared.Range, Risky: "abs(y) > 3"},
 	"declared":  declared,
+	watched:     declared,
 	"lattice":   {Features: features, Epsilon: spec.FixedEpsilon(0)},
 }
 
@@ -42,7 +46,10 @@ var declared = spec.Settings{
 	Range: &spec.Range{Min: []float64{-4, -4, -4}, Max: []float64{4, 4, 4}},
 }
 
-var modelNames = []string{"automatic", "ruled", "declared", "lattice"}
+// The watched model learns once, and is then only monitored. Its alerts do not depend on when a forecast was fitted.
+const watched = "watched"
+
+var modelNames = []string{"automatic", "ruled", watched, "lattice"}
 
 // A walker plays interleaved episodes of a random walk that is fatal past x = 2.
 type walker struct {
@@ -107,7 +114,7 @@ type batchID struct {
 // A receipt is what the producers know of one model: all that was acknowledged.
 type receipt struct {
 	batches               map[batchID][sha256.Size]byte
-	transitions, episodes int64
+	transitions, episodes int64 // to be learned
 	position              uint64
 }
 
@@ -118,8 +125,9 @@ func digest(batch *episode.Batch) [sha256.Size]byte {
 
 // A workload sends batches to the models and keeps the receipts.
 type workload struct {
-	f    *Fleet
-	seed uint64
+	f       *Fleet
+	seed    uint64
+	refused atomic.Int64 // for lack of room
 
 	mu       sync.Mutex
 	receipts map[string]receipt
@@ -138,6 +146,14 @@ func (f *Fleet) newWorkload(seed uint64, names ...string) *workload {
 		testbed.Check(f.t, err)
 		w.receipts[name] = receipt{batches: map[batchID][sha256.Size]byte{}}
 	}
+	if slices.Contains(names, watched) {
+		teacher := newWalker("teacher", seed)
+		for range 200 {
+			testbed.Check(f.t, w.send(f.t.Context(), watched, teacher.next()))
+		}
+		_, err := f.Client.Model(watched).Wait(f.t.Context(), w.receipts[watched].position)
+		testbed.Check(f.t, err)
+	}
 	return w
 }
 
@@ -147,8 +163,9 @@ func (w *workload) walker(name string) *walker {
 	w.walkers++
 	walker := newWalker(fmt.Sprint("producer-", w.walkers), w.seed<<16+w.walkers)
 	walker.lattice = name == "lattice"
-	// Scoring costs far more than learning, and a monitored model pays for it at every rebuild.
-	if w.walkers%5 == 0 && (models[name].Range != nil || *rounds > 1) {
+	if name == watched {
+		walker.mode = episode.Monitor
+	} else if w.walkers%5 == 0 {
 		walker.mode = episode.MonitorAndLearn
 	}
 	return walker
@@ -159,11 +176,13 @@ func (w *workload) acknowledged(name string, batch *episode.Batch, position uint
 	defer w.mu.Unlock()
 	r := w.receipts[name]
 	r.batches[batchID{batch.Producer, batch.Sequence}] = digest(batch)
-	r.transitions += int64(batch.Steps())
 	r.position = max(r.position, position)
-	for _, segment := range batch.Segments {
-		if segment.FirstStep == 0 {
-			r.episodes++
+	if batch.Mode != episode.Monitor {
+		r.transitions += int64(batch.Steps())
+		for _, segment := range batch.Segments {
+			if segment.FirstStep == 0 {
+				r.episodes++
+			}
 		}
 	}
 	w.receipts[name] = r
@@ -182,11 +201,17 @@ func (w *workload) copyReceipts() map[string]receipt {
 }
 
 func (w *workload) send(ctx context.Context, name string, batch *episode.Batch) error {
-	position, err := w.f.Client.Model(name).Ingest(ctx, batch)
-	if err == nil {
-		w.acknowledged(name, batch, position)
-	}
-	return err
+	return retry.Policy{First: time.Second / 4, Longest: time.Second, Patience: testbed.Patience}.Do(ctx, func() error {
+		position, err := w.f.Client.Model(name).Ingest(ctx, batch)
+		if api.CodeOf(err) == api.StorageFull { // the client leaves that to its caller
+			w.refused.Add(1)
+			return err
+		}
+		if err == nil {
+			w.acknowledged(name, batch, position)
+		}
+		return retry.Final(err)
+	})
 }
 
 // feed sends so many batches from a new producer to each model.
@@ -232,15 +257,15 @@ func (w *workload) produce() func() {
 	}
 }
 
-// awaitFlow waits until a batch sent now can be queried, for each model.
+// awaitFlow waits until a batch sent now is in the graph that answers, for each model.
 func (w *workload) awaitFlow() {
 	w.f.t.Helper()
 	w.feed(1)
 	for name, r := range w.copyReceipts() {
-		testbed.Eventually(w.f.t, "a new batch of "+name+" to be queryable", func() error {
+		testbed.Eventually(w.f.t, "a new batch of "+name+" to be visible", func() error {
 			status, err := w.f.Client.Model(name).Status(w.f.t.Context())
-			if err == nil && status.Queryable < r.position {
-				err = fmt.Errorf("it is at %d of %d: %+v %+v", status.Queryable, r.position, status.Lag, status.Staleness)
+			if err == nil && status.Visible < r.position {
+				err = fmt.Errorf("it is at %d of %d: %+v %+v", status.Visible, r.position, status.Lag, status.Staleness)
 			}
 			return err
 		})
