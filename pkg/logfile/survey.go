@@ -77,7 +77,7 @@ func faultOf(t *assemble.Tally, watcher *damage.Watcher, o Options) string {
 			t.FatalLengths.AtGreatest, t.Fatal, longest)
 	}
 	if sign := watcher.ResetAsFinal(); sign != "" && o.Ends == "" && t.Resets == 0 {
-		return sign + ". To use this log, pass --ends same-step, which lets the state before stand for the final one; or --ends plain if it is right"
+		return sign + ". To use this log, pass --ends same-step for the first cause or --ends next-step for the second; or --ends plain if it is right"
 	}
 	return ""
 }

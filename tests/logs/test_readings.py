@@ -205,6 +205,13 @@ def test_a_reset_on_the_next_step_is_no_step(read, table):
     assert (found["files"][0]["repeated_final_states"], found["gaps"]) == (0, 0)
 
 
+def test_a_reset_to_a_fixed_start_needs_no_large_jump(read):
+    walks = [[0, 2, 1, 2], [0, 1, 3, 1, 2], [0, 2, 3, 2]] * 3
+    rows = [(x, 1, t == len(walk) - 2) for walk in walks for t, x in enumerate(walk)]
+    found = read(pd.DataFrame(rows, columns=["x", "action", "terminated"]), "--fatal", "x == 2")
+    assert counts(found) == (30, 9, 9)
+
+
 def test_a_reset_in_place_of_the_final_state(read, stop, tmp_path):
     damaged = STEPS.assign(next_obs=list(np.roll(np.stack(STEPS.obs), -1, 0)))
     without_finals = content(read(STEPS.drop(columns="next_obs"), *FATAL))
@@ -243,6 +250,7 @@ NO_FEATURES = {
     "a label": each_episode(FAILED),
     "a label of survival": each_episode(~FAILED),
     "a code of the failure": each_episode(FAILED * _random.integers(1, 9, len(FAILED))),
+    "a flag of some failures": each_episode(FAILED & (np.cumsum(FAILED) % 3 > 0)),
     "a flag in the last row": (STATES.end == "fatal") * 1,
     "the length": LENGTHS,
     "the steps that are left": (LENGTHS - STATES.step) / 10,
@@ -331,6 +339,11 @@ def test_a_dictionary_in_a_cell(read, printed, name):
     infos = [{"say": "it's {a: b}, c", "hit": {"wall": flag(r < 0)}, "goal": [1, 2]} if r else {} for r in STEPS.reward]
     found = read(STEPS.assign(info=[printed(info) for info in infos]), "--fatal", "info.hit.wall", name=name)
     assert content(found) == content(read(STATES))
+
+
+def test_a_dictionary_that_is_cut_off(stop):
+    table = STEPS.assign(info=np.where(STEPS.index == 5, "{'hit': Tr", "{'hit': False}"))
+    assert """line 7, column "info": "{'hit': Tr" is no dictionary""" in stop(table, "--fatal", "info.hit")
 
 
 def test_a_flag_names_the_columns(read, tmp_path):

@@ -27,8 +27,9 @@ type feed struct {
 
 // A stream is the rows of one environment.
 type stream struct {
-	last      *row // nil before the first
-	afterFlag bool // the row before last has a flag
+	last      *row      // nil before the first
+	first     []float32 // its first state
+	afterFlag bool      // the row before last has a flag
 }
 
 // read fills r, all but its key, or returns io.EOF.
@@ -68,7 +69,7 @@ func (f *feed) streamOf(env string) *stream {
 // pass adds a row to its stream, and reports whether r then holds one to hand on.
 func (f *feed) pass(s *stream, r *row) bool {
 	if s.last == nil {
-		s.last = f.newRow()
+		s.last, s.first = f.newRow(), slices.Clone(f.state(r))
 		s.last.set(r)
 		if f.ends == EndsLate {
 			s.last.marks &= start

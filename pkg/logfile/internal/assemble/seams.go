@@ -29,8 +29,9 @@ const (
 
 // A change sums how far each feature moves.
 type change struct {
-	sums  []float64
-	count int
+	sums    []float64
+	count   int
+	toStart int // steps that lead to the state that the stream starts in
 }
 
 func (c *change) mean(feature int) float64 { return c.sums[feature] / float64(max(c.count, 1)) }
@@ -71,6 +72,9 @@ func (s *seams) observe(stream *stream, r *row) {
 	}
 	c, from := &s.changes[place], s.state(last)
 	c.count++
+	if slices.Equal(s.state(r), stream.first) {
+		c.toStart++
+	}
 	for i, v := range s.state(r) {
 		c.sums[i] += math.Abs(float64(v - from[i]))
 	}
@@ -89,9 +93,13 @@ func (s *seams) jumpsAt(place, other int, times float64) (features int) {
 	return features
 }
 
-// resetsAt reports whether the state jumps at a place, and not right after the flag.
+// resetsAt reports whether the state jumps at a place, or goes back to a fixed start, and not right after the flag.
 func (s *seams) resetsAt(place int) bool {
 	count := min(s.changes[place].count, s.changes[fromFlag].count)
+	here, usual := &s.changes[place], &s.changes[fromFlag]
+	if count > 2*fewestSeams && here.toStart == here.count && 4*usual.toStart < 3*usual.count {
+		return true
+	}
 	// The means of a few ends must differ by more.
 	times := 2 + 4/math.Sqrt(float64(count))
 	return count > fewestSeams && s.jumpsAt(place, fromFlag, times) > 2*s.jumpsAt(fromFlag, place, 2)
@@ -109,7 +117,7 @@ func (s *seams) verdict(options Options) error {
 		return nil
 	case s.resetsAt(afterThat):
 		options.Ends = EndsNextStep
-	case isShared(1) && s.shared[0]+s.shared[1] >= fewestSeams && s.jumpsAt(intoFinal, ordinary, 2) > 0:
+	case (isShared(1) || s.followed[1] == 0 && isShared(0)) && s.shared[0]+s.shared[1] >= fewestSeams && s.jumpsAt(intoFinal, ordinary, 2) > 0:
 		options.Ends, options.keepsTruncated = EndsSameStep, !isShared(0)
 	case !s.resetsAt(intoFlag):
 		return nil

@@ -51,7 +51,7 @@ func (d *detector) findFeatures() {
 	}
 	isGuess := o.Features == nil && o.Require == nil && o.State == "" && !s.unnamed
 	for _, f := range s.features {
-		if column := &d.columns[f.Column]; isGuess && column.Shape == nil {
+		if column := &d.columns[f.Column]; isGuess && column.Width() == 1 {
 			d.Guessed = append(d.Guessed, column.Name)
 		} else if isGuess && (d.isLoose || column.Width() < len(s.features)) {
 			d.Guessed = append(d.Guessed, "")

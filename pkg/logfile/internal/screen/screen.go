@@ -104,7 +104,7 @@ func (s *Screen) Verdicts(ruled []int, isAlone bool) map[int]string {
 		isRuled := slices.Contains(ruled, c.feature)
 		switch {
 		case c.isConstant() && isRuled && isAlone && constant == len(ruled),
-			c.isConstant() && s.tellsOutcome(c, isRuled && constant == len(ruled)),
+			c.isConstant() && s.tellsOutcome(c, isRuled, isRuled && constant == len(ruled)),
 			s.marksEnds(c):
 			verdicts[c.feature] = Label
 		case isRuled || c.rises && c.falls:
@@ -121,7 +121,7 @@ func (c *column) isConstant() bool { return !c.rises && !c.falls }
 
 // tellsOutcome reports whether one value marks the fatal episodes, or the safe ones,
 // or all but those, with few exceptions. A task's parameter only shifts the odds.
-func (s *Screen) tellsOutcome(c *column, isSuspect bool) bool {
+func (s *Screen) tellsOutcome(c *column, isRuled, isSuspect bool) bool {
 	for _, end := range []episode.End{episode.Fatal, episode.Safe} {
 		all, ending, total := map[float64]int{}, map[float64]int{}, 0
 		for i, e := range s.episodes {
@@ -135,6 +135,11 @@ func (s *Screen) tellsOutcome(c *column, isSuspect bool) bool {
 		fewer := min(total, n-total)
 		if isChance := combin.LogGeneralizedBinomial(float64(n), float64(fewer)) < math.Log(100); fewer == 0 || isChance && !isSuspect {
 			continue
+		}
+		// A flag that is set only in episodes that fail names one kind of failure.
+		isFlag, rate := len(all) == 2 && all[0] > 0 && all[1] > 0, float64(total)/float64(n)
+		if end == episode.Fatal && isFlag && ending[1] == all[1] && math.Pow(rate, float64(all[1])) < 0.01 && !isRuled {
+			return true
 		}
 		for value, count := range all {
 			if wrong := count + total - 2*ending[value]; 10*min(wrong, n-wrong) <= fewer {

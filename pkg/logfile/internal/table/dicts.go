@@ -1,7 +1,9 @@
 package table
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -16,6 +18,7 @@ type dictTable struct {
 	index        map[string]int // of spread's columns, by name
 	sources      []int          // for each of those, its column of Table
 	columns      []Column
+	broken       map[int]error // for the columns of Table whose current cell is no dictionary
 }
 
 func holdsDicts(c Column) bool { return c.Kind == Text && strings.HasPrefix(c.Sample, "{") }
@@ -23,7 +26,7 @@ func holdsDicts(c Column) bool { return c.Kind == Text && strings.HasPrefix(c.Sa
 // spreadDicts reads a table to its end to find every key, and goes on with the one that reopen returns.
 func spreadDicts(first Table, reopen func() (Table, error)) (Table, error) {
 	defer first.Close()
-	t := &dictTable{Table: first, index: map[string]int{}}
+	t := &dictTable{Table: first, index: map[string]int{}, broken: map[int]error{}}
 	for i, column := range first.Columns() {
 		if holdsDicts(column) {
 			t.dicts = append(t.dicts, i)
@@ -52,10 +55,14 @@ func (t *dictTable) Next() error {
 		return err
 	}
 	clear(t.spread.cells)
+	clear(t.broken)
 	for _, column := range t.dicts {
 		cell, err := t.Table.Text(column)
 		if err != nil {
 			return err
+		}
+		if cell != "" && !isDict(cell) {
+			t.broken[column] = fmt.Errorf("%.40q is no dictionary, as the column's other cells are. Write one between { and }, or leave the cell blank", cell)
 		}
 		t.readDict(column, t.Table.Columns()[column].Name, cell)
 		if len(t.plain)+len(t.sources) > MaxColumns {
@@ -65,9 +72,11 @@ func (t *dictTable) Next() error {
 	return nil
 }
 
+func isDict(text string) bool { return strings.HasPrefix(text, "{") && strings.HasSuffix(text, "}") }
+
 func (t *dictTable) readDict(source int, name, text string) {
 	const maxNameBytes = 1024
-	if !strings.HasPrefix(text, "{") || !strings.HasSuffix(text, "}") || len(name) > maxNameBytes {
+	if !isDict(text) || len(name) > maxNameBytes {
 		return
 	}
 	for rest := text[1 : len(text)-1]; rest != "" && len(t.sources) <= MaxColumns; {
@@ -107,21 +116,23 @@ func cutOutside(text string, separator byte) (before, after string) {
 			depth--
 		}
 	}
-	return strings.Trim(text[:min(end, len(text))], " \t\r\n\"'"), text[min(end+1, len(text)):]
+	return strings.Trim(strings.TrimSpace(text[:min(end, len(text))]), `"'`), text[min(end+1, len(text)):]
 }
 
 func (t *dictTable) Floats(column int, to []float32) ([]float32, error) {
 	if column < len(t.plain) {
 		return t.Table.Floats(t.plain[column], to)
 	}
-	return t.spread.Floats(column-len(t.plain), to)
+	to, err := t.spread.Floats(column-len(t.plain), to)
+	return to, cmp.Or(t.broken[t.sources[column-len(t.plain)]], err)
 }
 
 func (t *dictTable) Text(column int) (string, error) {
 	if column < len(t.plain) {
 		return t.Table.Text(t.plain[column])
 	}
-	return t.spread.Text(column - len(t.plain))
+	text, err := t.spread.Text(column - len(t.plain))
+	return text, cmp.Or(t.broken[t.sources[column-len(t.plain)]], err)
 }
 
 func (t *dictTable) Where(place int64, column int) string {
