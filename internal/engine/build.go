@@ -3,8 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 
+	"github.com/brink-rl/brink/internal/engine/geometry"
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/pkg/episode"
@@ -15,6 +15,7 @@ import (
 // BuildOptions say how to build a model. None of them changes its graph.
 type BuildOptions struct {
 	// Strict makes a batch that fails the schema's check an error, rather than a rejected batch.
+	// It is for files, so it also leaves out the checks for damage that they get when they are read.
 	Strict bool
 	// Progress, if set, is called with the number of transitions merged so far.
 	// It starts again from 0 where the node budget raises epsilon.
@@ -79,7 +80,7 @@ type builder struct {
 	source episode.Source
 	BuildOptions
 
-	geometry
+	geometry.Geometry
 	radius float64 // of the scaled sample
 }
 
@@ -113,13 +114,11 @@ func (b *builder) runs(each func(*episode.Batch, ledger.Run) error) error {
 
 // fitGeometry fits the scale and epsilon to the log's sample.
 func (b *builder) fitGeometry() error {
-	settings, width := b.schema.Settings(), len(b.schema.Features())
-	declared := settings.Range != nil && settings.Epsilon.Fixed
-	sampler := stategraph.NewSampler(width)
-	if !declared {
+	settings, sampler := b.schema.Settings(), geometry.NewSampler(len(b.schema.Features()))
+	if !geometry.IsDeclared(settings) {
 		err := b.runs(func(batch *episode.Batch, run ledger.Run) error {
 			if batch.Mode.Learns() {
-				sampler.Add(b.schema.Extend(run.FreshStates()).Values)
+				sampler.Add(batch.Producer, run, b.schema.Extend(run.States).Values)
 			}
 			return nil
 		})
@@ -127,36 +126,13 @@ func (b *builder) fitGeometry() error {
 			return err
 		}
 	}
-
-	var sample []float32
-	if sample, b.ValidBelow = sampler.Sample(); declared {
-		b.ValidBelow = never
-	}
-	b.Scale, b.Epsilon = fitScale(settings, sample, width), settings.Epsilon.Value
-	if !settings.Epsilon.Fixed && len(sample) > 0 {
-		z := b.Scale.Append(nil, sample)
-		b.Epsilon, b.radius = stategraph.AutoEpsilon(z, width), stategraph.Radius(z, width)
-	}
-	return nil
-}
-
-func fitScale(settings spec.Settings, sample []float32, width int) stategraph.Scale {
-	switch {
-	case settings.Range != nil:
-		return stategraph.Range(*settings.Range).Scale()
-	case len(sample) == 0:
-		return stategraph.Scale{Offset: make([]float64, width), Span: slices.Repeat([]float64{1}, width)}
-	case settings.Scale == spec.MinMax:
-		var bounds stategraph.Range
-		bounds.Include(sample, width)
-		return bounds.Scale()
-	}
-	return stategraph.Standard(sample, width)
+	b.Geometry, b.radius = geometry.Fit(settings, sampler)
+	return b.ctx.Err()
 }
 
 // merge builds a model with the current geometry. It stops early where an automatic epsilon proves too small.
 func (b *builder) merge() (*Writer, error) {
-	m := newWriter(newState(b.schema, b.geometry))
+	m := newWriter(newState(b.schema, b.Geometry), !b.Strict)
 	defer m.Gather()()
 	return m, b.read(func(position uint64, batch *episode.Batch) error {
 		if err := m.Merge(position, batch); err != nil && b.Strict {
@@ -184,7 +160,7 @@ func (b *builder) raiseEpsilon(states int64) error {
 }
 
 func (b *builder) coverFits(states int64, nodes int) (bool, error) {
-	index, fits := nearest.New(len(b.schema.Features())), true
+	index, fits := nearest.New(b.Width()), true
 	var z []float32
 	err := b.runs(func(batch *episode.Batch, run ledger.Run) error {
 		if !batch.Mode.Learns() {
@@ -192,7 +168,7 @@ func (b *builder) coverFits(states int64, nodes int) (bool, error) {
 		}
 		fresh := run.FreshStates()
 		count := int(min(int64(fresh.Len()), states))
-		z = b.Scale.Append(z[:0], b.schema.Extend(fresh.Slice(0, count)).Values)
+		z = b.Append(z[:0], b.schema.Extend(fresh.Slice(0, count)).Values)
 		fits = index.Cover(z, b.Epsilon, nodes, make([]stategraph.NodeID, count)) == count
 		if states -= int64(count); states == 0 || !fits {
 			return errEnough

@@ -86,7 +86,7 @@ const rounding = 1e-4
 
 // addEvidence adds what the graph knows of a state that has its derived features.
 func (e *Explainer) addEvidence(to *api.Explanation, state []float32, query spec.Query) {
-	z := e.Scale().Append(nil, state)
+	z := e.Geometry.Append(nil, state)
 	nearest, _ := e.graph.Nearest(z)
 	node := nearest.ID
 	to.Node, to.Distance, to.Version = node, math.Sqrt(nearest.Squared), e.counts.version
@@ -120,10 +120,7 @@ func (r *Replica) pathToRisk(node stategraph.NodeID) *api.Path {
 }
 
 // State returns a node's representative in the features' own units, derived features included.
+// Where the graph is built on principal components, it is an estimate.
 func (s *state) State(node stategraph.NodeID) []float32 {
-	values := slices.Clone(s.graph.Point(node))
-	for i, z := range values {
-		values[i] = float32(min(max(s.Scale().Raw(i, float64(z)), -math.MaxFloat32), math.MaxFloat32))
-	}
-	return values
+	return s.Geometry.State(s.graph.Point(node))
 }

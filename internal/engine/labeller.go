@@ -16,12 +16,12 @@ type Labeller struct {
 
 // OpenLabeller starts from a writer's Snapshot.
 func OpenLabeller(snapshot []byte) (*Labeller, error) {
-	r, schema, _, err := readHeader(snapshot)
+	r, schema, h, err := readHeader(snapshot)
 	if err != nil {
 		return nil, err
 	}
-	l := &Labeller{schema: schema, graph: stategraph.NewTopology(len(schema.Features()), len(schema.Columns()), schema.Settings().Horizon)}
-	l.graph.Apply(r.Reader)
+	l := &Labeller{schema: schema, graph: stategraph.NewTopology(h.Width(), len(schema.Columns()))}
+	r.applyTo(l.graph)
 	return l, r.Err()
 }
 
@@ -35,7 +35,7 @@ func (l *Labeller) Failures() int64 { return l.graph.Failures() }
 // Apply follows the writer's next Changes. After an error the labeller is unusable.
 func (l *Labeller) Apply(changes []byte) error {
 	r := readRecord(changes, modelChanges)
-	l.graph.Apply(r.Reader)
+	r.applyTo(l.graph)
 	return r.Err()
 }
 

@@ -111,7 +111,7 @@ func (w *Writer) skip(pieces []piece) {
 func (w *Writer) walk(p piece, nodes []stategraph.NodeID) {
 	g, walk, width := w.graph, &p.walk, w.graph.Width()
 	if !p.Continues {
-		*walk = stategraph.Walk{Episode: walk.Episode}
+		*walk = stategraph.Walk{Ordinal: p.Ordinal}
 	}
 	var before []stategraph.NodeID // the node that the piece goes on from, if any
 	if p.Continues && len(nodes) > 0 {
@@ -119,7 +119,7 @@ func (w *Writer) walk(p piece, nodes []stategraph.NodeID) {
 	}
 	visited := 0
 	visit := func(end int) {
-		g.Visit(walk, nodes[visited:end], p.z[visited*width:], p.FirstStep+int64(p.Fresh()+visited))
+		g.Visit(walk, nodes[visited:end])
 		visited = end
 	}
 	for _, failure := range p.failures {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/brink-rl/brink/internal/engine/geometry"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/internal/wire"
 	"github.com/brink-rl/brink/pkg/spec"
@@ -28,7 +29,7 @@ var ErrNewerFormat = errors.New("the record was written by a newer Brink")
 // A header opens a snapshot.
 type header struct {
 	Settings spec.Settings `json:"settings"`
-	geometry
+	geometry.Geometry
 	Handover *Handover `json:"handover,omitempty"`
 }
 
@@ -52,6 +53,15 @@ func readRecord(record []byte, kind uint8) recordReader {
 	return r
 }
 
+// applyTo reads the record's graph.
+func (r recordReader) applyTo(g *stategraph.Graph) {
+	if r.version == 1 {
+		g.ApplyVersion1(r.Reader)
+	} else {
+		g.Apply(r.Reader)
+	}
+}
+
 // readHeader reads a snapshot as far as its graph.
 func readHeader(snapshot []byte) (recordReader, *spec.Schema, header, error) {
 	r := readRecord(snapshot, modelSnapshot)
@@ -61,15 +71,15 @@ func readHeader(snapshot []byte) (recordReader, *spec.Schema, header, error) {
 		return r, nil, h, r.Err()
 	}
 	schema, err := spec.Compile(h.Settings)
-	if err == nil && (len(h.Scale.Offset) != len(schema.Features()) || len(h.Scale.Span) != len(schema.Features())) {
-		err = errors.New("the snapshot's scale does not fit its features")
+	if err == nil {
+		err = h.Check(len(schema.Features()))
 	}
 	return r, schema, h, err
 }
 
 // Snapshot returns the writer's whole state. Later Changes count from here.
 func (w *Writer) Snapshot() []byte {
-	h, err := json.Marshal(header{w.Settings(), w.geometry, w.handover})
+	h, err := json.Marshal(header{w.Settings(), w.Geometry, w.handover})
 	if err != nil {
 		panic(fmt.Sprintf("checked settings and a finite scale did not encode: %v", err))
 	}
@@ -124,14 +134,14 @@ func openState(snapshot []byte) (state, error) {
 	if err != nil {
 		return state{}, err
 	}
-	s := newState(schema, h.geometry)
+	s := newState(schema, h.Geometry)
 	s.handover = h.Handover
 	err = s.read(r)
 	return s, err
 }
 
 func (s *state) read(r recordReader) error {
-	s.graph.Apply(r.Reader)
+	r.applyTo(s.graph)
 	if r.version == 1 {
 		return s.readVersion1(r.Reader)
 	}
@@ -142,7 +152,7 @@ func (s *state) read(r recordReader) error {
 	s.counts.rejection = string(r.Bytes())
 	s.ledger.Apply(r.Reader)
 	for range r.Len() {
-		if p := s.readProgress(r.Reader, r.Int()); p != nil {
+		if p := s.readProgress(r.Reader, r.Int(), s.graph.ReadWalk); p != nil {
 			p.counted = r.Bool()
 		}
 	}
@@ -150,11 +160,10 @@ func (s *state) read(r recordReader) error {
 }
 
 // readProgress reads an episode's walk, and returns nil if the episode has closed.
-func (s *state) readProgress(r *wire.Reader, ordinal int64) *progress {
+func (s *state) readProgress(r *wire.Reader, ordinal int64, readWalk func(*wire.Reader, int64) stategraph.Walk) *progress {
 	delete(s.open, ordinal)
 	if r.Bool() {
-		e, _ := s.ledger.Episode(ordinal)
-		s.open[ordinal] = &progress{walk: s.graph.ReadWalk(r, stategraph.Episode{Producer: e.Producer, Name: e.Name, Ordinal: ordinal})}
+		s.open[ordinal] = &progress{walk: readWalk(r, ordinal)}
 	}
 	return s.open[ordinal]
 }

@@ -29,7 +29,7 @@ func (w *Writer) Label() *Replica {
 }
 
 // Promote returns a writer that goes on from the replica, which must not be used afterwards.
-func (r *Replica) Promote() *Writer { return newWriter(r.state) }
+func (r *Replica) Promote() *Writer { return newWriter(r.state, true) }
 
 // Labels returns the labels of the graph.
 func (r *Replica) Labels() *hazard.Labels { return r.labels }

@@ -10,8 +10,7 @@
 package engine
 
 import (
-	"math"
-
+	"github.com/brink-rl/brink/internal/engine/geometry"
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/pkg/api"
@@ -21,21 +20,13 @@ import (
 // state is what a writer's records hold, and so what it shares with a replica.
 type state struct {
 	schema *spec.Schema
-	geometry
+	geometry.Geometry
 
 	counts   counts
 	ledger   *ledger.Ledger
 	graph    *stategraph.Graph
 	open     map[int64]*progress // by ordinal
 	handover *Handover           // nil unless the state was first stored in format 1
-}
-
-// geometry is what Build takes from the sample.
-type geometry struct {
-	Scale   stategraph.Scale `json:"scale"`
-	Epsilon float64          `json:"epsilon"`
-	// ValidBelow is the number of states at which the log has another sample.
-	ValidBelow int64 `json:"valid_below"`
 }
 
 type counts struct {
@@ -57,19 +48,19 @@ type progress struct {
 	counted bool // among the graph's episodes
 }
 
-func newState(schema *spec.Schema, g geometry) state {
+func newState(schema *spec.Schema, g geometry.Geometry) state {
 	return state{
 		schema:   schema,
-		geometry: g,
+		Geometry: g,
 		ledger:   ledger.New(),
-		graph:    stategraph.New(len(schema.Features()), len(schema.Columns()), schema.Settings().Horizon),
+		graph:    stategraph.New(g.Width(), len(schema.Columns())),
 		open:     map[int64]*progress{},
 	}
 }
 
 func (s *state) Schema() *spec.Schema     { return s.schema }
 func (s *state) Settings() spec.Settings  { return s.schema.Settings() }
-func (s *state) Scale() stategraph.Scale  { return s.geometry.Scale }
+func (s *state) Scale() stategraph.Scale  { return s.Geometry.Scale }
 func (s *state) Graph() *stategraph.Graph { return s.graph }
 
 // Position returns the stream position of the last batch that has been seen.
@@ -106,8 +97,6 @@ func (s *state) Episode(ordinal int64) (ledger.Episode, bool) { return s.ledger.
 func (s *state) Outgrown() bool {
 	return s.counts.offered >= s.ValidBelow || s.counts.fullAt > 0 && !s.Settings().Epsilon.Fixed
 }
-
-const never = math.MaxInt64
 
 // Learned returns a function that reports whether a producer's episode is among those that are remembered as learned.
 func (s *state) Learned() func(producer, episode string) bool {

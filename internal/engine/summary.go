@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/brink-rl/brink/internal/engine/alert"
+	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/pkg/api"
 )
 
@@ -25,6 +26,7 @@ func (s *state) Summary() api.Summary {
 		Monitored:     s.counts.monitored,
 		Alerting:      api.Level{Threshold: alert.Uncalibrated, CalibratedOn: api.OnNothing},
 		Agents:        []api.AgentReport{},
+		Damage:        s.ledger.Damage(),
 		Warnings:      s.warnings(),
 		Version:       s.counts.version,
 	}
@@ -42,6 +44,13 @@ func (s *state) warnings() []string {
 	}
 	if s.counts.rejected > 0 {
 		warnings = append(warnings, fmt.Sprintf("%d batches were left out; the latest because %s", s.counts.rejected, s.counts.rejection))
+	}
+	if evicted := s.ledger.Evicted(); evicted > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d open episodes were given up on, since more were open at once than fit in %d MiB. "+
+			"They count as truncated, and what follows as new episodes: end each episode, or spread the environments over several models", evicted, ledger.MaxOpenBytes>>20))
+	}
+	for _, sign := range s.ledger.Damage() {
+		warnings = append(warnings, sign.String())
 	}
 	return warnings
 }

@@ -45,7 +45,7 @@ func (s *state) readVersion1(r *wire.Reader) error {
 	for range r.Len() {
 		ordinal := r.Int()
 		delete(h.Holds, ordinal)
-		if p := s.readProgress(r, ordinal); p != nil {
+		if p := s.readProgress(r, ordinal, s.graph.ReadWalkOfVersion1); p != nil {
 			r.F64() // the peak risk
 			if raised, hold := r.Bool(), r.Int(); raised {
 				h.Holds[ordinal] = hold

@@ -3,8 +3,8 @@ package engine
 import (
 	"slices"
 
+	"github.com/brink-rl/brink/internal/engine/inspect"
 	"github.com/brink-rl/brink/internal/engine/ledger"
-	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/spec"
 )
@@ -13,12 +13,16 @@ import (
 // Replica.Promote from the records of another.
 type Writer struct {
 	state
-	unsaved map[int64]struct{} // the ordinals whose progress has changed or ended since Changes
-	scaled  []float32          // scratch
-	backlog backlog
+	unsaved   map[int64]struct{} // the ordinals whose progress has changed or ended since Changes
+	scaled    []float32          // scratch
+	backlog   backlog
+	inspector *inspect.Inspector
 }
 
-func newWriter(s state) *Writer { return &Writer{state: s, unsaved: map[int64]struct{}{}} }
+// newWriter returns a writer. With audit, it gives each producer the checks that a file gets when it is read.
+func newWriter(s state, audit bool) *Writer {
+	return &Writer{state: s, unsaved: map[int64]struct{}{}, inspector: inspect.New(s.schema, s.Usual, s.ledger, audit)}
+}
 
 // A piece is a run, ready to be learned.
 type piece struct {
@@ -40,6 +44,9 @@ func (w *Writer) Merge(position uint64, batch *episode.Batch) error {
 	runs, abandoned := w.ledger.Admit(position, batch)
 	if batch.Mode.Learns() {
 		w.learn(w.prepare(batch, runs))
+	}
+	if !w.Outgrown() { // otherwise what is usual is not known yet, and the successor will look
+		w.inspector.Watch(batch, runs, abandoned)
 	}
 	for _, run := range runs {
 		if batch.Mode.Monitors() {
@@ -76,12 +83,12 @@ func (w *Writer) prepare(batch *episode.Batch, runs []ledger.Run) []piece {
 		p := piece{Run: run, progress: w.open[run.Ordinal], failures: w.schema.FindFailures(run.Segment)}
 		if p.progress == nil {
 			p.progress = &progress{}
-			p.walk.Episode = stategraph.Episode{Producer: batch.Producer, Name: run.Episode, Ordinal: run.Ordinal}
+			p.walk.Ordinal = run.Ordinal
 			w.open[run.Ordinal] = p.progress
 		}
 		w.unsaved[run.Ordinal] = struct{}{}
 		start := len(w.scaled)
-		w.scaled = w.Scale().Append(w.scaled, w.schema.Extend(run.FreshStates()).Values)
+		w.scaled = w.Geometry.Append(w.scaled, w.schema.Extend(run.FreshStates()).Values)
 		p.z = w.scaled[start:]
 		pieces[i] = p
 	}

@@ -28,6 +28,8 @@ type Summary struct {
 	Alerting Level         `json:"alerting"`
 	Agents   []AgentReport `json:"agents"`
 
+	// Damage lists the signs that a producer records wrongly. Each is among the Warnings too.
+	Damage   []Damage `json:"damage"`
 	Warnings []string `json:"warnings"`
 	// Version is the stream position of the last batch that the graph has learned from.
 	Version uint64 `json:"version"`

@@ -80,10 +80,10 @@ func TestNothingToTellApartGivesNoWeights(t *testing.T) {
 }
 
 func TestReachableFollowsEdgesForwardsToTheDepth(t *testing.T) {
-	g, states, ids := stategraph.New(1, 0, 1), []float32{0, 1, 2, 3, 1, 4, 5, 6}, make([]stategraph.NodeID, 8)
+	g, states, ids := stategraph.New(1, 0), []float32{0, 1, 2, 3, 1, 4, 5, 6}, make([]stategraph.NodeID, 8)
 	g.Place(states, 0, 100, ids, nil)
 	var w stategraph.Walk
-	g.Visit(&w, ids, states, 0)
+	g.Visit(&w, ids)
 	if got := direction.Reachable(g, 1, 2); !slices.Equal(got, []stategraph.NodeID{1, 2, 4, 3, 5}) {
 		t.Errorf("got %v", got)
 	}

@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/internal/engine/stategraph"
 )
 
 // SampleSize is the number of states that a geometry is fitted to.
-const SampleSize = 20_000
+const SampleSize = stategraph.SampleSize
 
 const (
 	levels = 6

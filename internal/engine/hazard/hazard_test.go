@@ -18,7 +18,7 @@ func add(g *hazard.Graph, end episode.End, states ...float32) {
 	ids := make([]hazard.NodeID, len(states))
 	g.Place(states, 0, math.MaxInt, ids, nil)
 	var w stategraph.Walk
-	g.Visit(&w, ids, states, 0)
+	g.Visit(&w, ids)
 	switch end {
 	case episode.Fatal:
 		g.Fail(&w)
@@ -99,7 +99,7 @@ func TestIncrementalLabelsEqualAFullRecomputation(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 3))
 		size, jump := 5+random.IntN(60), 1+random.IntN(4)
-		g, labels, follower := stategraph.New(1, 0, 1), &hazard.Labels{}, &hazard.Labels{}
+		g, labels, follower := stategraph.New(1, 0), &hazard.Labels{}, &hazard.Labels{}
 		if seed%10 == 0 { // a ring so long that a change is felt in only a small part of it
 			size = 600
 			for at := float32(0); at < 600; at += 3 {
@@ -135,7 +135,7 @@ func TestIncrementalLabelsEqualAFullRecomputation(t *testing.T) {
 }
 
 func TestACycleDoesNotSupportItself(t *testing.T) {
-	g, labels := stategraph.New(1, 0, 1), &hazard.Labels{}
+	g, labels := stategraph.New(1, 0), &hazard.Labels{}
 	add(g, episode.Fatal, 0, 1, 2, 3)
 	labels.Relabel(g, g.TakeChanged())
 	add(g, episode.Truncated, 2, 1)
@@ -148,7 +148,7 @@ func TestACycleDoesNotSupportItself(t *testing.T) {
 func BenchmarkRelabelOneEpisode(b *testing.B) {
 	for _, episodes := range []int{100, 10_000} {
 		b.Run(fmt.Sprint(20*episodes, " nodes"), func(b *testing.B) {
-			g, labels, states := stategraph.New(1, 0, 1), &hazard.Labels{}, make([]float32, 20)
+			g, labels, states := stategraph.New(1, 0), &hazard.Labels{}, make([]float32, 20)
 			for e := range episodes {
 				for i := range states {
 					states[i] = float32(20*e + i)
@@ -165,7 +165,7 @@ func BenchmarkRelabelOneEpisode(b *testing.B) {
 }
 
 func Example() {
-	g, labels := stategraph.New(1, 0, 20), &hazard.Labels{}
+	g, labels := stategraph.New(1, 0), &hazard.Labels{}
 	add(g, episode.Fatal, 0, 1, 2)
 	labels.Relabel(g, g.TakeChanged())
 	fmt.Println(labels.Risky(0), labels.Risky(1))

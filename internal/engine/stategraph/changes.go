@@ -39,8 +39,8 @@ func (g *Graph) writeHeader(w *wire.Writer, firstNew, nodes int) {
 	w.Len(nodes)
 }
 
-func (n *Node) counts() [9]*int64 {
-	return [9]*int64{&n.Visits, &n.FatalEnds, &n.SafeEnds, &n.Known, &n.Failed, &n.Loops, &n.AbsorbedLoops, &n.FatalSteps, &n.Founder}
+func (n *Node) counts() [7]*int64 {
+	return [7]*int64{&n.Visits, &n.FatalEnds, &n.SafeEnds, &n.Loops, &n.AbsorbedLoops, &n.FatalSteps, &n.Founder}
 }
 
 func (g *Graph) writeNode(w *wire.Writer, id NodeID, allEdges bool) {
@@ -48,14 +48,7 @@ func (g *Graph) writeNode(w *wire.Writer, id NodeID, allEdges bool) {
 	for _, count := range g.nodes[id].counts() {
 		w.Int(*count)
 	}
-	w.Bool(g.nodes[id].Shared)
-	w.F64s(g.sums.At(id))
-	if witness, ok := g.Witness(id); ok {
-		witness.Write(w)
-		w.Int(witness.Step)
-		w.Int(witness.StepsLeft)
-		w.F64s(g.FailedSum(id))
-	}
+	w.F64s(g.talliesOf(id))
 	// An edge that exists has a count, so a zero ends the list.
 	for i := range g.out[id] {
 		if edge := &g.out[id][i]; allEdges || edge.unsaved {
@@ -70,7 +63,9 @@ func (g *Graph) writeNode(w *wire.Writer, id NodeID, allEdges bool) {
 
 // Apply reads changes, or a snapshot into an empty graph. If r has an error
 // afterwards, the graph is unusable.
-func (g *Graph) Apply(r *wire.Reader) {
+func (g *Graph) Apply(r *wire.Reader) { g.apply(r, g.readCounts) }
+
+func (g *Graph) apply(r *wire.Reader, readCounts func(*wire.Reader, NodeID)) {
 	if firstNew := r.Int(); firstNew != int64(g.Len()) {
 		r.Failf("the changes start from %d nodes, but the graph has %d", firstNew, g.Len())
 	}
@@ -91,31 +86,28 @@ func (g *Graph) Apply(r *wire.Reader) {
 		if r.Err() != nil {
 			return
 		}
-		g.readNode(r, id)
+		g.changed.add(id)
+		readCounts(r, id)
+		g.readEdges(r, id)
 	}
 }
 
-func (g *Graph) readNode(r *wire.Reader, id NodeID) {
-	g.changed.add(id)
-	node := &g.nodes[id]
-	for _, count := range node.counts() {
+func (g *Graph) readCounts(r *wire.Reader, id NodeID) {
+	for _, count := range g.nodes[id].counts() {
 		*count = r.Int()
 	}
-	node.Shared = r.Bool()
+	g.readTallies(r, id)
+}
+
+func (g *Graph) readTallies(r *wire.Reader, id NodeID) {
 	if g.index == nil {
-		r.Take(8 * g.sums.Width)
+		r.Take(8 * 2 * g.columns)
 	} else {
-		r.F64s(g.sums.At(id))
+		r.F64s(g.talliesOf(id))
 	}
-	if node.Failed > 0 {
-		witness := Witness{ReadEpisode(r), r.Int(), r.Int()}
-		if g.index == nil {
-			r.Take(8 * g.width)
-		} else {
-			g.witnesses[id] = witness
-			r.F64s(g.failedSum(id))
-		}
-	}
+}
+
+func (g *Graph) readEdges(r *wire.Reader, id NodeID) {
 	for count := r.Int(); count > 0; count = r.Int() {
 		absorbed := r.Int()
 		edge := g.edge(id, NodeID(r.Below(g.Len())))
@@ -123,37 +115,28 @@ func (g *Graph) readNode(r *wire.Reader, id NodeID) {
 	}
 }
 
-// Write writes the episode's identity, for ReadEpisode.
-func (e Episode) Write(w *wire.Writer) {
-	w.Text(e.Producer)
-	w.Text(e.Name)
-	w.Int(e.Ordinal)
-}
-
-// ReadEpisode reads what Episode.Write wrote.
-func ReadEpisode(r *wire.Reader) Episode { return Episode{r.Text(), r.Text(), r.Int()} }
-
-// WriteWalk writes all of a walk but its Episode, for ReadWalk.
+// WriteWalk writes all of a walk but its Ordinal, for ReadWalk.
 func (g *Graph) WriteWalk(w *wire.Writer, walk *Walk) {
-	tail := walk.tail[max(0, len(walk.tail)-g.horizon-1):]
+	tail := []NodeID{walk.previous, walk.current}[2-walk.known:]
 	w.Len(len(tail))
 	for _, id := range tail {
 		w.Int(int64(id))
 	}
-	w.Int(walk.step)
-	w.Int(int64(walk.unknown))
-	w.Int(int64(walk.unfailed))
+	w.Bool(walk.failed)
 	w.Bool(walk.absorbed)
-	w.F32s(walk.states[len(walk.states)-walk.unfailed*g.width:])
 }
 
 // ReadWalk reads a walk of the given episode through this graph.
-func (g *Graph) ReadWalk(r *wire.Reader, episode Episode) Walk {
-	tail := make([]NodeID, r.Len())
-	for i := range tail {
-		tail[i] = NodeID(r.Below(g.Len()))
+func (g *Graph) ReadWalk(r *wire.Reader, ordinal int64) Walk {
+	walk := g.readTail(r, ordinal)
+	walk.failed, walk.absorbed = r.Bool(), r.Bool()
+	return walk
+}
+
+func (g *Graph) readTail(r *wire.Reader, ordinal int64) Walk {
+	walk := Walk{Ordinal: ordinal}
+	for range r.Len() {
+		walk.moveTo([]NodeID{NodeID(r.Below(g.Len()))})
 	}
-	walk := Walk{episode, tail, nil, r.Int(), r.Below(len(tail) + 1), r.Below(len(tail) + 1), r.Bool()}
-	walk.states = r.F32s(walk.unfailed * g.width)
 	return walk
 }

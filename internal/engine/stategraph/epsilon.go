@@ -46,3 +46,6 @@ func Radius(z []float32, width int) float64 {
 	}
 	return math.Sqrt(total)
 }
+
+// SampleSize is the number of states that a scale and an automatic epsilon are fitted to.
+const SampleSize = 20_000

@@ -9,7 +9,6 @@ package stategraph
 import (
 	"slices"
 
-	"github.com/brink-rl/brink/internal/kernel/rowwise"
 	"github.com/brink-rl/brink/pkg/nearest"
 )
 
@@ -23,16 +22,11 @@ type Node struct {
 	FatalEnds int64 // visits that were failures
 	SafeEnds  int64 // visits that ended an episode safely
 
-	// Known counts the visits whose outcome is known, and Failed those of them
-	// that a failure followed within the horizon, the visit itself included.
-	Known, Failed int64
-
 	Loops         int64 // steps that stayed in the node; they are no edge
 	AbsorbedLoops int64 // of those, the steps to a failure or a safe end
 	FatalSteps    int64 // steps from here to a failure, loops included
 
 	Founder int64 // the ordinal of the episode that founded the node
-	Shared  bool  // whether another episode has visited it
 }
 
 // An Edge counts the steps from one node to another.
@@ -43,23 +37,10 @@ type Edge struct {
 	Absorbed int64 // of Count, the steps to a failure or a safe end
 }
 
-// An Episode identifies a logged episode.
-type Episode struct {
-	Producer, Name string
-	Ordinal        int64 // its place among the model's episodes, from 0
-}
-
-// A Witness is the latest state of a node that a failure followed within the horizon.
-type Witness struct {
-	Episode
-	Step      int64
-	StepsLeft int64 // until the failure
-}
-
 // A Graph may be read by many goroutines while none changes it. The slices
 // that its methods return are its own, and are valid until it next changes.
 type Graph struct {
-	width, horizon int
+	width, columns int
 
 	nodes []Node
 	out   [][]Edge // each sorted by To
@@ -67,10 +48,8 @@ type Graph struct {
 	later putOff
 
 	// What a graph made by NewTopology lacks.
-	index      *nearest.Index
-	sums       rowwise.Records // for each node: its states' sum, then a sum and a count for each column
-	witnesses  map[NodeID]Witness
-	failedSums [][]float64 // for each node; nil where Failed is 0
+	index   *nearest.Index
+	tallies []float64 // for each node, a sum and a count for each column
 
 	states, edges, failures int64
 	inexact                 bool // some state differs from its representative
@@ -79,23 +58,19 @@ type Graph struct {
 	saved            int     // the number of nodes at the last WriteChanges
 }
 
-// New returns an empty graph of states with the given width. It keeps the mean
-// of each of the given number of logged columns, and looks for failures within
-// horizon steps.
-func New(width, columns, horizon int) *Graph {
-	g := NewTopology(width, columns, horizon)
-	g.index, g.witnesses = nearest.New(width), map[NodeID]Witness{}
+// New returns an empty graph of points with the given width. It keeps the mean
+// of each of the given number of logged columns.
+func New(width, columns int) *Graph {
+	g := NewTopology(width, columns)
+	g.index = nearest.New(width)
 	return g
 }
 
 // NewTopology returns a graph that can only follow another by Apply, and keeps
 // just its counts and edges.
-func NewTopology(width, columns, horizon int) *Graph {
-	return &Graph{width: width, horizon: horizon, sums: rowwise.Records{Width: width + 2*columns}}
-}
+func NewTopology(width, columns int) *Graph { return &Graph{width: width, columns: columns} }
 
 func (g *Graph) Width() int      { return g.width }
-func (g *Graph) Horizon() int    { return g.horizon }
 func (g *Graph) Len() int        { return len(g.nodes) }
 func (g *Graph) Edges() int64    { return g.edges }
 func (g *Graph) States() int64   { return g.states }
@@ -114,27 +89,14 @@ func (g *Graph) Discrete() bool {
 // Point returns the node's representative: the scaled state that founded it.
 func (g *Graph) Point(id NodeID) []float32 { return g.index.Point(id) }
 
-// Sum returns the sum of the node's scaled states: its centroid times its visits.
-func (g *Graph) Sum(id NodeID) []float64 { return g.sums.At(id)[:g.width] }
-
-// FailedSum returns the part of Sum that comes from the visits counted in
-// Failed, or nil where there are none.
-func (g *Graph) FailedSum(id NodeID) []float64 { return g.failedSums[id] }
-
 // ColumnMean returns the mean of a logged column over the steps from the node,
 // and false where none of them had a value.
 func (g *Graph) ColumnMean(id NodeID, column int) (float64, bool) {
-	tally := g.sums.At(id)[g.width+2*column:]
+	tally := g.talliesOf(id)[2*column:]
 	return tally[0] / max(tally[1], 1), tally[1] > 0
 }
 
-// Witness returns the node's witness, and false where Failed is 0.
-func (g *Graph) Witness(id NodeID) (Witness, bool) {
-	if g.nodes[id].Failed == 0 {
-		return Witness{}, false
-	}
-	return g.witnesses[id], true
-}
+func (g *Graph) talliesOf(id NodeID) []float64 { return g.tallies[int(id)*2*g.columns:][:2*g.columns] }
 
 // Nearest returns the node nearest to a scaled state, and false in an empty graph.
 func (g *Graph) Nearest(z []float32) (nearest.Neighbour, bool) { return g.index.Nearest(z) }
@@ -148,19 +110,12 @@ func (g *Graph) KNearest(z []float32, k int, into []nearest.Neighbour) []nearest
 // since the last call, new nodes included.
 func (g *Graph) TakeChanged() []NodeID { return g.changed.take() }
 
-// failedSum is FailedSum for a node that is about to have one.
-func (g *Graph) failedSum(id NodeID) []float64 {
-	g.failedSums[id] = Grow(g.failedSums[id], g.width)
-	return g.failedSums[id]
-}
-
 // grow adds nodes without visits until there are n.
 func (g *Graph) grow(n int) {
 	g.nodes, g.out, g.in = Grow(g.nodes, n), Grow(g.out, n), Grow(g.in, n)
 	g.unsaved.has, g.changed.has = Grow(g.unsaved.has, n), Grow(g.changed.has, n)
 	if g.index != nil {
-		g.sums.Grow(n)
-		g.failedSums = Grow(g.failedSums, n)
+		g.tallies = Grow(g.tallies, n*2*g.columns)
 	}
 }
 

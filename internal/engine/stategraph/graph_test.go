@@ -33,10 +33,13 @@ func randomPath(random *rand.Rand) path {
 func walk(g *stategraph.Graph, ordinal int64, p path) []stategraph.NodeID {
 	ids := make([]stategraph.NodeID, len(p.states))
 	g.Place(p.states, 0, math.MaxInt, ids, nil)
-	w := stategraph.Walk{Episode: stategraph.Episode{Ordinal: ordinal}}
+	w := stategraph.Walk{Ordinal: ordinal}
 	for first, i := 0, 0; i < len(ids); i++ {
 		if p.failures[i] || p.pauses[i] || i == len(ids)-1 {
-			g.Visit(&w, ids[first:i+1], p.states[first:], int64(first))
+			g.Visit(&w, ids[first:i+1])
+			var saved wire.Writer
+			g.WriteWalk(&saved, &w)
+			w = g.ReadWalk(wire.NewReader(saved), ordinal)
 			first = i + 1
 		}
 		if p.failures[i] {
@@ -79,20 +82,16 @@ func one(b bool) int64 {
 }
 
 // add is the naive twin of a walk: it sees the whole episode at once.
-func (t tally) add(ordinal int64, p path, ids []stategraph.NodeID, horizon int) {
+func (t tally) add(ordinal int64, p path, ids []stategraph.NodeID) {
 	last := len(ids) - 1
 	for i, id := range ids {
 		n, seen := t.Nodes[id]
 		if !seen {
 			n.Founder = ordinal
 		}
-		failed := slices.Contains(p.failures[i:min(i+horizon, last)+1], true)
-		n.Shared = n.Shared || n.Founder != ordinal
 		n.Visits++
 		n.FatalEnds += one(p.failures[i])
 		n.SafeEnds += one(p.safe && i == last)
-		n.Failed += one(failed)
-		n.Known += one(failed || p.safe || last-i >= horizon)
 		if i < last {
 			absorbed, key := one(p.failures[i+1] || p.safe && i+1 == last), [2]stategraph.NodeID{id, ids[i+1]}
 			n.FatalSteps += one(p.failures[i+1])
@@ -109,15 +108,14 @@ func (t tally) add(ordinal int64, p path, ids []stategraph.NodeID, horizon int) 
 func TestCountsEqualTheNaiveOnesInWriterAndFollowers(t *testing.T) {
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		horizon := 1 + random.IntN(6)
-		g, want := stategraph.New(1, 1, horizon), newTally()
-		followers := []*stategraph.Graph{stategraph.New(1, 1, horizon), stategraph.NewTopology(1, 1, horizon)}
+		g, want := stategraph.New(1, 1), newTally()
+		followers := []*stategraph.Graph{stategraph.New(1, 1), stategraph.NewTopology(1, 1)}
 		for ordinal := range int64(8) {
 			p := randomPath(random)
 			if random.IntN(2) == 0 {
 				g.PutOffEdges()
 			}
-			want.add(ordinal, p, walk(g, ordinal, p), horizon)
+			want.add(ordinal, p, walk(g, ordinal, p))
 			g.CountEdges()
 			var changes wire.Writer
 			g.WriteChanges(&changes)
@@ -131,31 +129,6 @@ func TestCountsEqualTheNaiveOnesInWriterAndFollowers(t *testing.T) {
 		for i, got := range append(followers, g) {
 			if diff := cmp.Diff(want, tallyOf(got)); diff != "" || got.Edges() != int64(len(want.Edges)) {
 				t.Fatalf("seed %d, graph %d, %d edges: %s", seed, i, got.Edges(), diff)
-			}
-		}
-	}
-}
-
-func TestSampleIsEveryFourToTheKthState(t *testing.T) {
-	const size = stategraph.SampleSize
-	for _, c := range []struct{ states, stride, rows, validBelow int }{
-		{5, 1, 5, 6}, {size, 1, size, 4 * size}, {4*size - 1, 1, size, 4 * size}, {4 * size, 4, size, 16 * size}, {17 * size, 16, size, 64 * size},
-	} {
-		log := make([]float32, c.states)
-		for i := range log {
-			log[i] = float32(i)
-		}
-		sampler := stategraph.NewSampler(1)
-		for chunk := range slices.Chunk(log, 333) {
-			sampler.Add(chunk)
-		}
-		sample, validBelow := sampler.Sample()
-		if len(sample) != c.rows || validBelow != int64(c.validBelow) {
-			t.Fatalf("%+v: %d rows, valid below %d", c, len(sample), validBelow)
-		}
-		for i, state := range sample {
-			if state != float32(i*c.stride) {
-				t.Fatalf("%+v: row %d is state %v", c, i, state)
 			}
 		}
 	}
@@ -183,7 +156,7 @@ func TestAutoEpsilon(t *testing.T) {
 	for i := range cloud {
 		cloud[i], grid[i] = float32(random.NormFloat64()), float32(random.IntN(9))
 	}
-	g := stategraph.New(3, 0, 1)
+	g := stategraph.New(3, 0)
 	g.Place(cloud, stategraph.AutoEpsilon(cloud, 3), math.MaxInt, make([]stategraph.NodeID, 4000), nil)
 	if g.Len() < 780 || g.Len() > 820 {
 		t.Errorf("the cover keeps %d of 4000 states", g.Len())
@@ -194,11 +167,11 @@ func TestAutoEpsilon(t *testing.T) {
 }
 
 func Example() {
-	g := stategraph.New(1, 0, 20)
+	g := stategraph.New(1, 0)
 	states, ids := []float32{0, 0.1, 1, 1.1, 0.2}, make([]stategraph.NodeID, 5)
 	g.Place(states, 0.25, 100, ids, nil)
 	var walk stategraph.Walk
-	g.Visit(&walk, ids, states, 0)
+	g.Visit(&walk, ids)
 	fmt.Println(ids, g.Len(), "nodes,", g.Edges(), "edges")
 	// Output: [0 0 1 1 0] 2 nodes, 2 edges
 }

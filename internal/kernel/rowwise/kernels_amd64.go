@@ -40,14 +40,6 @@ func combine(out *[Lanes]float32, weights []float32, rows [][Lanes]float32) {
 	}
 }
 
-func (r *Records) add(ids []int32, rows []float32, width int) {
-	if hasAVX2 && width >= narrowest {
-		addAVX2(&r.pages[0], r.Width, &ids[0], &rows[0], len(ids), width)
-	} else {
-		r.addPortable(ids, rows, width)
-	}
-}
-
 //go:noescape
 func notFiniteAVX2(values *float32, length int) int
 
@@ -59,6 +51,3 @@ func scaleAVX2(out *float32, offset, span *float64, rows *float32, count, width 
 
 //go:noescape
 func combineAVX2(out *[32]float32, weights *float32, rows *[32]float32, count int)
-
-//go:noescape
-func addAVX2(pages *[]float64, stride int, ids *int32, rows *float32, count, width int)

@@ -104,67 +104,6 @@ GLOBL least<>(SB), RODATA|NOPTR, $8
 DATA most<>+0(SB)/8, $0x47efffffe0000000
 GLOBL most<>(SB), RODATA|NOPTR, $8
 
-// func addAVX2(pages *[]float64, stride int, ids *int32, rows *float32, count int, width int)
-// Requires: AVX, CMOV, MMX+
-TEXT ·addAVX2(SB), NOSPLIT, $0-48
-	MOVQ pages+0(FP), AX
-	MOVQ stride+8(FP), CX
-	MOVQ ids+16(FP), DX
-	MOVQ rows+24(FP), BX
-	MOVQ count+32(FP), SI
-	MOVQ width+40(FP), DI
-	MOVQ width+40(FP), R8
-	ANDQ $-4, R8
-	XORL R9, R9
-
-row:
-	LEAQ    8(R9), R10
-	CMPQ    R10, SI
-	CMOVQGE R9, R10
-	MOVLQSX (DX)(R9*4), R11
-	MOVQ    R11, R12
-	SHRQ    $0x08, R12
-	IMUL3Q  $0x18, R12, R12
-	MOVQ    (AX)(R12*1), R12
-	ANDQ    $0x000000ff, R11
-	IMULQ   CX, R11
-	LEAQ    (R12)(R11*8), R11
-	MOVLQSX (DX)(R10*4), R10
-	MOVQ    R10, R12
-	SHRQ    $0x08, R12
-	IMUL3Q  $0x18, R12, R12
-	MOVQ    (AX)(R12*1), R12
-	ANDQ    $0x000000ff, R10
-	IMULQ   CX, R10
-	LEAQ    (R12)(R10*8), R10
-	XORL    R12, R12
-
-four_features:
-	PREFETCHT0 16(R10)(R12*8)
-	VCVTPS2PD  (BX)(R12*4), Y0
-	VADDPD     (R11)(R12*8), Y0, Y0
-	VMOVUPD    Y0, (R11)(R12*8)
-	ADDQ       $0x04, R12
-	CMPQ       R12, R8
-	JLT        four_features
-
-one_feature:
-	CMPQ      R12, DI
-	JGE       done
-	VCVTSS2SD (BX)(R12*4), X0, X0
-	VADDSD    (R11)(R12*8), X0, X0
-	VMOVSD    X0, (R11)(R12*8)
-	INCQ      R12
-	JMP       one_feature
-
-done:
-	LEAQ (BX)(DI*4), BX
-	ADDQ $0x01, R9
-	CMPQ R9, SI
-	JLT  row
-	VZEROUPPER
-	RET
-
 // func combineAVX2(out *[32]float32, weights *float32, rows *[32]float32, count int)
 // Requires: AVX, AVX2
 TEXT ·combineAVX2(SB), NOSPLIT, $0-32

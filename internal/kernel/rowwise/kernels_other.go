@@ -9,5 +9,3 @@ var (
 	scale   = scalePortable
 	combine = combinePortable
 )
-
-func (r *Records) add(ids []int32, rows []float32, width int) { r.addPortable(ids, rows, width) }

@@ -68,26 +68,6 @@ func TestScaleEqualsThePortableForm(t *testing.T) {
 	})
 }
 
-func TestAddEqualsThePortableForm(t *testing.T) {
-	eachSize(func(random *rand.Rand, rows []float32, width int) {
-		const records = 700
-		ids, got := make([]int32, len(rows)/width), Records{Width: width + random.IntN(3)}
-		for k := range ids {
-			ids[k] = random.Int32N(7) * 101
-		}
-		want := got
-		got.Grow(records)
-		want.Grow(records)
-		got.Add(ids, rows, width)
-		want.addPortable(ids, rows, width)
-		for id := range int32(records) {
-			if !sameBits(got.At(id), want.At(id)) {
-				t.Fatalf("record %d is %v, not %v", id, got.At(id), want.At(id))
-			}
-		}
-	})
-}
-
 func TestCombineGivesThePortableBits(t *testing.T) {
 	eachSize(func(random *rand.Rand, weights []float32, _ int) {
 		rows := make([][Lanes]float32, len(weights))

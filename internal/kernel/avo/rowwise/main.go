@@ -16,7 +16,6 @@ func main() {
 	notFinite()
 	bound()
 	scale()
-	add()
 	combine()
 	Generate()
 }
@@ -118,54 +117,6 @@ func combine() {
 	for v, sum := range sums {
 		VMOVUPS(sum, Mem{Base: out, Disp: v * vectorBytes})
 	}
-	VZEROUPPER()
-	RET()
-}
-
-// add fetches each record some rows before it is needed, since few are in the cache.
-func add() {
-	const ahead, pageBits, sliceBytes = 8, 8, 24
-	TEXT("addAVX2", NOSPLIT, "func(pages *[]float64, stride int, ids *int32, rows *float32, count, width int)")
-	pages, stride, ids, row := Argument("pages"), Argument("stride"), Argument("ids"), Argument("rows")
-	count, width, whole := Argument("count"), Argument("width"), Argument("width")
-	ANDQ(I8(-4), whole)
-	record := func(k reg.Register) reg.Register {
-		address, page := GP64(), GP64()
-		MOVLQSX(Mem{Base: ids, Index: k, Scale: 4}, address)
-		MOVQ(address, page)
-		SHRQ(U8(pageBits), page)
-		IMUL3Q(U8(sliceBytes), page, page)
-		MOVQ(Mem{Base: pages, Index: page, Scale: 1}, page)
-		ANDQ(U32(1<<pageBits-1), address)
-		IMULQ(stride, address)
-		LEAQ(Mem{Base: page, Index: address, Scale: 8}, address)
-		return address
-	}
-	Repeat("row", count, 1, func(k reg.GPVirtual) {
-		later := GP64()
-		LEAQ(Mem{Base: k, Disp: ahead}, later)
-		CMPQ(later, count)
-		CMOVQGE(k, later)
-		sum, next, v := record(k), record(later), YMM()
-		var feature reg.GPVirtual
-		Repeat("four_features", whole, 4, func(i reg.GPVirtual) {
-			PREFETCHT0(Mem{Base: next, Index: i, Scale: 8, Disp: 16})
-			VCVTPS2PD(Mem{Base: row, Index: i, Scale: 4}, v)
-			VADDPD(Mem{Base: sum, Index: i, Scale: 8}, v, v)
-			VMOVUPD(v, Mem{Base: sum, Index: i, Scale: 8})
-			feature = i
-		})
-		Label("one_feature")
-		CMPQ(feature, width)
-		JGE(LabelRef("done"))
-		VCVTSS2SD(Mem{Base: row, Index: feature, Scale: 4}, v.AsX(), v.AsX())
-		VADDSD(Mem{Base: sum, Index: feature, Scale: 8}, v.AsX(), v.AsX())
-		VMOVSD(v.AsX(), Mem{Base: sum, Index: feature, Scale: 8})
-		INCQ(feature)
-		JMP(LabelRef("one_feature"))
-		Label("done")
-		nextRow(row, width)
-	})
 	VZEROUPPER()
 	RET()
 }
