@@ -68,6 +68,16 @@ def settled(server, model):
     return wait_until(caught_up, f"{model} to catch up")
 
 
+def merged(server, model):
+    """Return the status once the graph has all that was acknowledged. It waits for no forecast."""
+
+    def caught_up():
+        now = status(server, model)
+        return now if now["visible"] == now["position"] and now["generation"] and not now["rebuilding"] else None
+
+    return wait_until(caught_up, f"the graph of {model} to catch up")
+
+
 def create(server, model, **settings):
     code, answer = server.request("PUT", f"/v1/models/{model}", {"features": ["x", "y"]} | settings)
     assert code == 201, answer

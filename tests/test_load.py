@@ -94,16 +94,12 @@ def test_kill_9_keeps_every_acknowledged_batch(new_server, tmp_path):
     assert graph(settled(server, "m")) == graph(run_json("analyze", save(tmp_path / "log.npz", episodes)))
 
 
-def test_a_log_is_known_by_its_content_and_how_it_is_read(server, model_name, tmp_path):
+def test_a_log_is_known_by_its_content(server, model_name, tmp_path):
     episodes = walks(1, 2000)
     first = printed(server, "load", model_name, save(tmp_path / "a.npz", episodes), "--wait")
     renamed = server.run("load", model_name, save(tmp_path / "b.npz", episodes)).stdout
     assert "Sent nothing" in renamed
     assert status(server, model_name)["position"] == first["position"]
-
-    relabelled = printed(server, "load", model_name, tmp_path / "a.npz", "--fatal", "x < 0", "--wait")
-    assert relabelled["transitions"] == 2 * first["transitions"]
-    assert relabelled["fatal_episodes"] == first["episodes"]
 
 
 def interleaved_rows(episodes, environments):

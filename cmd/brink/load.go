@@ -42,9 +42,9 @@ func newLoadCommand() *cobra.Command {
 		Short:   "Send logs to a model, and create it if need be",
 		Long: `Send logs to a model on the server. If there is no such model, create it with the settings given.
 
-Every log is read and checked before any of it is sent. A log is known by its content and
-how it is read, so loading it again counts nothing twice: it finishes an interrupted load,
-and adds what has been appended to the log since.` + serverHelp,
+Every log is read and checked before any of it is sent, and each step counts once. Loading a log
+again finishes an interrupted load, and adds what has been appended since. A log that shares steps
+with an earlier one in any other way, such as a corrected version, is refused without --replace.` + serverHelp,
 		Example: `  brink load lander train.npz --wait
   brink load cartpole runs/ --fatal 'terminated && length < 500'
   brink load lander deployed.npz --mode monitor --agent v2`,
@@ -67,6 +67,9 @@ and adds what has been appended to the log since.` + serverHelp,
 	flags := cmd.Flags()
 	flags.TextVar(&f.job.Mode, "mode", episode.Learn, "`learn|monitor|both`: learn from the transitions, raise alerts on them, or both")
 	flags.StringVar(&f.job.Agent, "agent", "", "the `name` of the agent that acted; alerts are calibrated for each (default: the file's name)")
+	flags.BoolVar(&f.job.Replace, "replace", false, "take this version of a log in place of the one loaded before")
+	flags.BoolVar(&f.job.AsNew, "as-new", false, "load it as another run, though it repeats steps of a log loaded before")
+	cmd.MarkFlagsMutuallyExclusive("replace", "as-new")
 	flags.BoolVar(&f.wait, "wait", false, "return once answers take the logs in, and print the model's summary")
 	flags.BoolVar(&f.asJSON, "json", false, "print the model's status as JSON")
 	completeWith(cmd, "mode", episode.Learn.String(), episode.Monitor.String(), episode.MonitorAndLearn.String())
@@ -90,6 +93,9 @@ func (f *loadFlags) run(cmd *cobra.Command, m *client.Model, paths []string) err
 	result, err := f.job.Send(ctx, m)
 	if err != nil {
 		return err
+	}
+	if f.job.Replace && result.Replaced == 0 && result.Sent > 0 && result.Held == 0 && status.Transitions > 0 {
+		cmd.PrintErrln("warning: no log of the model shares steps with this one, so none was replaced. Remove one with `brink forget`")
 	}
 	if status, err = m.Status(ctx); err == nil && f.wait {
 		status, err = load.Wait(ctx, m, status.Position)
@@ -120,7 +126,11 @@ func (f *loadFlags) openFor(ctx context.Context, status api.Status, paths []stri
 	if err != nil {
 		return nil, err
 	}
-	if err := load.Check(log, status.Settings.Settings); err != nil {
+	err = load.Check(log, status.Settings.Settings)
+	if err == nil && f.job.Mode.Learns() && status.Transitions == 0 {
+		err = f.reading.checkSurvivals(ctx, log, status.Settings.Settings)
+	}
+	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
 	return log, nil

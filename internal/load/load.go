@@ -1,16 +1,16 @@
-// Package load is what `brink load` does: it sends a log to a model so that
-// each transition counts once, however often the load is cut short or repeated,
-// and however the log has grown meanwhile.
+// Package load is what `brink load` does: it sends a log to a model so that each
+// step counts once. A log that the model holds is not sent again, one that has
+// grown at its end goes on, and one that overlaps a held log in any other way is refused.
 package load
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"os"
+	"math/rand/v2"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/brink-rl/brink/internal/platform/console"
@@ -27,6 +27,9 @@ type Job struct {
 	Log   *logfile.Log
 	Mode  episode.Mode
 	Agent string // "" for each file's own
+
+	// Replace makes the model forget the logs that this one overlaps. AsNew keeps them, and sends this one too.
+	Replace, AsNew bool
 }
 
 // A Result counts a log's transitions.
@@ -34,18 +37,25 @@ type Result struct {
 	Sent int64 `json:"sent_transitions"`
 	// Held were not sent, because the model had them from an earlier load.
 	Held int64 `json:"held_transitions"`
+	// Replaced were in earlier versions of the log, which the model has forgotten.
+	Replaced int64 `json:"replaced_transitions"`
 }
 
 func (r Result) String() string {
-	sent, held := present.Count(r.Sent, "transition", "transitions"), present.Count(r.Held, "transition", "transitions")
+	sent := "Sent " + transitions(r.Sent)
+	if r.Replaced > 0 {
+		sent += " in place of the " + transitions(r.Replaced) + " loaded before"
+	}
 	switch {
 	case r.Held == 0:
-		return "Sent " + sent + "."
-	case r.Sent == 0:
-		return "Sent nothing: the model already holds these " + held + "."
+		return sent + "."
+	case r.Sent == 0 && r.Replaced == 0:
+		return "Sent nothing: the model already holds these " + transitions(r.Held) + "."
 	}
-	return "Sent " + sent + "; the model already held the other " + held + "."
+	return sent + "; the model already held the other " + transitions(r.Held) + "."
 }
+
+func transitions(count int64) string { return present.Count(count, "transition", "transitions") }
 
 // Check returns the first fault for which a model would refuse a part of the
 // log. A log that has been read can have one only in the features derived from
@@ -58,60 +68,108 @@ func Check(log *logfile.Log, settings spec.Settings) error {
 	return log.Source()(func(_ uint64, batch *episode.Batch) error { return schema.Check(batch) })
 }
 
-// monitorSuffix ends the producers of logs that are only watched. To watch a
-// log is not to learn it, so neither makes the other a repeat.
-const monitorSuffix = "-monitor"
-
 // Send sends what the model lacks of the log, in order, and returns once it is on disk.
 func (j Job) Send(ctx context.Context, m *client.Model) (Result, error) {
-	var result Result
-	err := j.complete(ctx, m, &result)
+	l := &loader{Job: j, model: m}
+	err := l.complete(ctx)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	if err != nil && result.Sent > 0 {
-		err = fmt.Errorf("%w. The model keeps the %s sent so far; run the same command again to finish", err, present.Count(result.Sent, "transition", "transitions"))
+	if api.CodeOf(err) == api.UnknownModel {
+		err = api.Errorf(api.UnknownModel, "model %q was deleted during the load", m.Name())
+	} else if err != nil && l.Sent > 0 {
+		err = fmt.Errorf("%w. The model keeps the %s sent so far; run the same command again to finish", err, transitions(l.Sent))
 	}
-	result.Sent = min(result.Sent, j.Log.Steps())
-	result.Held = j.Log.Steps() - result.Sent
-	return result, err
+	l.Sent = min(l.Sent, j.Log.Steps())
+	l.Held = j.Log.Steps() - l.Sent
+	return l.Result, err
 }
 
-// complete sends the rest of the log. Where that extends a held log, another load
-// may have done so first, and the model has then ignored this one: so it asks again.
-func (j Job) complete(ctx context.Context, m *client.Model, result *Result) error {
+// A loader is one run of a job.
+type loader struct {
+	Job
+	Result
+	model *client.Model
+}
+
+// complete sends the rest of the log. Another load may be running at the same
+// time, so it checks afterwards what it checked before.
+func (l *loader) complete(ctx context.Context) error {
+	const attempts = 20
 	var before []api.Log
-	for {
-		rest, err := j.rest(ctx, m)
-		if err != nil || rest.IsEmpty() {
+	for range attempts {
+		rest, err := l.rest(ctx)
+		if err != nil {
 			return err
 		}
-		if before != nil && reflect.DeepEqual(rest.Grown, before) {
-			return fmt.Errorf("the model did not take what was sent: see `brink status %s`", m.Name())
+		forgot, err := l.clear(ctx, rest)
+		switch {
+		case err != nil:
+			return err
+		case forgot:
+			continue
+		case rest.IsEmpty():
+			return nil
+		case before != nil && reflect.DeepEqual(rest.Grown, before):
+			return fmt.Errorf("the model did not take what was sent: see `brink status %s`", l.model.Name())
 		}
-		if err := j.send(ctx, m, rest, result); err != nil || rest.Grown == nil {
+		if err := l.send(ctx, rest); err != nil {
 			return err
 		}
-		before = rest.Grown
+		withdrew, err := l.withdrawFromRace(ctx, rest)
+		switch {
+		case err != nil:
+			return err
+		case withdrew:
+			before = nil
+		case rest.Grown == nil:
+			return nil
+		default: // another load may have extended a held log first, and the model has then ignored this one
+			before = rest.Grown
+		}
 	}
+	return errors.New("other loads keep bringing versions of this log: run one load at a time")
+}
+
+// withdrawFromRace takes back the logs that it has begun if an overlapping one
+// has arrived meanwhile. Of two loads that race, the later to finish always sees the other.
+func (l *loader) withdrawFromRace(ctx context.Context, rest *logfile.Rest) (bool, error) {
+	if len(rest.Begun) == 0 {
+		return false, nil
+	}
+	found, err := l.conflicts(ctx, rest.Unmatched(), slices.Concat(rest.Matched, rest.Begun))
+	if err != nil || len(found) == 0 {
+		return false, err
+	}
+	if _, err := Forget(ctx, l.model, api.Forget{Producers: rest.Begun}); err != nil && api.CodeOf(err) != api.NotFound {
+		return false, fmt.Errorf("%s overlaps a log that was loaded at the same time, and cannot be taken back: %w", found[0].file.Path, err)
+	}
+	l.Sent = 0
+	time.Sleep(rand.N(time.Second)) // the other may have withdrawn too
+	return true, nil
 }
 
 // rest returns what the model lacks. It takes up an unfinished load only once
 // that has stopped, since one that is still running would lose its later batches.
-func (j Job) rest(ctx context.Context, m *client.Model) (*logfile.Rest, error) {
+func (l *loader) rest(ctx context.Context) (*logfile.Rest, error) {
 	const stoppedAfter = 2 * time.Second
 	suffix := ""
-	if !j.Mode.Learns() {
-		suffix = monitorSuffix
+	if !l.Mode.Learns() {
+		suffix = api.MonitorSuffix
 	}
 	var before []api.Log
 	for {
-		held, err := heldLogs(ctx, m)
+		held, err := heldLogs(ctx, l.model)
 		if err != nil {
 			return nil, err
 		}
-		held = slices.DeleteFunc(held, func(h api.Log) bool { return strings.HasSuffix(h.Producer, monitorSuffix) == j.Mode.Learns() })
-		rest, err := j.Log.Beyond(held, suffix)
+		held = ofMode(held, !l.Mode.Learns())
+		if l.Replace { // an older version is then no longer taken for held
+			for i, h := range held {
+				held[i].Versions = slices.DeleteFunc(h.Versions, func(version uint64) bool { return version != h.Digest })
+			}
+		}
+		rest, err := l.Log.Beyond(held, suffix)
 		if err != nil {
 			return nil, err
 		}
@@ -130,47 +188,22 @@ func heldLogs(ctx context.Context, m *client.Model) ([]api.Log, error) {
 	if err != nil || status.Position == 0 {
 		return nil, err
 	}
-	if _, err := Wait(ctx, m, status.Position); err != nil {
+	if _, err := await(ctx, m, status.Position, m.WaitVisible); err != nil {
 		return nil, err
 	}
 	return m.Logs(ctx)
 }
 
-func (j Job) send(ctx context.Context, m *client.Model, rest *logfile.Rest, result *Result) error {
-	bar := console.Progress("sending", j.Log.Steps())
+func (l *loader) send(ctx context.Context, rest *logfile.Rest) error {
+	bar := console.Progress("sending", l.Log.Steps())
 	defer func() { _ = bar.Finish() }()
 	return rest.Each(func(batch *episode.Batch) error {
-		batch.Mode, batch.Agent = j.Mode, cmp.Or(j.Agent, batch.Agent)
-		if _, err := m.Ingest(ctx, batch); err != nil {
+		batch.Mode, batch.Agent = l.Mode, cmp.Or(l.Agent, batch.Agent)
+		if _, err := l.model.Ingest(ctx, batch); err != nil {
 			return err
 		}
-		result.Sent += int64(batch.Steps())
+		l.Sent += int64(batch.Steps())
 		_ = bar.Add(batch.Steps())
 		return nil
 	})
-}
-
-// Wait is the model's Wait, with a sign of life on a terminal. It does not give
-// up on a stage that has stopped, but says so now and then.
-func Wait(ctx context.Context, m *client.Model, position uint64) (api.Status, error) {
-	const noticeEvery = 20 * time.Second
-	bar := console.Progress("building", -1)
-	defer func() { _ = bar.Finish() }()
-	_ = bar.RenderBlank()
-
-	waiting, done := context.WithCancel(ctx)
-	defer done()
-	go func() {
-		for ticks := time.Tick(noticeEvery); ; {
-			select {
-			case <-waiting.Done():
-				return
-			case <-ticks:
-			}
-			if s, err := m.Status(waiting); err == nil && s.Stale {
-				fmt.Fprintf(os.Stderr, "\rstill waiting: %s (lag: graph %d, risk %d, explain %d)\n", console.Text(s.StaleReason), s.Lag.Graph, s.Lag.Risk, s.Lag.Explain)
-			}
-		}
-	}()
-	return m.Wait(ctx, position)
 }

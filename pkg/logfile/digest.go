@@ -55,6 +55,7 @@ func (d *digester) end(at api.Unfinished) uint64 {
 	d.begin(at.Step)
 	d.buffer.U64(at.State)
 	d.buffer.U8(uint8(at.End))
+	d.buffer = append(d.buffer, at.Cause...)
 	return xxhash.Sum64(d.buffer)
 }
 
@@ -66,5 +67,5 @@ func (d *digester) begin(step int64) {
 
 // standing returns where a segment leaves its episode.
 func standing(s *episode.Segment) api.Unfinished {
-	return api.Unfinished{Step: s.FirstStep + int64(s.Steps()), State: episode.HashState(s.States.Row(s.Steps())), End: s.End}
+	return api.Unfinished{Step: s.FirstStep + int64(s.Steps()), State: episode.HashState(s.States.Row(s.Steps())), End: s.End, Cause: s.Cause}
 }

@@ -16,6 +16,8 @@ const maxCut = 20_000
 type Rest struct {
 	// Grown lists the held logs that files go on from.
 	Grown []api.Log
+	// Matched lists the producers of those, and of the held logs that equal files. Begun lists the new ones.
+	Matched, Begun []string
 
 	log   *Log
 	bases map[*File]api.Log // what is held of each file that is not held whole
@@ -64,20 +66,24 @@ func (l *Log) Beyond(held []api.Log, suffix string) (*Rest, error) {
 			for n := 2; ids[id]; n++ {
 				id = fmt.Sprint(file.Producer, "+", n, suffix)
 			}
-			ids[id], rest.bases[file] = true, api.Log{Producer: id}
-		}
-		for _, part := range file.laterParts {
-			apart, err := l.longestBeginning(part, free(byStart[part.start]))
-			if err != nil {
-				return nil, err
-			}
-			if apart != nil {
-				return nil, fmt.Errorf("%s was loaded apart from %s, but episodes now run across them, so its steps would count twice. "+
-					"Load the files into a new model, or name only those that are new", part.Path, file.Path)
-			}
+			ids[id], rest.bases[file], rest.Begun = true, api.Log{Producer: id}, append(rest.Begun, id)
 		}
 	}
+	for h := range taken {
+		rest.Matched = append(rest.Matched, h.Producer)
+	}
+	slices.Sort(rest.Matched)
 	return rest, nil
+}
+
+// Files returns those that the model does not hold whole.
+func (r *Rest) Files() []*File {
+	return slices.DeleteFunc(slices.Clone(r.log.files), func(file *File) bool { return r.bases[file].Producer == "" })
+}
+
+// Unmatched returns the files that neither equal a held log nor go on from one.
+func (r *Rest) Unmatched() []*File {
+	return slices.DeleteFunc(r.Files(), func(file *File) bool { return r.bases[file].Sequence > 0 })
 }
 
 // unfinishedOf returns a function that finds the current episode among a held
@@ -152,7 +158,7 @@ func (c *comparison) see(d *digester, s *episode.Segment) {
 		return
 	}
 	now := standing(s)
-	relabelled := now.Step == at.Step && s.Cut && at.End != episode.Open && at.End != now.End
+	relabelled := now.Step == at.Step && s.Cut && at.End != episode.Open && (at.End != now.End || at.Cause != now.Cause)
 	c.differs = !c.met || now.Step < at.Step || relabelled
 	c.surplus, c.met = c.surplus-d.end(at), false
 }

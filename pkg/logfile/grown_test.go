@@ -217,12 +217,3 @@ func TestFoldersThatGrow(t *testing.T) {
 		}
 	}
 }
-
-func TestPartsThatWereLoadedApartAreRefused(t *testing.T) {
-	first, second := "episode,step,x,end\n0,0,1,\n0,1,2,", "episode,step,x,end\n0,2,3,\n0,3,4,fatal"
-	h := newHolder().load(t, read(t, "", first)).load(t, read(t, "", second))
-	_, err := readFolder(t, "1.csv", first, "2.csv", second).Beyond(h.Logs(), "")
-	if !strings.Contains(fmt.Sprint(err), "2.csv was loaded apart") {
-		t.Errorf("got %v", err)
-	}
-}

@@ -38,6 +38,23 @@ func (l *Log) sourceOf(files []*File) episode.Source {
 	}
 }
 
+// Packed returns one file's segments as it has them, with their cuts, in batches that name no producer.
+func (l *Log) Packed(file *File) episode.Source {
+	return func(each func(uint64, *episode.Batch) error) error {
+		read := l.batchReader()
+		for i := range file.batches {
+			batch, err := read(file, i)
+			if err != nil {
+				return err
+			}
+			if err := each(uint64(i+1), batch); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
 // batchReader returns a function, for one goroutine, that gives a file's i-th batch
 // as it was packed: with nothing that depends on the file's name.
 func (l *Log) batchReader() func(file *File, i int) (*episode.Batch, error) {

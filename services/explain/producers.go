@@ -16,6 +16,7 @@ func (s *Service) registerProducers(a *httpapi.API) {
 		Pattern: "GET /v1/models/{model}/logs",
 		ID:      "heldLogs", Summary: "How much the model holds of each log file that has been loaded.",
 	}, s.logs)
+	s.registerLog(a)
 }
 
 // logs would rather fail than say too little, since a file that has grown would then count twice.
@@ -61,5 +62,5 @@ func (s *Service) held(ctx context.Context, in *heldInput) (api.Held, error) {
 // lasts reports whether the stream still holds a version's log, and the next generation will read all of it.
 func (s *Service) lasts(ctx context.Context, v View) bool {
 	m := s.bus.ByID(v.ID)
-	return m != nil && m.From == v.From && v.stream.Verify(ctx, v.Reached) == nil
+	return m != nil && m.LogVersion() == v.LogVersion && v.stream.Verify(ctx, v.Reached) == nil
 }

@@ -23,6 +23,8 @@ class Options(TypedDict, total=False):
     """The options of all importers that say how to write. docs/python.md describes them."""
 
     settings: Mapping[str, Any] | None
+    replace: bool
+    as_new: bool
 
 
 class States:

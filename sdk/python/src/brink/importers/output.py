@@ -27,19 +27,28 @@ class Imported:
 
 
 def write(
-    segments: Iterable[Segment], to: Destination, features: Sequence[str], settings: Mapping[str, Any] | None
+    segments: Iterable[Segment],
+    to: Destination,
+    features: Sequence[str],
+    settings: Mapping[str, Any] | None,
+    *,
+    replace: bool = False,
+    as_new: bool = False,
 ) -> Imported:
+    if replace and as_new:
+        raise ValueError("pass replace= or as_new=, not both")
     imported, columns = Imported(), set[str]()
-    groups = batch.grouped(_checked(segments, features, imported, columns))
+    checked = _checked(segments, features, imported, columns)
     if isinstance(to, Model):
-        with sending.stage(groups) as staged:
-            staged.send(to, creation_settings(features, sorted(columns), settings))
+        ordered = sending.feature_order(to, features)
+        with sending.stage(_reordered(checked, features, ordered)) as staged:
+            staged.send(to, creation_settings(ordered, sorted(columns), settings), replace, as_new)
         return imported
-    if settings:
-        raise ValueError("settings are for a server: a file does not keep them")
+    if settings or replace or as_new:
+        raise ValueError("settings, replace= and as_new= are for a server: a file keeps no settings, and is always new")
     writer = NpzWriter(check_path(to), features)
     try:
-        for group in groups:
+        for group in batch.grouped(checked):
             writer.write(group)
     except BaseException:
         writer.discard()
@@ -47,6 +56,14 @@ def write(
     writer.close()
     imported.path = writer.path
     return imported
+
+
+def _reordered(segments: Iterable[Segment], features: Sequence[str], ordered: Sequence[str]) -> Iterator[Segment]:
+    order = [features.index(name) for name in ordered]
+    for segment in segments:
+        if order != sorted(order):
+            segment.states = segment.states[:, order]
+        yield segment
 
 
 def _checked(
