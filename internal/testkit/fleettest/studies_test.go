@@ -72,7 +72,7 @@ func (f *Fleet) awaitTaken(s stores, size jobs.Size, want int) {
 
 func TestAStudyOutlivesItsWorkerAndEveryReplicaServesIt(t *testing.T) {
 	t.Parallel()
-	f := Start(t, Options{})
+	f := Start(t, Options{NATSNodes: 3})
 	s, m, risk := f.stores(), f.loadDrift("m", 2, 100), f.Services["risk"]
 	for _, p := range risk {
 		p.Signal(syscall.SIGSTOP) // its request for a job still stands
