@@ -18,7 +18,7 @@ import (
 )
 
 // queries are the routes that take a body and change nothing.
-var queries = []string{"POST /v1/models/{model}/explain", "POST /v1/models/{model}/actions", "POST /v1/filter"}
+var queries = []string{"POST /v1/models/{model}/explain", "POST /v1/models/{model}/actions", "POST /v1/models/{model}/overlaps", "POST /v1/filter"}
 
 // allowed returns the tokens that may call a route. It is written apart from
 // the server's table, so that opening a route takes a change to both.
