@@ -10,7 +10,7 @@ from brink.errors import BrinkError
 from brink.problems import log, printable
 
 FIRST_SECONDS, INTERVAL_SECONDS = 5.0, 30.0
-_LAST_SECONDS = 3.0  # that closing waits for the server to look at the last steps
+LAST_SECONDS = 3.0  # that closing waits for the server to look at the last steps
 
 
 class Findings:
@@ -30,15 +30,13 @@ class Findings:
             self._asking = exits.start_thread("brink-findings", self._ask)
 
     def close(self, deadline: float) -> None:
-        patience = min(exits.time_left(deadline), _LAST_SECONDS)
+        patience = min(exits.time_left(deadline), LAST_SECONDS)
         if self._position and patience > 0 and not exits.is_terminated():
             with contextlib.suppress(RuntimeError):  # from Python 3.12 on, no thread starts while the interpreter exits
                 exits.start_thread("brink-findings", self._ask).join(patience)
 
     def _ask(self) -> None:
         with contextlib.suppress(BrinkError):
-            for finding in self._model.get("", wait_for=self._position).get("damage") or ():
+            for finding in self._model.get("", wait_for_visible=self._position).get("damage") or ():
                 if finding["producer"] == self._producer:
-                    outcome = " THE MODEL LEAVES THESE STEPS OUT." if finding.get("excluded") else ""
-                    message = printable(finding["message"]).rstrip(".")
-                    log.error("brink: the server finds damage in this recording: %s.%s", message, outcome)
+                    log.error("brink: the server finds damage in this recording: %s", printable(finding["message"]))
