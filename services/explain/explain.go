@@ -69,7 +69,6 @@ func (s *Service) Register(a *httpapi.API) {
 	s.registerStatus(a)
 	s.registerSettings(a)
 	s.registerDelete(a)
-	s.registerLog(a)
 	s.registerQuery(a)
 	s.registerProducers(a)
 	s.registerAlerts(a)
