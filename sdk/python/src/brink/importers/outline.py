@@ -88,7 +88,8 @@ class Outline:
             total = sums[-1].copy()
             total[back:] += _placed(self._events[: max(len(self) + 1 - back, 0)], [back])
             sums = [*sums[: _SHORT_TAIL + 1], total]
-        return sums[-1] >> _HALF << _HALF | sums[_SHORT_TAIL] >> _HALF
+        tails: Hashes = sums[-1] >> _HALF << _HALF | sums[_SHORT_TAIL] >> _HALF
+        return tails
 
     def find_tail(self, tail: int) -> int:
         """Return how many events there are up to the last place that has the tail, or 0."""
