@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/brink-rl/brink/internal/actions/repair"
@@ -63,7 +61,7 @@ func (f *repairFlags) run(cmd *cobra.Command, paths []string) error {
 	if err != nil {
 		return err
 	}
-	out, err := f.prepare(paths)
+	out, err := prepareOutput(f.out, "overlay.json", paths)
 	if err != nil {
 		return err
 	}
@@ -107,26 +105,4 @@ func (f *repairFlags) run(cmd *cobra.Command, paths []string) error {
 		fmt.Fprintln(os.Stderr, "warning: the repair was forced:", console.Text(result.Reason))
 	}
 	return err
-}
-
-// prepare opens the output before the work, so that a bad path fails at once. It returns nil without --out.
-func (f *repairFlags) prepare(logs []string) (*renameio.PendingFile, error) {
-	if f.out == "" {
-		return nil, nil
-	}
-	if existing, err := os.Stat(f.out); err == nil {
-		if !existing.Mode().IsRegular() {
-			return nil, fmt.Errorf("--out %q is not a plain file: name one, such as overlay.json", f.out)
-		}
-		for _, path := range logs {
-			if log, err := os.Stat(path); err == nil && os.SameFile(log, existing) {
-				return nil, fmt.Errorf("--out %q is one of the logs: name another file", f.out)
-			}
-		}
-	}
-	out, err := renameio.NewPendingFile(f.out, renameio.WithTempDir(filepath.Dir(f.out)), renameio.WithPermissions(0o666))
-	if err != nil {
-		return nil, fmt.Errorf("cannot write %q: %w", f.out, err)
-	}
-	return out, nil
 }

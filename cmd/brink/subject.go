@@ -34,6 +34,12 @@ type subjectFlags struct {
 
 // register adds the named model flags, or all if none are named.
 func (f *subjectFlags) register(cmd *cobra.Command, modelFlags ...string) {
+	f.registerWithoutAgent(cmd, modelFlags...)
+	cmd.Flags().StringVar(&f.agent, "agent", "", "use the episodes of the agent with this `name` alone")
+}
+
+// registerWithoutAgent is register for a command that takes all of a log.
+func (f *subjectFlags) registerWithoutAgent(cmd *cobra.Command, modelFlags ...string) {
 	f.reading.register(cmd)
 	if len(modelFlags) == 0 {
 		f.model.register(cmd)
@@ -48,7 +54,6 @@ func (f *subjectFlags) register(cmd *cobra.Command, modelFlags ...string) {
 	flags := cmd.Flags()
 	flags.VisitAll(func(flag *pflag.Flag) { f.forFiles = append(f.forFiles, flag) })
 	flags.StringVar(&f.live, "model", "", "the `name` of a model on the server, in place of logs")
-	flags.StringVar(&f.agent, "agent", "", "use the episodes of the agent with this `name` alone")
 	flags.BoolVar(&f.asJSON, "json", false, "print the result as JSON")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("model", completeModel))
 	cmd.Args = f.check

@@ -11,11 +11,11 @@ const (
 
 	nodeInput, nodeOutput, nodeOperator, nodeAttribute = 1, 2, 4, 5
 
-	attributeName, attributeInt, attributeGraph, attributeInts, attributeType = 1, 3, 6, 8, 20
+	attributeName, attributeReal, attributeInt, attributeGraph, attributeInts, attributeType = 1, 2, 3, 6, 8, 20
 )
 
 // The values of AttributeProto.AttributeType.
-const holdsInt, holdsGraph, holdsInts = 2, 5, 7
+const holdsReal, holdsInt, holdsGraph, holdsInts = 1, 2, 5, 7
 
 // A Graph is built a node at a time, each after those that it takes values from.
 // The package checks neither operators nor shapes: test a graph in a runtime.
@@ -47,7 +47,12 @@ func (Value) argument()     {}
 func (Tensor) argument()    {}
 func (attribute) argument() {}
 
-// Int is an attribute that holds a number.
+// Real is an attribute that holds a float.
+func Real(name string, value float32) Argument {
+	return attribute(message{}.text(attributeName, name).real(attributeReal, value).number(attributeType, holdsReal))
+}
+
+// Int is an attribute that holds an integer.
 func Int(name string, value int) Argument {
 	return attribute(message{}.text(attributeName, name).number(attributeInt, value).number(attributeType, holdsInt))
 }

@@ -1,6 +1,10 @@
 package onnx
 
-import "google.golang.org/protobuf/encoding/protowire"
+import (
+	"math"
+
+	"google.golang.org/protobuf/encoding/protowire"
+)
 
 // A message is an encoded protocol buffer. Its methods append a field. They are
 // called in the order of the fields' numbers, which is how other tools write, so
@@ -9,6 +13,10 @@ type message []byte
 
 func (m message) number(tag protowire.Number, value int) message {
 	return protowire.AppendVarint(protowire.AppendTag(m, tag, protowire.VarintType), uint64(value))
+}
+
+func (m message) real(tag protowire.Number, value float32) message {
+	return protowire.AppendFixed32(protowire.AppendTag(m, tag, protowire.Fixed32Type), math.Float32bits(value))
 }
 
 func (m message) bytes(tag protowire.Number, value []byte) message {

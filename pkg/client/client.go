@@ -117,7 +117,7 @@ type passing struct {
 
 func (p passing) Unwrap() error { return p.error }
 
-// call makes a request until it has an answer, which it decodes unless answer is nil.
+// call makes a request until it has an answer, which it decodes unless answer is nil or a *[]byte.
 func (c *Client) call(ctx context.Context, r request, answer any) error {
 	return c.retry(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
@@ -131,7 +131,9 @@ func (c *Client) call(ctx context.Context, r request, answer any) error {
 		if err != nil {
 			return r.unanswered(err)
 		}
-		if answer != nil {
+		if raw, ok := answer.(*[]byte); ok {
+			*raw = body
+		} else if answer != nil {
 			if err := json.Unmarshal(body, answer); err != nil {
 				return fmt.Errorf("%s did not answer as Brink does: %w", r.url.Redacted(), err)
 			}

@@ -21,6 +21,9 @@ type chain struct {
 
 const noHops = -1
 
+// tied is the share by which two squared distances may differ and count as equal.
+const tied = 1e-9
+
 // A chainTable finds a state's row.
 type chainTable struct {
 	rows   stateIndex
@@ -67,7 +70,29 @@ func (w *workspace) nearestRow(state []float32) (row int, novelty float64) {
 	var least float32
 	w.point = w.table.space.appendPoint(w.point[:0], state, w.Scale)
 	w.squares, least = w.table.points().Distances(w.point, w.squares)
-	return slices.Index(w.squares, least), min(math.Sqrt(float64(least))/rounding, maxNovelty)
+	return w.firstOfNearest(least), min(math.Sqrt(float64(least))/rounding, maxNovelty)
+}
+
+// firstOfNearest measures again, in float64, the rows whose squares are about the
+// least. Rounding would otherwise settle a tie, and differently in each runtime.
+func (w *workspace) firstOfNearest(least float32) int {
+	var rows []int
+	var squares []float64
+	var point []float32
+	for row, rough := range w.squares {
+		if rough > least*1.001 {
+			continue
+		}
+		point = w.table.space.appendPoint(point[:0], w.Chain.States[row*len(w.point):], w.Scale)
+		square := 0.0
+		for j, x := range point {
+			difference := float64(x) - float64(w.point[j])
+			square += difference * difference
+		}
+		rows, squares = append(rows, row), append(squares, square)
+	}
+	limit := slices.Min(squares) * (1 + tied)
+	return rows[slices.IndexFunc(squares, func(square float64) bool { return square <= limit })]
 }
 
 // A stateIndex numbers distinct states in the order in which they are added.

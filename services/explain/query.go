@@ -22,6 +22,7 @@ func (s *Service) registerQuery(a *httpapi.API) {
 		Pattern: "POST /v1/models/{model}/explain", MaxBytes: api.MaxQueryBytes,
 		ID: "explain", Summary: "Explain up to 10,000 states, all from one version of the model.",
 	}, s.explain)
+	s.registerForecast(a)
 }
 
 type queryInput struct {

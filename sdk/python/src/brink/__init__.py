@@ -12,6 +12,7 @@ from brink.client import Client, Model
 from brink.errors import BrinkError, Conflict, Denied, Invalid, NotFound, Unavailable, Unreachable
 from brink.explanation import Explanation, Explanations
 from brink.filter import Filter
+from brink.forecast import Forecast
 from brink.names import OtherNames
 from brink.overlay import Overlay
 from brink.policy import Policy
@@ -30,6 +31,7 @@ __all__ = [
     "Explanation",
     "Explanations",
     "Filter",
+    "Forecast",
     "Invalid",
     "Model",
     "NotFound",

@@ -33,6 +33,7 @@ class Alert:
     step: int
     risk: float
     threshold: float
+    cause: str | None  # the kind of failure that is most likely
     calibrated_on: str = field(repr=False)  # whose episodes set the threshold
     calibration_episodes: int = field(repr=False)
     features: list[str] = field(repr=False)

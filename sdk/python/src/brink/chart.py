@@ -18,7 +18,7 @@ _MOST_COLUMNS = 300
 
 
 def explanation_html(explanation: Explanation) -> str:
-    """Return the verdict, a bar for each of the top features, and the nearest logged failures."""
+    """Return the verdict, the risk by cause and horizon, a bar for each top feature, and the nearest failures."""
     e = explanation
     if e.risk is None:
         headline = "Risk unknown"
@@ -26,15 +26,40 @@ def explanation_html(explanation: Explanation) -> str:
         headline = f"Unfamiliar state (a guess at its risk: {e.risk:.1%})"
     else:
         headline = f"Risk {e.risk:.1%}: {e.verdict}"
+    if e.doubt is not None:
+        headline += f" (doubt {e.doubt:.1%})"
     colour = _VERDICTS.get(e.verdict, _UNSURE)
     parts = [f'<div style="border-left:6px solid {colour};padding-left:8px"><b>{escape(headline)}</b></div>']
     notes = [e.warning, e.stale_reason if e.stale else None]
     parts += [f"<div>Note: {escape(note)}.</div>" for note in notes if note]
+    if len(e.risk_by_cause) > 1:
+        causes = sorted(e.risk_by_cause.items(), key=lambda item: -item[1])
+        parts.append(f"<div>By cause: {escape(', '.join(f'{name} {risk:.1%}' for name, risk in causes))}.</div>")
+    if e.risk_by_horizon:
+        parts.append(_curve(e.risk_by_horizon, colour))
     parts.append(f"<div>No direction: {escape(e.reason or '')}.</div>" if e.direction is None else _feature_table(e))
+    if e.groups:
+        shares = ("{name} {share:.0%}".format_map(group) for group in e.groups)
+        parts.append(f"<div>Shares of the direction: {escape(', '.join(shares))}.</div>")
     if e.similar_failures:
         failures = ("episode {episode}, step {step}".format_map(failure) for failure in e.similar_failures)
         parts.append(_faint(f"Nearest states before logged failures: {'; '.join(failures)}."))
+    if e.forecast:
+        parts.append(_faint(f"Novelty {e.novelty:.2g}, of which up to 1 is familiar. Forecast {e.forecast}."))
     return _frame(parts)
+
+
+def _curve(risks: Mapping[int, float], colour: str) -> str:
+    columns, labels = "", ""
+    for horizon, risk in risks.items():
+        style = f"flex:1;min-height:1px;height:{100 * risk:.0f}%;background:{colour}"
+        columns += f'<span title="within {horizon:d} steps: {risk:.3f}" style="{style}"></span>'
+        labels += f'<span style="flex:1">{horizon:d}</span>'
+    return (
+        f'<div style="display:flex;gap:2px;align-items:flex-end;height:3em;background:#8882">{columns}</div>'
+        f'<div style="display:flex;gap:2px;text-align:center;font-size:75%;opacity:.7">{labels}</div>'
+        + _faint("Risk from 0 to 1, by the number of steps ahead.")
+    )
 
 
 def _feature_table(e: Explanation) -> str:

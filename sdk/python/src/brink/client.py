@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from brink import alerts, batch, spaces, views
+from brink import alerts, batch, modelfile, spaces, views
 from brink.actions import Repair, studied
 from brink.alerts import Alert
 from brink.errors import BrinkError, Unavailable
 from brink.explanation import Explanation, Explanations
 from brink.export import export
+from brink.forecast import Forecast
 from brink.names import Names, carries_names
 from brink.status import Status
 from brink.transport import FilePath, Transport, check_url
@@ -85,6 +86,7 @@ class Model:
             )
         self.client, self.name = client, name
         self._known: Status | None = None  # the last status seen, for the number of features
+        self._forecast: Forecast | None = None  # the last one fetched
         self._rebuilding = False  # whether `wait` has yet to report on a rebuild that this handle began
 
     def __repr__(self) -> str:
@@ -171,7 +173,8 @@ class Model:
     def explain(self, observation: Any, **query: Any) -> Any:
         """Return the Explanation of one observation, or the Explanations of a batch of them.
 
-        The query may set `objective`, `direction` and `depth`.
+        The query may set `objective`, `direction` and `depth`. With `consecutive=True` the batch is an episode's
+        states in order, and a model with history sees each one's past.
         """
         states = self._names(observation).one_or_many(observation)
         return self.explain_many(states[None], **query)[0] if states.ndim == 1 else self.explain_many(states, **query)
@@ -183,11 +186,23 @@ class Model:
             raise ValueError("value {1} of state {0} is NaN or infinite".format(*faults[0]))
         items: list[Explanation] = []
         objective = query.get("objective") or "risk"
+        continues = query.get("consecutive") and len(states) > _STATES_A_REQUEST
+        history = self.status().settings.get("history", 0) if continues else 0
         for at in range(0, len(states), _STATES_A_REQUEST):
-            answer = self.request("POST", "/explain", {"states": states[at : at + _STATES_A_REQUEST]} | query)
+            past = min(history, at)  # these states are sent again, for the sake of those after them
+            answer = self.request("POST", "/explain", {"states": states[at - past : at + _STATES_A_REQUEST]} | query)
             shared = {key: answer.get(key) for key in ("generation", "stale", "stale_reason")}
-            items += (Explanation.parse(raw | shared, answer["features"], objective) for raw in answer["explanations"])
+            fresh = answer["explanations"][past:]
+            items += (Explanation.parse(raw | shared, answer["features"], objective) for raw in fresh)
         return Explanations(items, items[0].features if items else [])
+
+    def forecast(self) -> Forecast:
+        """Return the forecast that the model answers with now. Its file is only sent when it has changed."""
+        held = self._forecast
+        tag = modelfile.checksum(bytes(held)) if held else None
+        data = self.client.transport.fetch(self._url("/forecast"), tag)
+        self._forecast = latest = held if held and data is None else Forecast(data or b"")
+        return latest
 
     def alerts(self, limit: int = 100, *, after: int | None = None) -> list[Alert]:
         """Return the latest alerts, or those that follow the one with the given id, oldest first."""

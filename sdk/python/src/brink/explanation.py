@@ -1,4 +1,4 @@
-"""The server's answers about states."""
+"""The answers about states, from a server or from a forecast's file."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,10 @@ from brink import chart
 
 Verdict = Literal["low", "raised", "high", "unfamiliar", "unknown"]
 
+# These come from a server's graph, and are None in the answer of a file.
+_OF_THE_NODE = ("node", "distance", "familiar_within", "risky", "hops_to_risk", "graded_risk", "path_to_risk")
+GRAPH_FIELDS = frozenset((*_OF_THE_NODE, "reachable", "generation"))
+
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
@@ -21,19 +25,26 @@ class Explanation:
     risk: float | None  # of a failure within the horizon; None where the model cannot tell
     warning: str | None  # why the risk is missing or only a guess
     familiar: bool
+    risk_by_cause: dict[str, float]  # they add up to `risk`
+    doubt: float | None  # the deviation of the members' risks; None for a discrete model, or where a risky rule matches
+    risk_by_horizon: dict[int, float] = field(repr=False)  # by the number of steps ahead
+    novelty: float = field(repr=False)  # at most 1 for a familiar state
+    forecast: str | None = field(repr=False)  # the id of the one that answered
     direction: NDArray[np.float64] | None = field(repr=False)  # a weight for each of `features`; else see `reason`
+    direction_by_cause: dict[str, NDArray[np.float64] | None] = field(repr=False)  # where there are several causes
     objective: str = field(repr=False)  # what the direction raises
     reason: str | None = field(repr=False)
     features: Sequence[str] = field(repr=False)
     top_features: list[dict[str, Any]] = field(repr=False)
+    groups: list[dict[str, Any]] = field(repr=False)  # the `name`, `weight` and `share` of each, weightiest first
     similar_failures: list[dict[str, Any]] = field(repr=False)
     path_to_risk: dict[str, Any] | None = field(repr=False)
-    node: int = field(repr=False)
-    distance: float = field(repr=False)
-    familiar_within: float = field(repr=False)
-    risky: bool = field(repr=False)
+    node: int | None = field(repr=False)
+    distance: float | None = field(repr=False)
+    familiar_within: float | None = field(repr=False)
+    risky: bool | None = field(repr=False)
     hops_to_risk: int | None = field(repr=False)
-    graded_risk: float = field(repr=False)
+    graded_risk: float | None = field(repr=False)
     reachable: int | None = field(repr=False)  # the size of the reachable set, where the direction was sought in it
     version: int = field(repr=False)
     stale: bool = field(repr=False)  # the model is behind its log, or cut off from it
@@ -45,8 +56,11 @@ class Explanation:
     def parse(cls, raw: Mapping[str, Any], features: Sequence[str], objective: str = "risk") -> "Explanation":
         values: dict[str, Any] = {entry.name: raw.get(entry.name) for entry in fields(cls)}
         values["risk"] = None if raw["risk"] is None else float(raw["risk"])
-        values["direction"] = None if raw["direction"] is None else np.array(raw["direction"], float)
-        values.update({name: raw.get(name) or [] for name in ("top_features", "similar_failures")})
+        values["direction"] = _array(raw["direction"])
+        values["direction_by_cause"] = {name: _array(own) for name, own in raw.get("direction_by_cause", {}).items()}
+        values["risk_by_horizon"] = {point["horizon"]: float(point["risk"]) for point in raw.get("risk_by_horizon", [])}
+        values["risk_by_cause"] = {name: float(risk) for name, risk in raw.get("risk_by_cause", {}).items()}
+        values.update({name: raw.get(name) or [] for name in ("top_features", "groups", "similar_failures")})
         values.update(features=features, objective=objective, stale=bool(raw.get("stale")), raw=raw)
         return cls(**values)
 
@@ -57,6 +71,10 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         return chart.explanation_html(self)
+
+
+def _array(weights: Sequence[float] | None) -> NDArray[np.float64] | None:
+    return None if weights is None else np.array(weights, float)
 
 
 class Explanations(Sequence[Explanation]):
@@ -92,6 +110,15 @@ class Explanations(Sequence[Explanation]):
     @property
     def familiar(self) -> NDArray[np.bool_]:
         return np.array([item.familiar for item in self], bool)
+
+    @property
+    def novelty(self) -> NDArray[np.float64]:
+        return np.array([item.novelty for item in self], float)
+
+    @property
+    def doubt(self) -> NDArray[np.float64]:
+        """NaN where there is none."""
+        return np.array([item.doubt for item in self], float)
 
     @property
     def direction(self) -> NDArray[np.float64]:

@@ -1,37 +1,44 @@
-"""Wrappers that put the current risk into `info`, and never hold a step up for long."""
+"""Wrappers that put the current risk into `info`. They evaluate a forecast in the process, so no step waits."""
 
+import contextlib
 import copy
 import math
-import os
-import threading
-import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from brink import normalisers, spaces
+from brink.batch import Floats
 from brink.client import Model
-from brink.explanation import Explanation
+from brink.errors import BrinkError
+from brink.explanation import GRAPH_FIELDS, Explanation, Verdict
+from brink.forecast import Forecast
+from brink.latest import Latest
 from brink.names import OtherNames
 from brink.problems import Problems
 
-_RETRY_SECONDS = 1.0
+_LONGEST_HISTORY = 256  # that a model may have
+
+Entries = dict[str, Any]
 
 
 class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
     """Adds `risk`, `risk_verdict` and `risk_explanation` to the info of each reset and step.
 
-    Where the risk is unknown, the state unfamiliar or the server silent for `timeout` seconds, `risk` is infinity.
-    An observation whose names are not the model's raises OtherNames.
+    `model` is a Forecast, or a model whose latest forecast is fetched in the background. The first reset waits
+    `timeout` seconds for that. Until one has come, and for an unfamiliar or unusable state, `risk` is infinity.
+    An observation whose names are not the forecast's raises OtherNames.
     """
 
     def __init__(
         self,
         env: gymnasium.Env[Any, Any],
-        model: Model,
+        model: Forecast | Model,
         *,
         timeout: float = 0.25,
         state: Callable[[Any], Any] | None = None,
@@ -40,117 +47,215 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConst
         gymnasium.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments)
         gymnasium.Wrapper.__init__(self, env)
         normalisers.check(env, "Monitor")
-        self._asker = _Asker(model, timeout, state)
+        self._scorer = _Scorer(model, timeout, state, 1)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return observation, self._annotate(observation, info)
+        self._scorer.pasts.begin(0)
+        return observation, info | self._scorer.score([observation])[0]
 
     def step(self, action: Any) -> Any:
         observation, *results, info = self.env.step(action)  # Safety-Gymnasium's results include a cost
-        return observation, *results, self._annotate(observation, info)
-
-    def _annotate(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
-        return info | _entries(self._asker.ask([observation])[0])
+        info = info | self._scorer.score([observation])[0]
+        if results[-2] or results[-1]:  # an Autoreset beneath starts the next episode with a step
+            self._scorer.pasts.begin(0)
+        return observation, *results, info
 
 
 class VectorMonitor(VectorWrapper):
-    """A `Monitor` for a vector environment, with one query for all of its observations."""
+    """A `Monitor` for a vector environment, which evaluates all of its observations together."""
 
     def __init__(
         self,
         env: "VectorEnv[Any, Any, Any]",
-        model: Model,
+        model: Forecast | Model,
         *,
         timeout: float = 0.25,
         state: Callable[[Any], Any] | None = None,
     ) -> None:
         super().__init__(env)
         normalisers.check(env, "Monitor")
-        self._asker = _Asker(model, timeout, state)
+        self._scorer = _Scorer(model, timeout, state, self.num_envs)
+        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        chosen = np.array((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))  # the reset removes it
         observations, infos = self.env.reset(seed=seed, options=options)
+        self._begin(chosen)
+        for lane in np.flatnonzero(~chosen):
+            self._scorer.pasts.repeat(int(lane))
         return observations, self._annotate(observations, infos)
 
     def step(self, actions: Any) -> Any:
         observations, *results, infos = self.env.step(actions)
-        return observations, *results, self._annotate(observations, infos)
+        ended = np.logical_or(results[-2].tolist(), results[-1].tolist())
+        if self._mode == AutoresetMode.SAME_STEP:
+            self._begin(ended)
+        infos = self._annotate(observations, infos)
+        if self._mode == AutoresetMode.NEXT_STEP:
+            self._begin(ended)
+        return observations, *results, infos
+
+    def _begin(self, lanes: Any) -> None:
+        for lane in np.flatnonzero(lanes):
+            self._scorer.pasts.begin(int(lane))
 
     def _annotate(self, observations: Any, infos: Any) -> Any:
-        answers = self._asker.ask([spaces.member(observations, i) for i in range(self.num_envs)])
-        entries = [_entries(answer) for answer in answers]
+        entries = self._scorer.score([spaces.member(observations, i) for i in range(self.num_envs)])
         if isinstance(infos, list):  # as DictInfoToList makes them
             return [info | entry for info, entry in zip(infos, entries, strict=True)]
         infos = dict(infos)
         for key in entries[0]:
-            infos[key] = np.array([entry[key] for entry in entries], float if key == "risk" else object)
+            infos[key] = np.fromiter((entry[key] for entry in entries), float if key == "risk" else object)
             infos[f"_{key}"] = np.ones(self.num_envs, bool)
         return infos
 
 
-def _entries(answer: Explanation | None) -> dict[str, Any]:
-    risk, verdict = (answer.cautious_risk, answer.verdict) if answer else (math.inf, "unavailable")
-    return {"risk": risk, "risk_verdict": verdict, "risk_explanation": answer}
+def _without_risk(verdict: str) -> Entries:
+    return {"risk": math.inf, "risk_verdict": verdict, "risk_explanation": None}
 
 
-class _Query(threading.Thread):
-    """Runs apart from the step, since no socket timeout covers a name lookup or an answer that trickles."""
+class _Scorer:
+    """Turns the observations of some environments, its lanes, into their entries of `info`."""
 
-    def __init__(self, model: Model, observations: list[Any]) -> None:
-        super().__init__(name="brink-monitor", daemon=True)
-        self.model, self.observations, self.pid = model, copy.deepcopy(observations), os.getpid()
-        self.outcome: list[Explanation | None] | Exception = TimeoutError("the server did not answer within timeout=")
-        self.started, self.seconds = time.monotonic(), math.inf
-        self.start()
+    def __init__(self, source: Forecast | Model, timeout: float, derive: Callable[[Any], Any] | None, lanes: int):
+        if not isinstance(source, Forecast | Model):
+            raise TypeError(
+                f"model must be a brink.Forecast, or one such as brink.Client().model(NAME), not {source!r}"
+            )
+        self._source = Latest(source, timeout) if isinstance(source, Model) else source
+        self._server = (source, timeout) if isinstance(source, Model) else None
+        self._derive, self._problems = derive, Problems()
+        self.pasts = _Pasts(lanes)
 
-    def run(self) -> None:
+    def score(self, observations: list[Any]) -> list[Entries]:
+        forecast = self._source.get() if isinstance(self._source, Latest) else self._source
         try:
-            states = self.model._names(self.observations).rows(self.observations)
-            usable = [bool(np.isfinite(state).all()) for state in states]
-            answers = iter(self.model.explain_many(states[usable]))
-            self.outcome = [next(answers) if is_usable else None for is_usable in usable]
-            self.seconds = time.monotonic() - self.started
-        except Exception as error:
-            self.outcome = error
-
-
-class _Asker:
-    """After a query fails, steps stop waiting until one that runs in the background succeeds in time."""
-
-    def __init__(self, model: Model, timeout: float, derive: Callable[[Any], Any] | None) -> None:
-        if not isinstance(model, Model):
-            raise TypeError(f"model must be one such as brink.Client().model(NAME), not {model!r}")
-        self._model, self._timeout, self._derive = model, timeout, derive
-        self._problems = Problems()
-        self._probe: _Query | None = None  # set while the server is not trusted
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_probe": None}
-
-    def ask(self, observations: list[Any]) -> list[Explanation | None]:
-        try:
-            answers = self._query([self._derive(o) for o in observations] if self._derive else observations)
+            states = [self._derive(each) for each in observations] if self._derive else observations
+            if forecast is None:
+                self.pasts.keep(states)
+                return [_without_risk("unknown") for _ in states]
+            rows = np.array([forecast.names.row(state) for state in states])  # a copy, which explanations keep
+            forecast.check_width(rows)
+            pasts = self.pasts.advance(forecast, rows)
+            scores = forecast.score(rows, pasts)
         except OtherNames:
             raise
         except Exception as error:
-            answers = []
             self._problems.report("monitor", f"the risk is unavailable, and reads as infinity: {error}")
-        if None in answers:
-            self._problems.report("not finite", "the risk is unavailable for an observation that is not finite")
-        return answers or [None] * len(observations)
+            return [self._unavailable(lane) for lane in range(len(observations))]
 
-    def _query(self, states: list[Any]) -> list[Explanation | None]:
-        if (probe := self._probe) and probe.pid == os.getpid() and probe.seconds > self._timeout:
-            if isinstance(probe.outcome, OtherNames):
-                self._probe = None
-                raise probe.outcome
-            if not probe.is_alive() and time.monotonic() > probe.started + _RETRY_SECONDS:
-                self._probe = _Query(self._model, states)
-            return []
-        self._probe = query = _Query(self._model, states)
-        query.join(self._timeout)
-        if isinstance(outcome := query.outcome, Exception):
-            raise outcome
-        self._probe = None
-        return outcome
+        entries = []
+        for lane, (risk, verdict) in enumerate(scores):
+            if math.isnan(risk):
+                self._problems.report("not finite", "the risk is unavailable for an observation that is not finite")
+                entries.append(self._unavailable(lane))
+                continue
+            explanation = _Deferred(risk, verdict, (forecast, self._server, rows, pasts, lane))
+            entries.append(
+                {"risk": explanation.cautious_risk, "risk_verdict": verdict, "risk_explanation": explanation}
+            )
+        return entries
+
+    def _unavailable(self, lane: int) -> Entries:
+        self.pasts.begin(lane)  # as a recorder splits an episode at a state that it cannot log
+        return _without_risk("unavailable")
+
+
+class _Pasts:
+    """The states of each lane's episode. All that any forecast could ask for are kept, since the next may differ."""
+
+    def __init__(self, lanes: int) -> None:
+        self._episodes = [deque[Any](maxlen=_LONGEST_HISTORY + 1) for _ in range(lanes)]
+        self._features: Sequence[str] | None = None  # of the rows that they hold
+        self._forecast: Forecast | None = None
+        self._next: Floats | None = None  # what comes before each lane's next state, for that forecast
+        self._changed = set(range(lanes))  # the lanes for which that must be made anew
+
+    def begin(self, lane: int) -> None:
+        """Let the lane's next state be the first of an episode."""
+        self._episodes[lane].clear()
+        self._changed.add(lane)
+
+    def repeat(self, lane: int) -> None:
+        """Let the lane's next state take the place of its last."""
+        if self._episodes[lane]:
+            self._episodes[lane].pop()
+        self._changed.add(lane)
+
+    def keep(self, states: list[Any]) -> None:
+        """Take each lane's next state while there is no forecast, and so no order of names."""
+        self._forecast = None
+        for episode, state in zip(self._episodes, states, strict=True):
+            episode.append(copy.deepcopy(state))
+
+    def advance(self, forecast: Forecast, rows: Floats) -> Floats | None:
+        """Take each lane's next state. Return the states before them, if the forecast has a history."""
+        if forecast is not self._forecast:
+            self._adopt(forecast, rows)
+        pasts = self._next
+        if pasts is not None:
+            while self._changed:
+                lane = self._changed.pop()
+                known = [forecast.names.row(state) for state in list(self._episodes[lane])[-forecast.history :]]
+                pasts[lane] = (known[:1] or [rows[lane]]) * (forecast.history - len(known)) + known
+            self._next = np.concatenate((pasts[:, 1:], rows[:, None]), axis=1)
+        for lane, episode in enumerate(self._episodes):
+            episode.append(rows[lane])
+        return pasts
+
+    def _adopt(self, forecast: Forecast, rows: Floats) -> None:
+        if self._features not in (None, forecast.features):  # the model was made anew
+            for episode in self._episodes:
+                episode.clear()
+        self._forecast, self._features, self._changed = forecast, forecast.features, set(range(len(rows)))
+        self._next = np.zeros((len(rows), forecast.history, rows.shape[1]), np.float32) if forecast.history else None
+
+
+_FIELDS = tuple(field.name for field in fields(Explanation))
+
+
+class _Deferred(Explanation):
+    """An explanation that is worked out when a field other than the risk and the verdict is first read.
+
+    Where there is a model, the graph's fields are asked of its server then, and are None if it does not answer.
+    """
+
+    _subject: tuple[Forecast, tuple[Model, float] | None, Floats, Floats | None, int]
+
+    def __init__(self, risk: float, verdict: Verdict, subject: tuple[Any, ...]) -> None:
+        vars(self).update(risk=risk, verdict=verdict, _subject=subject)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _FIELDS:
+            raise AttributeError(f"an Explanation has no attribute {name!r}")
+        known = vars(self)
+        known.update((self._from_graph() if name in GRAPH_FIELDS else self._from_forecast()) | known)
+        return known[name]
+
+    def _from_forecast(self) -> dict[str, Any]:
+        forecast, _, rows, pasts, lane = self._subject
+        whole = forecast.explain(rows[lane], history=None if pasts is None else pasts[lane])
+        return {name: value for name, value in vars(whole).items() if name not in GRAPH_FIELDS}
+
+    def _from_graph(self) -> dict[str, Any]:
+        _, server, rows, _, lane = self._subject
+        raw = {}
+        if server:
+            model, timeout = server
+            with contextlib.suppress(BrinkError):
+                answer = model.request("POST", "/explain", {"states": rows[lane][None]}, timeout)
+                raw = answer["explanations"][0] | {"generation": answer["generation"]}
+        return {name: raw.get(name) for name in GRAPH_FIELDS}
+
+    def __repr__(self) -> str:
+        return super().__repr__().replace(type(self).__qualname__, "Explanation", 1)
+
+    def __deepcopy__(self, _: object) -> "_Deferred":
+        return self  # it never changes, and vector environments copy each info
+
+    def __reduce__(self) -> tuple[type[Explanation], tuple[Any, ...]]:
+        """Become a plain Explanation, without asking the server and without the forecast's file."""
+        return Explanation, tuple(
+            vars(self).get(name) if name in GRAPH_FIELDS else getattr(self, name) for name in _FIELDS
+        )

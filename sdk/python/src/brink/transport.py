@@ -16,6 +16,8 @@ from brink.problems import printable
 
 FilePath = str | os.PathLike[str]
 
+_NOT_MODIFIED = 304
+
 
 def check_url(name: str, url: str) -> str:
     parts = urllib.parse.urlsplit(url.strip())
@@ -77,6 +79,12 @@ class Transport:
             finally:
                 answer.close()
 
+    def fetch(self, url: str, held: str | None) -> bytes | None:
+        """Return a file, or None if it still has the ETag of the one that is held."""
+        with _reaching(url):
+            answer = self._open("GET", url, None, {"If-None-Match": f'"{held}"'} if held else {}, None)
+        return None if answer.status == _NOT_MODIFIED else answer.data
+
     def close(self) -> None:
         if pool := self._pools.pop(os.getpid(), None):
             pool.clear()
@@ -89,7 +97,7 @@ class Transport:
         # Without retries there are no redirects either, so the token goes to this address alone.
         options: dict[str, Any] = {"timeout": timeout or self.timeout, "retries": False, "redirect": False} | more
         answer = pool.urlopen(method, url, body=data, headers={**self._headers, **headers}, **options)
-        if answer.status >= 300:
+        if answer.status >= 300 and not (answer.status == _NOT_MODIFIED and "If-None-Match" in headers):
             raise _refusal(url, answer)
         return answer
 

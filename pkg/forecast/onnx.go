@@ -1,0 +1,136 @@
+package forecast
+
+import (
+	"math"
+	"slices"
+
+	"github.com/brink-rl/brink/internal/onnx"
+)
+
+// The onnx*.go files write the graph of a forecast's file. It repeats the arithmetic
+// of predict.go and explain.go, and tests/test_forecast_file.py fails when they differ.
+//
+// Comments give shapes with n states, M members, B bins and C causes. A runtime spends
+// about a microsecond on each node, so the path to the risk has as few as it can.
+// Nodes that depend on stored tensors alone are evaluated once, when the file is loaded.
+
+// The values of the input "detail" from which more outputs have rows.
+const withCurves, withEvidence int64 = 1, 2
+
+func single(value float32) onnx.Tensor { return onnx.Scalar(value) }
+func double(value float64) onnx.Tensor { return onnx.Scalar(value) }
+
+var notANumber = single(float32(math.NaN()))
+
+// A grapher holds the values of the main graph that the optional outputs build on.
+type grapher struct {
+	*Forecast
+	ensemble *ensembleNodes
+
+	features onnx.Value   // (n, features): logged, then derived
+	held     onnx.Value   // the same, bounded
+	past     onnx.Value   // (n, steps+1, logged features), which ends with the state; empty without history
+	matches  []onnx.Value // (n) for each risky rule
+	row      onnx.Value   // (n) of the chain
+	novelty  onnx.Value   // (n)
+	floor    onnx.Value   // (n): the least risk, which is not positive for a familiar state
+	risk     onnx.Value   // (n)
+}
+
+// writeGraph adds the inputs, the nodes and the outputs to a graph that has the stored tensors.
+func (f *Forecast) writeGraph(g *onnx.Graph) {
+	w := &grapher{Forecast: f}
+	w.ensemble = w.newEnsemble(g)
+	w.readStates(g)
+	w.findRisk(g)
+	g.Output(onnx.Port{Name: "risk", Type: onnx.Float, Shape: []any{"n"}}, w.risk)
+	g.Output(onnx.Port{Name: "novelty", Type: onnx.Float, Shape: []any{"n"}}, w.novelty)
+
+	detail := g.Optional(onnx.Port{Name: "detail", Type: onnx.Int64}, onnx.Scalar(int64(0)))
+	from := func(g *onnx.Graph, level int64) onnx.Value { return g.Op("Greater", detail, onnx.Scalar(level-1)) }
+	ports := slices.Concat(w.curvePorts(), w.evidencePorts())
+	values := g.When(from(g, withCurves), ports, func(g *onnx.Graph) []onnx.Value {
+		return append(w.curves(g), g.When(from(g, withEvidence), w.evidencePorts(), w.evidence)...)
+	})
+	for i, port := range ports {
+		g.Output(port, values[i])
+	}
+}
+
+// readStates sets the features, the past and the matches.
+func (w *grapher) readStates(g *onnx.Graph) {
+	logged := len(w.Settings.Features)
+	state := g.Input(onnx.Port{Name: "state", Type: onnx.Float, Shape: []any{"n", logged}})
+	w.features, w.matches = writeRules(g, w.schema, state)
+	w.held = g.Clip(w.features, -largest, largest)
+	if w.Description.History > 0 {
+		port := onnx.Port{Name: "history", Type: onnx.Float, Shape: []any{"n_or_1", "steps", logged}}
+		history := g.Optional(port, onnx.Array([]float32{}, 1, 0, logged))
+		now := g.Unsqueeze(state, 1)
+		rows := g.Op("Shape", g.Op("Slice", now, onnx.Indices([]int{0}), onnx.Indices([]int{1}), onnx.Indices([]int{2})))
+		w.past = g.Concat(1, g.Op("Expand", history, rows), now)
+	}
+}
+
+// findRisk sets the row, the novelty, the floor and the risk.
+func (w *grapher) findRisk(g *onnx.Graph) {
+	if w.Chain == nil {
+		w.risk, w.novelty = w.networkRisk(g), w.anchorNovelty(g)
+	} else {
+		w.row, w.novelty = w.chainRow(g)
+		byRow := g.Clip(g.Reduce("Sum", g.Pick(onnx.Value(storedRisks), 1, w.horizonBin), 1), 0, 1)
+		w.risk = g.Gather(byRow, 0, w.row)
+	}
+	w.novelty = g.Clip(w.novelty, 0, maxNovelty)
+	w.floor = g.Sub(single(unfamiliarRisk), g.Div(single(unfamiliarRisk), w.novelty))
+	w.risk = g.Op("Max", w.risk, w.floor)
+	for _, matches := range w.matches {
+		w.risk = g.Where(matches, single(1), w.risk)
+	}
+
+	// The server refuses a state that is not finite. Here, a product with zeros makes its risk NaN.
+	w.risk = g.Add(w.risk, g.Op("MatMul", w.features, zeros(len(w.Description.Features))))
+	if w.past != "" {
+		w.risk = g.Add(w.risk, g.Reduce("Sum", g.Op("MatMul", w.past, zeros(len(w.Settings.Features))), 1))
+	}
+}
+
+func zeros(length int) onnx.Tensor { return onnx.Array(make([]float32, length)) }
+
+// networkRisk returns the ensemble's risk at the model's horizon, (n).
+func (w *grapher) networkRisk(g *onnx.Graph) onnx.Value {
+	logits, _ := w.ensemble.forward(g, w.inputValues(g))
+	if causes := len(w.Description.Causes); causes > 1 {
+		logits = g.Reduce("LogSumExp", g.Reshape(g.Clip(logits, -logitLimit, logitLimit), 0, 0, len(w.Description.Horizons), causes), 3)
+	}
+	// Sigmoid would take fewer nodes, but runtimes approximate it too roughly near zero.
+	shares := g.Mul(w.ensemble.shares, onnx.Array(w.upToHorizon()))
+	hazards := g.Reduce("Sum", g.Div(shares, g.Add(g.Op("Exp", g.Op("Neg", logits)), single(1))), 0)
+	return complement(g, g.Reduce("Prod", complement(g, hazards), 1))
+}
+
+// complement returns 1-p, held from 0 to 1.
+func complement(g *onnx.Graph, p onnx.Value) onnx.Value {
+	return g.Op("HardSigmoid", p, onnx.Real("alpha", -1), onnx.Real("beta", 1))
+}
+
+// upToHorizon returns 1 for each bin within the model's horizon, and 0 for the rest.
+func (f *Forecast) upToHorizon() []float32 {
+	marks := make([]float32, len(f.Description.Horizons))
+	for b := range f.horizonBin + 1 {
+		marks[b] = 1
+	}
+	return marks
+}
+
+// outputCauses names the columns of "risk_by_cause": the forecast's causes, and
+// then those of risky rules that no logged state matched.
+func (f *Forecast) outputCauses() []string {
+	causes := slices.Clone(f.Description.Causes)
+	for _, rule := range f.Settings.RiskyRules() {
+		if !slices.Contains(causes, rule.Name) {
+			causes = append(causes, rule.Name)
+		}
+	}
+	return causes
+}
