@@ -76,7 +76,10 @@ func (w *writer) tendRebuild(ctx context.Context, m *bus.Model) (due time.Durati
 	case w.running != nil:
 		return 0, nil
 	case w.wanted(m):
-		return 0, w.startRebuild(ctx)
+		if m, err = w.latestRecord(ctx); err != nil || !w.wanted(m) {
+			return 0, err
+		}
+		return 0, w.startRebuild(ctx, m)
 	case !w.graph.Outgrown():
 		w.outgrownAt = time.Time{}
 		return 0, nil
@@ -91,14 +94,15 @@ func (w *writer) tendRebuild(ctx context.Context, m *bus.Model) (due time.Durati
 	}
 	record := m.Record
 	record.Generation, record.Reason, record.Failure = record.Generation+1, api.Outgrown, ""
-	return commitGap, w.bus.Update(ctx, record)
+	err = w.bus.Update(ctx, record)
+	if errors.Is(err, bus.ErrFull) && m.KeepBytes() > 0 && m.Failure == "" {
+		// Only a model that has been rebuilt can be trimmed, and only trimming makes room for a new generation's number.
+		return 0, w.startRebuild(ctx, m)
+	}
+	return commitGap, err
 }
 
-func (w *writer) startRebuild(ctx context.Context) error {
-	m, err := w.latestRecord(ctx)
-	if err != nil || !w.wanted(m) {
-		return err
-	}
+func (w *writer) startRebuild(ctx context.Context, m *bus.Model) error {
 	state, err := w.stream.State(ctx)
 	if err != nil {
 		return err

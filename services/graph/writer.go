@@ -53,8 +53,9 @@ type writer struct {
 	spans   []trace.Span  // of the batches since the last commit
 
 	rebuilder
-	upkeptAt  time.Time
-	upkeepDue bool // something has happened since then, or is left to do
+	unfinishedTrim uint64 // the position of a trim whose checkpoint has yet to be stored, or 0
+	upkeptAt       time.Time
+	upkeepDue      bool // something has happened since then, or is left to do
 }
 
 func (s *Service) write(ctx context.Context, m *bus.Model, lease journal.Lease) error {
@@ -121,23 +122,31 @@ func (w *writer) upkeep(ctx context.Context, m *bus.Model) error {
 		record.Monitored = true
 		err = w.bus.Update(ctx, record)
 	}
-	if time.Since(w.upkeptAt) >= upkeepEvery {
-		w.upkeptAt = time.Now()
-		if err := w.repair(ctx, w.journal.Verify(ctx)); err != nil {
-			return err
-		}
-		if err := w.stream.Verify(ctx, w.Reached); err != nil {
-			return err
-		}
-		again, failure := w.trim(ctx, m)
-		err = errors.Join(err, failure)
-		w.upkeepDue = again || err != nil
+	unfinished := err != nil
+	err = w.reportLackOfRoom(ctx, "starting the monitor", err)
+	if err != nil || time.Since(w.upkeptAt) < upkeepEvery {
+		return err
 	}
-	if errors.Is(err, bus.ErrFull) { // merging must go on: it needs no room in NATS
-		w.log.Debug("no room for upkeep", "error", err)
-		return nil
+	w.upkeptAt = time.Now()
+	if err := w.repair(ctx, w.journal.Verify(ctx)); err != nil {
+		return err
 	}
-	return err
+	if err := w.stream.Verify(ctx, w.Reached); err != nil {
+		return err
+	}
+	again, err := w.trim(ctx, m)
+	w.upkeepDue = unfinished || again || err != nil
+	return w.reportLackOfRoom(ctx, "trimming", err)
+}
+
+// reportLackOfRoom turns a lack of room in NATS into a stall of the named work, since
+// merging needs none and must go on. It returns any other error.
+func (w *writer) reportLackOfRoom(ctx context.Context, work string, err error) error {
+	if err != nil && !bus.LacksRoom(err) {
+		return err
+	}
+	w.bus.Report(ctx, w.id, work, err)
+	return nil
 }
 
 // patience returns how long something may be put off.

@@ -14,6 +14,9 @@ import (
 // checkpointTimeout allows for the snapshot of a large graph.
 const checkpointTimeout = 2 * time.Minute
 
+// ErrNoCheckpoint means that a stream may have been trimmed without its checkpoint.
+var ErrNoCheckpoint = errors.New("the trimmed stream has no checkpoint yet")
+
 // checkpointName sorts by position. Each checkpoint has a name of its own, so
 // that a writer that wakes after its lease has ended cannot replace a later one.
 func checkpointName(before uint64) string { return fmt.Sprintf("graph-%020d", before) }
@@ -25,7 +28,7 @@ func (l Log) checkpoints() objects.Bucket { return l.bus.Objects("CHECKPOINT", l
 //
 // On a full store the messages have to go first, if that makes room for the
 // checkpoint. The caller's journal must therefore hold what the checkpoint does,
-// and after an error the caller must call Trim again.
+// and after ErrNoCheckpoint the caller must call Trim again.
 func (l Log) Trim(ctx context.Context, before uint64, checkpoint []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, checkpointTimeout)
 	defer cancel()
@@ -43,10 +46,13 @@ func (l Log) Trim(ctx context.Context, before uint64, checkpoint []byte) error {
 	}
 	// From here on, stopping would leave the journal as the only copy.
 	ctx = context.WithoutCancel(ctx)
-	if err := l.dropBefore(ctx, start, before); err != nil {
-		return err
+	if err = l.dropBefore(ctx, start, before); err == nil {
+		err = untilRoom.Do(ctx, store)
 	}
-	return untilRoom.Do(ctx, store)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrNoCheckpoint, err)
+	}
+	return nil
 }
 
 // freedBefore estimates the size of the messages before a position and of the checkpoints. It is 0 if NATS does not say.
@@ -86,5 +92,9 @@ func (l Log) Checkpoint(ctx context.Context) ([]byte, error) {
 	if len(stored) == 0 {
 		return nil, ErrTrimmed
 	}
-	return l.checkpoints().Get(ctx, stored[len(stored)-1].Name)
+	checkpoint, err := l.checkpoints().Get(ctx, stored[len(stored)-1].Name)
+	if errors.Is(err, objects.ErrNotFound) || errors.Is(err, jetstream.ErrDigestMismatch) {
+		return nil, fmt.Errorf("%w, and the checkpoint that stands in for them is damaged", ErrTrimmed)
+	}
+	return checkpoint, err
 }

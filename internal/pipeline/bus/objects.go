@@ -2,6 +2,8 @@ package bus
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -17,7 +19,7 @@ const Forecasts = "FORECASTS"
 func (b *Bus) Objects(kind, id string) objects.Bucket {
 	name := "BRINK_" + kind + "_" + id
 	return objects.Bucket{
-		Name: name, JetStream: b.js, ChunkBytes: min(b.PayloadBytes(), 128<<10), Classify: classify,
+		Name: name, JetStream: b.js, ChunkBytes: min(b.PayloadBytes(), 128<<10), Classify: classify, Scan: b.scanSubject,
 		Prepare: func(ctx context.Context, bytes int64) (jetstream.ObjectStore, error) {
 			return b.prepareBucket(ctx, name, bytes)
 		},
@@ -37,6 +39,28 @@ func (b *Bus) prepareBucket(ctx context.Context, name string, bytes int64) (jets
 		}
 		return max(limit, used+bytes*9/8+smallestBytes/2)
 	})
+}
+
+// scanSubject calls each with every message on a subject that can be read. A stream that does not exist has none.
+func (b *Bus) scanSubject(ctx context.Context, stream, subject string, each func([]byte, time.Time)) error {
+	state, err := b.state(ctx, stream)
+	for from := state.First; err == nil && from <= state.Last.Position; {
+		var found []stored
+		if found, err = b.fetch(ctx, stream, subject, from, fetchMessages); err == nil && len(found) == 0 {
+			found, err = b.askLeader(ctx, stream, subject, from) // the replica may be behind
+		}
+		if len(found) == 0 {
+			break
+		}
+		for _, message := range found {
+			each(message.data, message.Time())
+			from = message.Position + 1
+		}
+	}
+	if errors.Is(err, ErrNoStream) {
+		return nil
+	}
+	return err
 }
 
 // JetStream returns the bus's client, for the packages that keep streams of their own.

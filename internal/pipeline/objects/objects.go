@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -34,6 +35,8 @@ type Bucket struct {
 	ChunkBytes int // the most that one message holds
 	// Prepare opens the bucket, which it makes or enlarges to take so many more bytes.
 	Prepare func(ctx context.Context, bytes int64) (jetstream.ObjectStore, error)
+	// Scan calls each with the messages on a subject of a stream, if that exists.
+	Scan func(ctx context.Context, stream, subject string, each func(data []byte, stored time.Time)) error
 	// Classify turns an error of NATS into one of the caller's.
 	Classify func(error) error
 }
@@ -169,24 +172,20 @@ func (b Bucket) lacksChunks(ctx context.Context, info Info) bool {
 	return info.Size > 0 && (errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, jetstream.ErrStreamNotFound))
 }
 
-// List describes every object, in the order of their names.
+// List describes every object, in the order of their names. It leaves out one whose
+// entry is damaged, for which the library's own listing would wait for ever.
 func (b Bucket) List(ctx context.Context) ([]Info, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	var stored []*jetstream.ObjectInfo
-	store, err := b.open(ctx)
-	if err == nil {
-		stored, err = store.List(ctx)
-	}
-	if errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrNoObjectsFound) {
-		return nil, nil
-	}
 	var infos []Info
-	for _, object := range stored {
-		infos = append(infos, infoOf(object))
-	}
+	err := b.Scan(ctx, b.stream(), "$O."+b.Name+".M.>", func(entry []byte, stored time.Time) {
+		var object jetstream.ObjectInfo
+		if json.Unmarshal(entry, &object) == nil && !object.Deleted {
+			object.ModTime = stored
+			infos = slices.DeleteFunc(infos, func(replaced Info) bool { return replaced.Name == object.Name })
+			infos = append(infos, infoOf(&object))
+		}
+	})
 	slices.SortFunc(infos, func(a, b Info) int { return strings.Compare(a.Name, b.Name) })
-	return infos, b.Classify(err)
+	return infos, err
 }
 
 // Delete removes an object, if there is one. It purges, where the library would

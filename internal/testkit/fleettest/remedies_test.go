@@ -49,7 +49,7 @@ func TestAFlippedBitCostsOneBatch(t *testing.T) {
 }
 
 func TestAFlippedBitInAForecastHasItFittedAgain(t *testing.T) {
-	for part, text := range map[string]string{"content": "risk_by_horizon", "listing": `"digest"`} {
+	for part, text := range map[string]string{"content": "state", "listing": `"digest"`} {
 		t.Run(part, func(t *testing.T) {
 			t.Parallel()
 			f := Start(t, Options{Replicas: 1})
