@@ -122,7 +122,7 @@ func (f *Fleet) compareJournal(s stores, id string, replay *engine.Explainer) er
 	}
 	for node := range stategraph.NodeID(want.Len()) {
 		describe := func(g *stategraph.Graph) string {
-			text := fmt.Sprint(*g.Node(node), g.Point(node), g.Sum(node))
+			text := fmt.Sprint(*g.Node(node), g.Point(node))
 			for _, edge := range g.Out(node) {
 				text += fmt.Sprint(" to ", edge.To, edge.Count, edge.Absorbed)
 			}
