@@ -16,6 +16,7 @@ func (s *Service) registerProducers(a *httpapi.API) {
 		Pattern: "GET /v1/models/{model}/logs",
 		ID:      "heldLogs", Summary: "How much the model holds of each log file that has been loaded.",
 	}, s.logs)
+	s.registerLog(a)
 }
 
 // logs would rather fail than say too little, since a file that has grown would then count twice.
