@@ -50,23 +50,32 @@ func (e *Explainer) Explain(ctx context.Context, states forecast.States, query s
 // so many of a state's top features have one. Near a failure that search is most of the work.
 func (e *Explainer) ExplainBriefly(ctx context.Context, states forecast.States, query spec.Query, changes int) ([]api.Explanation, error) {
 	query = e.schema.WithDefaults(query)
+	if query.Objective != spec.ObjectiveRisk {
+		changes = 0
+	}
+	return e.explain(ctx, states, query, forecast.ExplainOptions{Changes: changes, Depth: query.Depth})
+}
+
+// Assess is Explain without the direction, the similar failures and the path, and is several times faster.
+func (e *Explainer) Assess(ctx context.Context, states forecast.States) ([]api.Explanation, error) {
+	return e.explain(ctx, states, spec.Query{}, forecast.ExplainOptions{RisksOnly: true})
+}
+
+func (e *Explainer) explain(ctx context.Context, states forecast.States, query spec.Query, options forecast.ExplainOptions) ([]api.Explanation, error) {
 	if err := cmp.Or(e.schema.CheckStates(states.Rows), e.schema.CheckQuery(query)); err != nil {
 		return nil, err
 	}
 	if e.graph.Len() == 0 {
 		return nil, ErrEmpty
 	}
-	if query.Objective != spec.ObjectiveRisk {
-		changes = 0
-	}
-	explanations, err := e.predict(ctx, states, forecast.ExplainOptions{Changes: changes, Depth: query.Depth})
+	explanations, err := e.predict(ctx, states, options)
 	if err != nil {
 		return nil, err
 	}
 	extended := e.schema.Extend(states.Rows)
 	parallel.For(len(explanations), 8, func(i int) {
 		if ctx.Err() == nil {
-			e.addEvidence(&explanations[i], extended.Row(i), query)
+			e.addEvidence(&explanations[i], extended.Row(i), query, options.RisksOnly)
 		}
 	})
 	return explanations, ctx.Err()
@@ -85,7 +94,7 @@ func (e *Explainer) predict(ctx context.Context, states forecast.States, options
 const rounding = 1e-4
 
 // addEvidence adds what the graph knows of a state that has its derived features.
-func (e *Explainer) addEvidence(to *api.Explanation, state []float32, query spec.Query) {
+func (e *Explainer) addEvidence(to *api.Explanation, state []float32, query spec.Query, labelsOnly bool) {
 	z := e.Geometry.Append(nil, state)
 	nearest, _ := e.graph.Nearest(z)
 	node := nearest.ID
@@ -100,7 +109,13 @@ func (e *Explainer) addEvidence(to *api.Explanation, state []float32, query spec
 	}
 	to.Risky, to.GradedRisk = e.labels.Risky(node), e.labels.Graded(node)
 	if hops, ok := e.labels.Hops(node); ok {
-		to.HopsToRisk, to.Path = &hops, e.pathToRisk(node)
+		to.HopsToRisk = &hops
+	}
+	if labelsOnly {
+		return
+	}
+	if to.HopsToRisk != nil {
+		to.Path = e.pathToRisk(node)
 	}
 	if found, replaces := e.graphDirection(z, node, query); replaces {
 		e.replaceDirection(to, state, found)

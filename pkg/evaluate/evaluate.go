@@ -109,7 +109,7 @@ type Model interface {
 	Settings() spec.Settings
 	Summary() api.Summary
 	Learned() func(producer, episode string) bool
-	ExplainBriefly(ctx context.Context, states forecast.States, query spec.Query, changes int) ([]api.Explanation, error)
+	Assess(ctx context.Context, states forecast.States) ([]api.Explanation, error)
 }
 
 // Score scores a model on episodes that it has not learned.

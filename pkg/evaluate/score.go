@@ -23,8 +23,8 @@ type scorer struct {
 	traces  map[int64]*episodeTrace
 }
 
-// batchStates returns how many states are explained at once. A wide state has a large explanation.
-func (s *scorer) batchStates() int { return min(max((1<<20)/len(s.settings.Features), 256), 8192) }
+// batchStates is how many states are assessed at once.
+const batchStates = 4096
 
 // trace scores every episode of a log that has a state to score, and returns them in the log's order.
 func trace(ctx context.Context, m Model, causes []string, log episode.Source, options Options) ([]*episodeTrace, error) {
@@ -38,7 +38,7 @@ func trace(ctx context.Context, m Model, causes []string, log episode.Source, op
 		s.waiting = append(s.waiting, e)
 		s.states += e.States.Len()
 		transitions += int64(e.Steps())
-		if s.states < s.batchStates() {
+		if s.states < batchStates {
 			return nil
 		}
 		defer options.report(Scoring, transitions)
@@ -69,8 +69,8 @@ func (s *scorer) flush(ctx context.Context) error {
 		}
 	}
 	states := make([]state, 0, len(places))
-	for batch := range slices.Chunk(places, s.batchStates()) {
-		explanations, err := s.model.ExplainBriefly(ctx, s.withPast(batch), spec.Query{Direction: spec.ByForecast}, 0)
+	for batch := range slices.Chunk(places, batchStates) {
+		explanations, err := s.model.Assess(ctx, s.withPast(batch))
 		if err != nil {
 			return err
 		}

@@ -27,6 +27,8 @@ type ExplainOptions struct {
 	Cause string
 	// Depth is the number of steps beyond which a discrete model's failures give no direction. It defaults to the settings'.
 	Depth int
+	// RisksOnly leaves out the direction and the similar failures, which are most of the work.
+	RisksOnly bool
 }
 
 // Explain explains each state, using all cores. It leaves the graph's fields of an explanation empty.
@@ -65,6 +67,12 @@ type explainer struct {
 
 func (x *explainer) explain(explanations []api.Explanation, moments []moment, cause int, options ExplainOptions) {
 	x.predict(moments, len(x.Description.Horizons))
+	if options.RisksOnly {
+		for i := range moments {
+			x.judge(&explanations[i], i)
+		}
+		return
+	}
 	if x.table != nil {
 		x.runNetworks(moments)
 	}

@@ -57,9 +57,9 @@ func (m *Model) Explain(ctx context.Context, states forecast.States, query Query
 	return m.explainer.Explain(ctx, states, query)
 }
 
-// ExplainBriefly is Explain, but seeks a change that halves the risk for only so many of a state's top features.
-func (m *Model) ExplainBriefly(ctx context.Context, states forecast.States, query Query, changes int) ([]api.Explanation, error) {
-	return m.explainer.ExplainBriefly(ctx, states, query, changes)
+// Assess is Explain without the direction, the similar failures and the path, and is several times faster.
+func (m *Model) Assess(ctx context.Context, states forecast.States) ([]api.Explanation, error) {
+	return m.explainer.Assess(ctx, states)
 }
 
 // Learned returns a function that reports whether the model remembers learning a producer's episode.

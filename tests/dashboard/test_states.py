@@ -97,7 +97,7 @@ def test_a_running_episode_grows_and_a_slow_answer_shows_as_loading(new_tab, ser
     held = []
     page.route("**/views/modes*", lambda route: held.append(route), times=1)
     page.get_by_role("link", name="Failure modes").click()
-    expect(page.locator("main").get_by_role("status")).to_have_text("Grouping the fatal episodes…")
+    expect(page.locator("main").get_by_role("status")).to_have_text("Grouping the failures…")
     while not held:
         page.wait_for_timeout(50)
     held[0].continue_()

@@ -53,7 +53,7 @@ func (p *Page) Status(s api.Status) {
 		generation += fmt.Sprintf("; rebuilding as generation %d, because %s", s.NextGeneration, s.RebuildReason)
 	}
 	if s.Calibrating && !s.Rebuilding {
-		generation += "; calibrating its alerts"
+		generation += "; fitting its first forecast"
 	}
 	stream := fmt.Sprintf("%s, %s", Count(int64(s.Position), "write", "writes"), humanize.IBytes(s.StreamBytes))
 	if s.Trimmed {
@@ -63,7 +63,7 @@ func (p *Page) Status(s api.Status) {
 		[2]string{"Settings", servedSettings(s.Settings)},
 		[2]string{"Generation", generation},
 		[2]string{"Stream", stream},
-		[2]string{"Lag in writes", fmt.Sprintf("graph %d, risk %d, explain %d", s.Lag.Graph, s.Lag.Risk, s.Lag.Explain)})
+		[2]string{"Lag in writes", fmt.Sprintf("graph %d, risk %d, explain %d; forecast %d, monitor %d", s.Lag.Graph, s.Lag.Risk, s.Lag.Explain, s.Lag.Forecast, s.Lag.Monitor)})
 	if s.RebuildError != "" {
 		p.Line("\nWarning: the last rebuild failed: %s.", console.Text(s.RebuildError))
 	}
