@@ -1,10 +1,12 @@
 package httpapi
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"os"
 	"time"
@@ -84,12 +86,29 @@ func (b *body) Read(p []byte) (int, error) {
 	b.received += int64(n)
 	b.ended = err != nil
 	switch {
+	case b.received > b.route.MaxBytes:
+		return 0, tooLarge(b.route.MaxBytes)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return 0, api.Errorf(api.Unavailable, "the body came too slowly, and was cut off after %d bytes: send it again", b.received)
 	case err != nil && !errors.Is(err, io.EOF):
 		return 0, api.Errorf(b.route.invalid(), "the body was cut off after %d bytes", b.received)
 	}
 	return n, cmp.Or(b.charge(cost), err)
+}
+
+// WriteTo fills huma's buffer with fewer copies than its own doubling makes. The
+// buffer grows towards the declared length, but to at most four times what has arrived.
+func (b *body) WriteTo(w io.Writer) (int64, error) {
+	buffer, ok := w.(*bytes.Buffer)
+	for size := int64(stallBytes); ok && !b.ended && b.received < b.request.ContentLength; size *= 4 {
+		more := min(size, b.request.ContentLength) - b.received
+		buffer.Grow(int(more) + bytes.MinRead)
+		if _, err := buffer.ReadFrom(io.LimitReader(b, more)); err != nil {
+			return b.received, err
+		}
+	}
+	_, err := io.Copy(w, io.LimitReader(b, math.MaxInt64)) // the wrapper hides this method
+	return b.received, err
 }
 
 func (b *body) checkHeaders() error {

@@ -57,9 +57,9 @@ func init() {
 	huma.NewError = func(_ int, message string, _ ...error) huma.StatusError {
 		return humaError{&api.Error{Code: api.Internal, Message: message}}
 	}
-	huma.NewErrorWithContext = func(ctx huma.Context, status int, message string, causes ...error) huma.StatusError {
+	huma.NewErrorWithContext = func(ctx huma.Context, _ int, message string, causes ...error) huma.StatusError {
 		e := exchangeOf(ctx.Context())
-		e.err = translate(ctx.Operation(), e.route, status, message, causes)
+		e.err = translate(ctx.Operation(), e.route, message, causes)
 		refusal := Refusal(e.err)
 		if refusal.Code.Passes() {
 			ctx.SetHeader("Retry-After", "1")
@@ -69,10 +69,7 @@ func init() {
 }
 
 // translate gives the first fault that huma has found in a request its code, and a message that names its place.
-func translate(op *huma.Operation, route Route, status int, message string, causes []error) error {
-	if status == http.StatusRequestEntityTooLarge {
-		return tooLarge(route.MaxBytes)
-	}
+func translate(op *huma.Operation, route Route, message string, causes []error) error {
 	if len(causes) == 0 {
 		return api.Errorf(route.invalid(), "%s", message)
 	}

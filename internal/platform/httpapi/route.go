@@ -82,7 +82,8 @@ func Register[I, O any](a *API, route Route, handler func(context.Context, *I) (
 	method, path, _ := strings.Cut(route.Pattern, " ")
 	op := huma.Operation{
 		Method: method, Path: path, OperationID: route.ID, Summary: route.Summary, Hidden: route.ID == "",
-		MaxBodyBytes: route.MaxBytes, SkipValidateBody: true, Middlewares: huma.Middlewares{a.middleware(route)},
+		MaxBodyBytes:     -1, // the middleware limits it
+		SkipValidateBody: true, Middlewares: huma.Middlewares{a.middleware(route)},
 	}
 	if route.MaxBytes > 0 {
 		op.RequestBody = &huma.RequestBody{} // huma fills it in
