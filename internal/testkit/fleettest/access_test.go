@@ -28,7 +28,7 @@ func allowed(route string) []string {
 		return []string{"", "unknown", ingestToken, metricsToken, readToken, AdminToken}
 	case route == "GET /metrics":
 		return []string{metricsToken, readToken, AdminToken}
-	case route == "POST /v1/ingest/{model}":
+	case route == "POST /v1/ingest/{model}", route == "GET /v1/ingest/{model}":
 		return []string{ingestToken, AdminToken}
 	case strings.HasPrefix(route, "GET /v1/"), slices.Contains(queries, route):
 		return []string{readToken, AdminToken}
