@@ -37,12 +37,11 @@ type File struct {
 	Arrival []string `json:"arrival,omitempty"`
 
 	packed
-	source     source
-	columns    []table.Column
-	tally      *assemble.Tally
-	warnings   []string
-	laterParts []*File // as they were read alone
-	episode    string  // if set, the name of its only episode
+	source   source
+	columns  []table.Column
+	tally    *assemble.Tally
+	warnings []string
+	episode  string // if set, the name of its only episode
 }
 
 // A Role tells what became of a column.

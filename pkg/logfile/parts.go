@@ -139,7 +139,7 @@ func groupParts(files []*File, overlaps bool) (groups [][]*File) {
 }
 
 func (l *Log) readParts(ctx context.Context, group []*File, o Options) (*File, error) {
-	file := &File{Path: group[0].Path, Format: group[0].Format, source: group[0].source, laterParts: group[1:]}
+	file := &File{Path: group[0].Path, Format: group[0].Format, source: group[0].source}
 	var parts []table.Part
 	for _, part := range group {
 		file.Parts = append(file.Parts, part.Path)
