@@ -149,6 +149,9 @@ func (r *Report) caveats(falseAlarmRate float64, overlap int) []string {
 	case held.FailedEpisodes < fewFailures:
 		warn("the figures rest on few episodes with a failure (%d), so their intervals are too narrow", held.FailedEpisodes)
 	}
+	if held.Doomed > 0 && r.LogLoss != nil && *r.LogLoss > *r.ConstantLogLoss {
+		warn("a constant risk has a lower log loss than the forecast, so do not read its risks as probabilities for these episodes; see the calibration")
+	}
 	if r.Alerts == nil {
 		needed := math.Ceil(math.Ceil(1/falseAlarmRate-1-1e-9) * folds / (folds - 1))
 		warn("judging alerts at a false-alarm rate of %g takes %g scored episodes without a failure, and there are %d",

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pytest
 from brink_browser import documents
-from brink_fixtures import Server, run
-from brink_walks import explain, printed, random_walk, save
+from brink_fixtures import Server, run, wait_until
+from brink_walks import create, explain, printed, random_walk, save, send, settled, walks
 from playwright.sync_api import expect
 
 NOISE = 70
@@ -60,7 +60,10 @@ def test_a_step_and_its_what_if_are_the_explanation_with_its_past(new_tab, home,
     truth = explain(live, "wide", WATCHED[0][: step + 1].tolist(), consecutive=True)[-1]
     shares = [truth["risk_by_cause"]["left"], truth["risk_by_cause"]["right"], truth["groups"][0]["share"]]
     tab = new_tab()
-    for address, label in {f"episodes/{ordinal}?": "The chosen step", f"what-if?episode={ordinal}&": "The answer"}.items():
+    for address, label in {
+        f"episodes/{ordinal}?": "The chosen step",
+        f"what-if?episode={ordinal}&": "The answer",
+    }.items():
         panel = tab.open(home, f"wide/{address}step={step}").get_by_label(label)
         expect(panel).to_contain_text(f"Answered by forecast {truth['forecast']}")
         assert percents(panel.locator(".verdict")) == pytest.approx([100 * truth["risk"]], abs=0.51)
@@ -90,3 +93,24 @@ def test_the_terminal_shows_the_forecast(live):
     text = live.run("explain", "wide", "--state", ",".join(["0"] * NOISE + ["0.8", "0"])).stdout
     assert re.search(r"by cause +right [\d.]+%, left", text) and re.search(r"position +\d", text)
     assert f"within {forecast['horizons'][-1]}" in text and "doubt" in text and forecast["id"] in text
+
+
+def test_the_overview_names_damage_by_producer_and_work_that_cannot_go_on(new_tab, new_server):
+    server = new_server()
+    create(server, "walk")
+    joined = np.vstack(walks(1, 4000))  # many episodes under one name
+    send(server, "walk", 1, [{"episode": "all", "states": joined.tolist(), "end": "truncated"}], producer="rig-7")
+    (finding,) = wait_until(lambda: settled(server, "walk").get("damage"), "a finding")
+
+    def stalled(route):
+        answer = route.fetch().json()
+        answer["models"][0]["stalled"] = [{"work": "monitor", "reason": "no room", "since": "2020-01-01T00:00:00Z"}]
+        route.fulfill(json=answer)
+
+    tab = new_tab()
+    tab.page.route("**/v1/models", stalled)
+    main = tab.open(server.url).locator("main")
+    expect(main.get_by_label("Damage")).to_contain_text("rig-7")
+    assert main.inner_text().lower().count(finding["message"].lower()) == 1
+    expect(main).to_contain_text(re.compile("Monitor stopped .* ago, and is being tried again. No room."))
+    tab.page.unroute_all(behavior="ignoreErrors")

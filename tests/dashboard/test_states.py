@@ -65,7 +65,7 @@ def test_from_empty_to_live_to_down_and_back(new_tab, new_server):
     tab.open(server.url)
     send(server, "walk", episodes(80, 1))
     expect(main).to_contain_text("Episodes learned80")
-    doomed = [[x, 0] for x in np.linspace(0, 0.95, 20).tolist()]
+    doomed = [[x, 0] for x in np.linspace(0, 1.5, 20).tolist()]
     send(server, "walk", [{"episode": "doomed", "states": doomed}], mode="monitor", agent="pilot")
     main.get_by_role("region", name="Recent alerts").get_by_role("link", name="doomed").click()
     expect(main.locator("h1")).to_have_text("Episode doomed running")

@@ -38,7 +38,7 @@ type Trace struct {
 
 	// These have an entry for each feature. Order lists the features as a picture
 	// does: the actionable ones first, and otherwise as they are logged or, where
-	// they are many, the weightiest first.
+	// they are many, the weightiest first and without those that have no weight.
 	Features   []string `json:"features"`
 	Actionable []bool   `json:"actionable"`
 	Order      []int    `json:"order"`
@@ -191,12 +191,12 @@ func (t *Trace) add(i int, e api.Explanation) {
 
 // orderFeatures sets Order. A step weighs by its risk: where nothing threatens, a direction says little.
 func (t *Trace) orderFeatures() {
-	const many = 17
+	const few = 16
 	weights := make([]float64, len(t.Features))
 	for f, row := range t.Direction {
 		t.Order = append(t.Order, f)
 		for i, weight := range row {
-			if part := math.Abs(float64(weight * t.Risk[i])); len(t.Features) >= many && !math.IsNaN(part) {
+			if part := math.Abs(float64(weight * t.Risk[i])); len(t.Features) > few && !math.IsNaN(part) {
 				weights[f] += part
 			}
 		}
@@ -205,4 +205,7 @@ func (t *Trace) orderFeatures() {
 		}
 	}
 	slices.SortStableFunc(t.Order, func(a, b int) int { return cmp.Compare(weights[b], weights[a]) })
+	if weighty := slices.IndexFunc(t.Order, func(f int) bool { return weights[f] == 0 }); weighty >= 0 {
+		t.Order = t.Order[:max(weighty, min(few, len(t.Order)))]
+	}
 }
