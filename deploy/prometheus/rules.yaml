@@ -82,6 +82,19 @@ groups:
         annotations:
           summary: The stream of {{ $labels.model }} holds new messages that cannot be merged.
 
+      - alert: BrinkModelLost
+        expr: max by (namespace) (brink_lost_records) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: NATS cannot read the record of a model.
+
+      - alert: BrinkMonitorBehind
+        expr: min by (namespace, model) (brink_monitor_lag_batches) > 500
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Alerts for {{ $labels.model }} come late.
+
       - alert: BrinkModelNotLearning
         expr: min by (namespace, model) (brink_unmerged_transitions) > 0
         for: 30m

@@ -170,3 +170,23 @@ tests:
           - exp_labels: {severity: critical, model: m, work: graph}
             exp_annotations:
               summary: graph has been unable to go on with m for two minutes.
+
+  - interval: 1m
+    input_series:
+      - {series: brink_lost_records, values: 0x9 1x10}
+      - {series: 'brink_monitor_lag_batches{model="m"}', values: 3x9 900x10}
+    alert_rule_test:
+      - {alertname: BrinkModelLost, eval_time: 9m}
+      - alertname: BrinkModelLost
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: NATS cannot read the record of a model.
+      - {alertname: BrinkMonitorBehind, eval_time: 14m}
+      - alertname: BrinkMonitorBehind
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, model: m}
+            exp_annotations:
+              summary: Alerts for m come late.

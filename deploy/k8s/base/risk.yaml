@@ -13,8 +13,8 @@ spec:
         - name: brink
           args: [serve, risk]
           resources:
-            requests: {cpu: 500m, memory: 512Mi}
-            limits: {memory: 2Gi}
+            requests: {cpu: "1", memory: 1Gi}
+            limits: {memory: 4Gi}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

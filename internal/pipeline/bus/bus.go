@@ -57,6 +57,7 @@ type Bus struct {
 
 	reconnected Signal       // the registry has been read on a new connection
 	created     atomic.Int64 // when the registry was, in Unix nanoseconds
+	lostRecords atomic.Int64
 	unread      atomic.Int32 // how many times in a row the registry could not be read
 	storeDownAt atomic.Int64 // Unix nanoseconds
 

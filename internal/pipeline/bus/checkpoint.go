@@ -93,7 +93,7 @@ func (l Log) Checkpoint(ctx context.Context) ([]byte, error) {
 		return nil, ErrTrimmed
 	}
 	checkpoint, err := l.checkpoints().Get(ctx, stored[len(stored)-1].Name)
-	if errors.Is(err, objects.ErrNotFound) || errors.Is(err, jetstream.ErrDigestMismatch) {
+	if errors.Is(err, objects.ErrNotFound) {
 		return nil, fmt.Errorf("%w, and the checkpoint that stands in for them is damaged", ErrTrimmed)
 	}
 	return checkpoint, err

@@ -14,8 +14,8 @@ var (
 	ErrUnavailable = errors.New("NATS is unavailable")
 	// ErrFull means that a write was refused for lack of room.
 	ErrFull = errors.New("the stream or its disk is full")
-	// ErrRefused means that NATS's settings forbid a request, so that it is no use to repeat it.
-	ErrRefused = errors.New("NATS's settings do not allow this")
+	// ErrRefused means that NATS's settings or state forbid a request, so that it is no use to repeat it.
+	ErrRefused = errors.New("NATS refuses this")
 	// ErrNoStream means that a model's stream does not exist: the model was
 	// deleted, or NATS has lost it.
 	ErrNoStream = errors.New("the model's stream is missing from NATS")

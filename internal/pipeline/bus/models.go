@@ -39,6 +39,9 @@ func (b *Bus) Create(ctx context.Context, name string, settings api.Settings) er
 		if !errors.Is(err, ErrRaced) {
 			return err // after any other failure the record may have been stored
 		}
+		if b.ByName(name) == nil && b.LostRecords() > 0 {
+			err = fmt.Errorf("%w: it cannot read its record of model %q. Restore a backup, or choose another name", ErrRefused, name)
+		}
 	}
 	if err := b.removeStreams(context.WithoutCancel(ctx), record.ID); err != nil {
 		b.log.Warn("empty streams are left of a model that was not created", "id", record.ID, "error", err)

@@ -78,6 +78,9 @@ func (b *Bus) Models() []*Model {
 	return slices.SortedFunc(maps.Values(b.registry.Load().byName), func(a, b *Model) int { return strings.Compare(a.Name, b.Name) })
 }
 
+// LostRecords returns how many of the registry's records NATS cannot read from its disk.
+func (b *Bus) LostRecords() int64 { return b.lostRecords.Load() }
+
 // ByID returns a model, or nil if there is none.
 func (b *Bus) ByID(id string) *Model { return b.registry.Load().byID[id] }
 
@@ -180,8 +183,8 @@ func (b *Bus) Refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if read == state.Last && len(entries) < count {
-		b.log.Error("NATS cannot read some records of the registry, so models may be missing: restore a backup", "unreadable", count-len(entries))
+	if lost := int64(max(count-len(entries), 0)); read == state.Last && b.lostRecords.Swap(lost) < lost {
+		b.log.Error("NATS cannot read some records of the registry, so models may be missing: restore a backup", "records", lost)
 	}
 	b.entries, b.read, b.count, b.reconnects = entries, read, count, reconnects
 	b.publishRegistry()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/brink-rl/brink/internal/pipeline/objects"
 	"github.com/brink-rl/brink/internal/testkit/testbed"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
@@ -150,6 +151,10 @@ func TestAFlippedBitLosesOneMessage(t *testing.T) {
 	s.damage(s.servers[0], s.Log(m.ID).stream, producer(1), producer(3), producer(4), producer(7))
 	s.expect(s.contents(m, 0, 7), "lost 2 lost lost 5 6 lost")
 	s.expect(s.contents(m, 0, s.fill(m, 1, 1000)), "lost 2 lost lost 5 6 lost 1")
+	for _, before := range []uint64{3, 5} {
+		testbed.Check(t, s.Log(m.ID).Trim(t.Context(), before, []byte("checkpoint")))
+	}
+	s.expect(s.contents(m, 4, s.fill(m, 1, 1000)), "5 6 lost 1 1")
 }
 
 func TestAFlippedBitInTheRegistryLosesOneModel(t *testing.T) {
@@ -159,6 +164,10 @@ func TestAFlippedBitInTheRegistryLosesOneModel(t *testing.T) {
 	s.damage(s.servers[0], bucketStream, `"name":"second"`)
 	if models := s.open().Models(); len(models) != 1 || models[0].Name != "first" {
 		t.Errorf("the models are %v", models)
+	}
+	b := s.open()
+	if err := b.Create(t.Context(), "second", plain); b.LostRecords() != 1 || !strings.Contains(fmt.Sprint(err), "Restore a backup") {
+		t.Errorf("%d records are lost, and making the model again gives %v", b.LostRecords(), err)
 	}
 }
 
@@ -330,5 +339,34 @@ func TestTheSweepFindsWhatNoNoticeAnnounced(t *testing.T) {
 	}
 	if _, gone := lost.Stream(); !gone || grown.Position(Ingest) != 1 {
 		t.Errorf("the lost stream is gone: %v, and the other ends at %d", gone, grown.Position(Ingest))
+	}
+}
+
+func TestADamagedObjectIsMissingAndCanBeStoredAgain(t *testing.T) {
+	s := newSite(t, testbed.NewNATS(t, "nats", ""))
+	ctx, bucket := t.Context(), s.Objects(Forecasts, s.model("m").ID)
+	content := func(name string) []byte { return append([]byte("content of "+name), make([]byte, 300_000)...) }
+	names := []string{"sound", "chunk", "entry"}
+	for _, name := range names {
+		testbed.Check(t, bucket.Put(ctx, name, content(name)))
+	}
+	s.damage(s.servers[0], "OBJ_"+bucket.Name, "content of chunk", `"name":"entry"`)
+	s.persist("the listing", func() error {
+		listed, err := bucket.List(ctx)
+		if err == nil && len(listed) != 2 {
+			t.Errorf("the listing is %v", listed)
+		}
+		return err
+	})
+	for _, name := range names {
+		if name != "sound" {
+			if _, err := bucket.Get(ctx, name); !errors.Is(err, objects.ErrNotFound) {
+				t.Errorf("with a damaged %s, Get gave %v", name, err)
+			}
+			testbed.Check(t, bucket.Replace(ctx, name, content(name)))
+		}
+		if data, err := bucket.Get(ctx, name); !bytes.Equal(data, content(name)) {
+			t.Errorf("%s has %d bytes: %v", name, len(data), err)
+		}
 	}
 }

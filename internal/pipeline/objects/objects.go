@@ -7,10 +7,10 @@ package objects
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -90,77 +90,73 @@ func (b Bucket) Put(ctx context.Context, name string, data []byte) error {
 	return nil
 }
 
-func (b Bucket) open(ctx context.Context) (jetstream.ObjectStore, error) {
-	if !b.JetStream.Conn().IsConnected() {
-		return nil, nats.ErrDisconnected
+// Replace is Put for a bucket that is a cache. While a name's entry is damaged,
+// NATS drops each new entry in its place, so Replace then empties the bucket.
+func (b Bucket) Replace(ctx context.Context, name string, data []byte) error {
+	if err := b.Put(ctx, name, data); err != nil {
+		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	return b.JetStream.ObjectStore(ctx, b.Name)
+	listed, err := b.List(ctx)
+	if err != nil || slices.ContainsFunc(listed, func(info Info) bool { return info.Name == name }) {
+		return err
+	}
+	stream, err := b.JetStream.Stream(ctx, b.stream())
+	if err == nil {
+		err = stream.Purge(ctx)
+	}
+	if err != nil {
+		return b.Classify(err)
+	}
+	return b.Put(ctx, name, data)
 }
 
 // Stat describes an object, or returns ErrNotFound.
 func (b Bucket) Stat(ctx context.Context, name string) (Info, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	store, err := b.open(ctx)
+	object, err := b.stat(ctx, name)
 	if err != nil {
-		return Info{}, b.classify(err)
+		return Info{}, err
 	}
-	info, err := store.GetInfo(ctx, name)
-	if err != nil {
-		return Info{}, b.classify(err)
-	}
-	return infoOf(info), nil
+	return infoOf(object), nil
 }
 
-// Get returns an object, or ErrNotFound. It has been checked against its digest.
-func (b Bucket) Get(ctx context.Context, name string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+func (b Bucket) stat(ctx context.Context, name string) (*jetstream.ObjectInfo, error) {
+	if !b.JetStream.Conn().IsConnected() {
+		return nil, b.Classify(nats.ErrDisconnected)
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	store, err := b.open(ctx)
+	store, err := b.JetStream.ObjectStore(ctx, b.Name)
 	if err != nil {
 		return nil, b.classify(err)
 	}
-	for previous := ""; ; {
-		object, err := store.Get(ctx, name)
-		if err != nil {
-			return nil, b.classify(err)
-		}
-		stored, err := object.Info()
-		if err != nil {
-			return nil, b.classify(err)
-		}
-		data, err := b.read(ctx, object, infoOf(stored))
-		if !errors.Is(err, ErrNotFound) || stored.NUID == previous {
-			return data, b.classify(err)
-		}
-		previous = stored.NUID // it may have been replaced meanwhile
-	}
+	object, err := store.GetInfo(ctx, name)
+	return object, b.classify(err)
 }
 
-// read returns an object's bytes. The library's reader waits until its deadline
-// for the chunks of an object that has just been removed, and ignores a
-// cancellation meanwhile, so it runs apart.
-func (b Bucket) read(ctx context.Context, object io.ReadCloser, info Info) ([]byte, error) {
-	data := bytes.NewBuffer(make([]byte, 0, info.Size+bytes.MinRead))
-	done := make(chan error, 1)
-	go func() {
-		defer object.Close()
-		_, err := data.ReadFrom(object)
-		done <- err
-	}()
-	for {
-		select {
-		case err := <-done:
-			return data.Bytes(), err
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(250 * time.Millisecond):
-			if b.lacksChunks(ctx, info) {
-				return nil, ErrNotFound
-			}
+// Get returns an object that has been checked against its digest. It returns
+// ErrNotFound also for one that lacks a chunk, for which the library's own reader would wait.
+func (b Bucket) Get(ctx context.Context, name string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	for previous := ""; ; {
+		object, err := b.stat(ctx, name)
+		if err != nil {
+			return nil, err
 		}
+		if object.NUID == previous {
+			return nil, ErrNotFound
+		}
+		data := make([]byte, 0, object.Size)
+		err = b.Scan(ctx, b.stream(), b.chunkSubject(object.NUID), func(chunk []byte, _ time.Time) { data = append(data, chunk...) })
+		if err != nil {
+			return nil, err
+		}
+		digest := sha256.New()
+		digest.Write(data)
+		if jetstream.GetObjectDigestValue(digest) == object.Digest {
+			return data, nil
+		}
+		previous = object.NUID // it may have been replaced meanwhile
 	}
 }
 

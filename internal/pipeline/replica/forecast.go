@@ -5,8 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-
-	"github.com/nats-io/nats.go/jetstream"
+	"time"
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/onnx"
@@ -51,7 +50,9 @@ func (f *Forecast) Publish(ctx context.Context, b *bus.Bus, id string) (err erro
 	if len(older) > 0 {
 		number, _ = strconv.ParseUint(older[len(older)-1].Name, 10, 64)
 	}
-	err = bucket.Put(ctx, fmt.Sprintf("%020d", number+1), data)
+	// A name is never used twice: see Bucket.Replace for one whose entry is damaged.
+	number = max(number+1, uint64(time.Now().UnixNano()))
+	err = bucket.Put(ctx, fmt.Sprintf("%020d", number), data)
 	for i := 0; i < len(older) && err == nil; i++ {
 		err = bucket.Delete(ctx, older[i].Name)
 	}
@@ -76,7 +77,7 @@ func LatestForecast(ctx context.Context, b *bus.Bus, id string, known *Forecast)
 		case errors.Is(err, objects.ErrNotFound) && missed != f.object.ID:
 			missed = f.object.ID // a later one may have replaced it
 			continue
-		case errors.Is(err, objects.ErrNotFound), errors.Is(err, jetstream.ErrDigestMismatch):
+		case errors.Is(err, objects.ErrNotFound):
 			return nil, nil
 		case err != nil:
 			return nil, err

@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	"github.com/dustin/go-humanize"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/objects"
@@ -46,7 +45,7 @@ func (s Results) Put(ctx context.Context, q Question, result Result) error {
 	if err := s.bucket.Evict(ctx, keptResults-1, int64(keptBytes-len(w))); err != nil {
 		return err
 	}
-	return s.bucket.Put(ctx, q.name(), w)
+	return s.bucket.Replace(ctx, q.name(), w)
 }
 
 // ID returns what tells a question's stored result from every other, or "" if there is none.
@@ -61,7 +60,7 @@ func (s Results) ID(ctx context.Context, q Question) (string, error) {
 // Get returns a question's result, or nil if there is none. One that is damaged counts as none, and so is worked out again.
 func (s Results) Get(ctx context.Context, q Question) (*Result, error) {
 	data, err := s.bucket.Get(ctx, q.name())
-	if errors.Is(err, objects.ErrNotFound) || errors.Is(err, jetstream.ErrDigestMismatch) {
+	if errors.Is(err, objects.ErrNotFound) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

@@ -193,6 +193,9 @@ func (s *Server) reportProgress(ctx context.Context) {
 			}
 		}
 	})
+	instrument.Gauge(ctx, "brink.lost.records", "Records of models that NATS cannot read", func(see func(float64, metric.MeasurementOption)) {
+		see(float64(s.bus.LostRecords()), metric.WithAttributes())
+	})
 	const description = "Stream positions that a stage is behind the one before it"
 	instrument.Gauge(ctx, "brink.lag.batches", description, func(see func(float64, metric.MeasurementOption)) {
 		for _, m := range s.bus.Models() {
