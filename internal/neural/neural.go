@@ -83,6 +83,14 @@ func (l Layer[F]) Randomise(rng *rand.Rand) {
 	draw(l.Bias[:l.Weights.Cols])
 }
 
+// ClearPadding sets the padding to zero again. Adam leaves traces there.
+func (n *Network[F]) ClearPadding() {
+	for _, layer := range n.Layers {
+		layer.Weights.ClearPadding()
+		clear(layer.Bias[layer.Weights.Cols:])
+	}
+}
+
 // Prepare must be called between a change of the parameters and the next Pass.Backward.
 func (n *Network[F]) Prepare() {
 	for l := 1; l < len(n.Layers); l++ {

@@ -23,12 +23,79 @@ func (x *explainer) placeMoves(states int) {
 	}
 }
 
-// slopes returns a new row for each state of the last block: the change in the
-// logit of a cause's risk for a move of each feature by one deviation.
-//
-// The gradient goes back through each network as far as its table. There it
-// meets the table's change over a finite move, which evens out the knots.
-func (x *explainer) slopes(states, cause int) []float64 {
+// slopes returns, for each of some causes, a new row for each state of the last block:
+// the change in the logit of the cause's risk for a move of each feature by one deviation.
+func (x *explainer) slopes(states int, causes []int) [][]float64 {
+	x.placeMoves(states)
+	slopes := make([][]float64, len(causes))
+	for k, cause := range causes {
+		slopes[k] = x.gradients(states, cause)
+	}
+	for j := range x.Inputs {
+		if x.Inputs[j].Levels {
+			x.addJumps(slopes, states, causes, j)
+		}
+	}
+	return slopes
+}
+
+// addJumps adds the slopes of an input with levels. A jump between levels is too far
+// for a gradient to tell its effect, so the networks run again on either side.
+func (x *explainer) addJumps(slopes [][]float64, states int, causes []int, j int) {
+	other, in := x.halving.workspace, &x.Inputs[j]
+	inputs, features := len(x.Inputs), len(x.Description.Features)
+	other.bins = x.horizonBin + 1
+	for side, sign := range []float64{-1, 1} {
+		other.cells = other.cells[:0]
+		moved := func(i int) matrix.Cell { return x.moves[(2*i+side)*inputs+j] }
+		for i := range states {
+			if moved(i) != x.cells[i*inputs+j] {
+				other.cells = append(other.cells, x.cells[i*inputs:][:inputs]...)
+				other.cells[len(other.cells)-inputs+j] = moved(i)
+			}
+		}
+		if len(other.cells) > 0 {
+			other.runMembers()
+		}
+		next := 0
+		for i := range states {
+			hazards := x.hazardsOf(i)
+			if moved(i) != x.cells[i*inputs+j] {
+				hazards, next = other.hazardsOf(next), next+1
+			}
+			for k, cause := range causes {
+				risk, survival := x.riskAlone(hazards, cause)
+				slopes[k][i*features+in.Feature] += sign * float64(in.Gain) * math.Log(risk/max(survival, 1e-200))
+			}
+		}
+	}
+}
+
+// riskAlone returns what a cause's risk within the horizon would be without the others, so
+// that another cause does not pass for a remedy. Survival is one less that, to full precision.
+func (f *Forecast) riskAlone(hazards []float64, cause int) (risk, survival float64) {
+	survival = 1
+	for b := range f.horizonBin + 1 {
+		hazard, none := f.hazardIn(hazards, b, cause)
+		risk += survival * hazard / (none + hazard)
+		survival *= none / (none + hazard)
+	}
+	return risk, survival
+}
+
+// hazardIn returns a bin's hazard of a cause, and its chance of no failure.
+func (f *Forecast) hazardIn(hazards []float64, bin, cause int) (hazard, none float64) {
+	causes := len(f.Description.Causes)
+	own := hazards[bin*(causes+1):][:causes+1]
+	if cause == anyCause {
+		return sum(own[:causes]), own[causes]
+	}
+	return own[cause], own[causes]
+}
+
+// gradients returns the slopes of the inputs without levels. The gradient goes back through each
+// network as far as its table, and there meets the table's change over a finite move, which evens out the knots.
+func (x *explainer) gradients(states, cause int) []float64 {
 	inputs, features := len(x.Inputs), len(x.Description.Features)
 	slopes := make([]float64, states*features)
 	x.effects = resized(x.effects, 2*inputs)
@@ -38,38 +105,27 @@ func (x *explainer) slopes(states, cause int) []float64 {
 		for i := range states {
 			matrix.Project(x.effects, ofTable.Values[i*ofTable.Stride:], m.Network.Layers[0].Weights, x.moves[2*i*inputs:][:2*inputs])
 			for j := range x.Inputs {
-				in := &x.Inputs[j]
-				slopes[i*features+in.Feature] += float64(in.Gain * (x.effects[inputs+j] - x.effects[j]))
+				if in := &x.Inputs[j]; !in.Levels {
+					slopes[i*features+in.Feature] += float64(in.Gain * (x.effects[inputs+j] - x.effects[j]))
+				}
 			}
 		}
 	}
 	return slopes
 }
 
-// weighHazards finds the derivatives of the logit of risk with respect to each
+// weighHazards finds the derivatives of the logit of riskAlone with respect to each
 // bin's hazard of the cause, and to its chance of no failure.
-//
-// A cause's risk is here what it would be without the others, one less the product
-// of none/(none+hazard), so that another cause does not pass for a remedy.
 func (x *explainer) weighHazards(states, cause int) {
-	causes, bins := len(x.Description.Causes), x.horizonBin+1
+	bins := x.horizonBin + 1
 	x.ofHazards = resized(x.ofHazards, states*bins)
 	for i := range states {
-		hazards, weights := x.hazardsOf(i), x.ofHazards[i*bins:][:bins]
-		risk, survival := 0.0, 1.0
-		for b := range weights {
-			own := hazards[b*(causes+1):][:causes+1]
-			hazard, none := sum(own[:causes]), own[causes]
-			if cause != anyCause {
-				hazard = own[cause]
-			}
-			weights[b] = hazardWeight{1 / (none + hazard), -hazard / (none * (none + hazard))}
-			risk += survival * hazard / (none + hazard)
-			survival *= none / (none + hazard)
-		}
-		for b := range weights {
-			weights[b].ofHazard /= risk
-			weights[b].ofNone /= risk
+		hazards := x.hazardsOf(i)
+		risk, _ := x.riskAlone(hazards, cause)
+		for b := range bins {
+			hazard, none := x.hazardIn(hazards, b, cause)
+			ofHazard := 1 / ((none + hazard) * risk)
+			x.ofHazards[i*bins+b] = hazardWeight{ofHazard, -ofHazard * hazard / none}
 		}
 	}
 }

@@ -76,13 +76,13 @@ func (x *explainer) explain(explanations []api.Explanation, moments []moment, ca
 	if x.table != nil {
 		x.runNetworks(moments)
 	}
-	x.placeMoves(len(moments))
 	causes, features := x.Description.Causes, len(x.Description.Features)
-	slopes := x.slopes(len(moments), cause)
-	var slopesByCause [][]float64
+	wanted := []int{cause}
 	for c := 0; c < len(causes) && len(causes) > 1; c++ {
-		slopesByCause = append(slopesByCause, x.slopes(len(moments), c))
+		wanted = append(wanted, c)
 	}
+	all := x.slopes(len(moments), wanted)
+	slopes, slopesByCause := all[0], all[1:]
 	for i, m := range moments {
 		e := &explanations[i]
 		x.judge(e, i)
@@ -93,10 +93,10 @@ func (x *explainer) explain(explanations []api.Explanation, moments []moment, ca
 				continue
 			}
 		}
-		if slopesByCause != nil {
+		if len(slopesByCause) > 0 {
 			e.DirectionByCause = make(map[string][]float64, len(causes))
-			for c, all := range slopesByCause {
-				e.DirectionByCause[causes[c]], _ = normalise(all[i*features:][:features])
+			for c, own := range slopesByCause {
+				e.DirectionByCause[causes[c]], _ = normalise(own[i*features:][:features])
 			}
 		}
 		if e.Direction, e.Steepness = normalise(slopes[i*features:][:features]); e.Direction == nil {

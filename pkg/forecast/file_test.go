@@ -89,7 +89,7 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 		{onnx.Format{Kind: "forecast", Version: 2}.Marshal(onnx.NewGraph("g"), nil), "upgrade Brink"},
 		{fileFormat.Marshal(onnx.NewGraph("g"), nil), "damaged"},
 		{replaced(`"horizons":[1,`, `"horizons":[9,`), "horizons are out of order"},
-		{replaced(`"layers":[3`, `"layers":[9`), "lacks the tensor"},
+		{replaced(`"layers":[4`, `"layers":[9`), "lacks the tensor"},
 	} {
 		if _, err := Read(c.data); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want an error with %q", err, c.want)

@@ -31,22 +31,6 @@ type Options struct {
 	Position uint64
 }
 
-var tune = struct {
-	screens                        int
-	screenHidden                   []int
-	screenRate, screenLasso, decay float64
-	ramps, redrawFrom              int
-	floor                          float64
-	maxInputs                      int
-	leastImportance, gatePower     float64
-	maxSteps, batch                int
-	recipes                        []recipe
-}{
-	screens: 2, screenHidden: []int{32, 32}, screenRate: 0.01, screenLasso: 0.5, decay: 0.05, ramps: 8, redrawFrom: 100_000, floor: 0.25,
-	maxInputs: 40, leastImportance: 0.02, gatePower: 0.25, maxSteps: 4000, batch: 128,
-	recipes: []recipe{{hidden: []int{64, 64}, detail: 1, length: 1, rate: 0.01, decay: 0.05, lasso: 0.02}},
-}
-
 // Fit learns a forecast from checked episodes, using all cores. An episode counts Weight times.
 //
 // On one kind of CPU, its risks and its id depend on nothing but the settings, and
@@ -151,8 +135,9 @@ func (c *content) learn(ctx context.Context, l *log, rng *rand.Rand) error {
 	}
 	sample, _ = draw(mixed, sampleSize, rng)
 	lesson.shapes = c.chooseInputs(l, screen.sources, importance, sample)
-	lesson.locate(ctx, c.Inputs)
+	lesson.locate(ctx, c.Inputs, rng)
 	c.trainMembers(ctx, lesson, rng.Uint64())
+	lesson.calibrate(ctx, c.Members, rng)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -163,17 +148,12 @@ func (c *content) learn(ctx context.Context, l *log, rng *rand.Rand) error {
 	return nil
 }
 
-func stepsFor(rows int) int { return min(max(rows/20, 150), tune.maxSteps) }
-
-func batchFor(rows int) int { return min(max(rows/128*4, 32), tune.batch) }
-
 // chooseInputs keeps the sources that matter, with knots among their values at the sampled rows.
 func (c *content) chooseInputs(l *log, sources []source, importance []float64, sample []int32) []shape {
-	const leastInputs = 8
 	order := descending(importance)
 	top := importance[order[0]] + 1e-12
-	kept := min(leastInputs, len(order))
-	for kept < min(tune.maxInputs, len(order)) && importance[order[kept]] > tune.leastImportance*top {
+	kept := 1
+	for kept < min(maxInputs, len(order)) && importance[order[kept]] > 0 && (kept < leastInputs || importance[order[kept]] > leastImportance*top) {
 		kept++
 	}
 	shapes := make([]shape, kept)
@@ -187,7 +167,7 @@ func (c *content) chooseInputs(l *log, sources []source, importance []float64, s
 		if from.Summary == present {
 			unit = c.Scale.Deviation[from.Feature]
 		}
-		gate := math.Pow(max((importance[order[k]]+1e-12)/top, 1e-3), tune.gatePower)
+		gate := math.Pow(max((importance[order[k]]+1e-12)/top, 1e-3), gatePower)
 		shapes[k] = newShape(from, values, unit, float32(gate))
 	})
 	byFeature := make([]float64, len(c.Description.Features))
@@ -203,14 +183,12 @@ func (c *content) chooseInputs(l *log, sources []source, importance []float64, s
 	return shapes
 }
 
-// trainMembers trains a member for each recipe and fold. Member k leaves out fold k%folds.
+// trainMembers trains a member for each fold, which leaves that fold out.
 func (c *content) trainMembers(ctx context.Context, l *lesson, seed uint64) {
-	c.Members = make([]member, len(tune.recipes)*folds)
-	parallel.For(len(c.Members), 1, func(k int) {
-		c.Members[k] = member{
-			Network: l.train(ctx, tune.recipes[k/folds], k%folds, rand.New(rand.NewPCG(seed, uint64(k)))),
-			Shares:  slices.Repeat([]float32{1 / float32(len(c.Members))}, len(l.edges)),
-		}
+	c.Members = make([]member, folds)
+	parallel.For(folds, 1, func(fold int) {
+		network := l.train(ctx, fold, rand.New(rand.NewPCG(seed, uint64(fold))))
+		c.Members[fold] = member{network, slices.Repeat([]float32{1.0 / folds}, len(l.edges))}
 	})
 }
 

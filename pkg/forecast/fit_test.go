@@ -83,6 +83,56 @@ func TestOddLogsGiveFiniteAnswers(t *testing.T) {
 	}
 }
 
+func TestIrrelevantFeaturesCostLittle(t *testing.T) {
+	noisy := cartSettings(60)
+	train, fresh := carts(noisy, 200, 1), carts(noisy, 300, 2)
+	want := scored(t, fitted(t, cartSettings(0), only(2, train), Options{}), only(2, fresh))
+	f := fitted(t, noisy, train, Options{})
+	got := scored(t, f, fresh)
+	if importance := f.Info().Importance; got.AveragePrecision < want.AveragePrecision-0.03 || got.LogLoss > 1.25*want.LogLoss || slices.Max(importance[2:]) > 0.1*importance[0] {
+		t.Errorf("the scores are %+v without noise and %+v with it; the importance is %.3f", want, got, importance)
+	}
+}
+
+// only returns the episodes with their first few features.
+func only(features int, episodes []*dataset.Episode) []*dataset.Episode {
+	var narrowed []*dataset.Episode
+	for _, e := range episodes {
+		copied := *e
+		copied.States = episode.Rows{Width: features}
+		for i := range e.States.Len() {
+			copied.States.Values = append(copied.States.Values, e.States.Row(i)[:features]...)
+		}
+		narrowed = append(narrowed, &copied)
+	}
+	return narrowed
+}
+
+func TestALogOfNoiseGivesNoConfidentRisk(t *testing.T) {
+	settings, rng := spec.Settings{Features: []string{"a", "b", "c"}}, seeded(1)
+	episodes := func(count int) []*dataset.Episode {
+		segments := make([]episode.Segment, count)
+		for i := range segments {
+			own := []float32{rng.Float32(), rng.Float32(), rng.Float32()} // it tells the episode, and nothing of its end
+			segments[i] = episode.Segment{States: episode.Rows{Width: 3, Values: slices.Repeat(own, 20)}, End: []episode.End{episode.Fatal, episode.Safe, episode.Safe}[i%3]}
+		}
+		return episodesOf(settings, segments...)
+	}
+	blind := -math.Log(1.0/3)/3 - 2*math.Log(2.0/3)/3
+	if got := scored(t, fitted(t, settings, episodes(150), Options{}), episodes(600)); got.LogLoss > 1.05*blind {
+		t.Errorf("the log loss is %.3f, where the share of failures alone gives %.3f", got.LogLoss, blind)
+	}
+}
+
+func TestAConstantFeatureGetsNoWeight(t *testing.T) {
+	settings := cartSettings(0)
+	settings.Derived = []spec.Derived{{Name: "g", Expression: "9.81"}}
+	f := fitted(t, settings, carts(settings, 30, 1), Options{})
+	if e := explainedOne(t, f, 0.8, 0.02); e.Direction[2] != 0 || f.Info().Importance[2] != 0 || len(e.TopFeatures) != 2 || !e.Familiar {
+		t.Errorf("got %+v", e)
+	}
+}
+
 func TestOneWildEpisodeSpoilsNothing(t *testing.T) {
 	settings := cartSettings(1)
 	fresh := carts(settings, 100, 2)
@@ -133,6 +183,18 @@ func TestRiskAllowsForCensoringAndWeights(t *testing.T) {
 				t.Errorf("discrete %v: the risk within %d steps is %.3f, want %.3f", discrete, at.Horizon, at.Risk, want)
 			}
 		}
+	}
+}
+
+func TestHistoryShowsWhatTheStateHides(t *testing.T) {
+	train, fresh := carts(cartSettings(0), 150, 1), carts(cartSettings(0), 300, 2)
+	whole := scored(t, fitted(t, cartSettings(0), train, Options{}), fresh)
+	settings := spec.Settings{Features: []string{"x"}, Horizon: 10}
+	without := scored(t, fitted(t, settings, only(1, train), Options{}), only(1, fresh))
+	settings.History = 4
+	with := scored(t, fitted(t, settings, only(1, train), Options{}), only(1, fresh))
+	if lost := without.LogLoss - whole.LogLoss; lost < 0.02 || with.LogLoss > whole.LogLoss+lost/3 {
+		t.Errorf("the log loss is %.3f with the velocity, %.3f without it, and %.3f with history in its place", whole.LogLoss, without.LogLoss, with.LogLoss)
 	}
 }
 

@@ -26,7 +26,7 @@ type judge interface {
 // A place is a state of the log.
 type place struct{ episode, step int32 }
 
-// A networkJudge asks the members that left the fold out.
+// A networkJudge asks the member that left the fold out.
 type networkJudge struct {
 	*log
 	content
@@ -34,14 +34,7 @@ type networkJudge struct {
 
 func (j *networkJudge) without(_ context.Context, fold int) (func([]place, []float64), error) {
 	c := j.content
-	c.Members = nil
-	for k := fold; k < len(j.Members); k += folds {
-		m := member{j.Members[k].Network, slices.Clone(j.Members[k].Shares)}
-		for b := range m.Shares {
-			m.Shares[b] *= folds
-		}
-		c.Members = append(c.Members, m)
-	}
+	c.Members = []member{{j.Members[fold].Network, slices.Repeat([]float32{1}, len(j.edges))}}
 	f, err := assemble(c)
 	return func(states []place, risks []float64) {
 		w := f.takeWorkspace()

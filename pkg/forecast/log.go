@@ -24,7 +24,7 @@ const (
 	leastToHoldOut = 8
 
 	// A log keeps at most so many rows near a failure, and so many others.
-	maxNearRows, maxOtherRows = 80_000, 120_000
+	maxNearRows, maxOtherRows = 60_000, 90_000
 	// nearShare is the least share of the draws that go to rows near a failure.
 	nearShare = 1.0 / 3
 )
@@ -46,11 +46,13 @@ type log struct {
 type piece struct {
 	episode, first, end int
 	fold                int
+	fails               bool
 }
 
 // A row is a sampled state and what followed it.
 type row struct {
 	episode, step int32
+	left          int32   // the steps to the next failure, or else to the end
 	weight        float32 // how many states it stands for
 	// The state survived every bin before this one. A failure with the given cause fell
 	// in it, or else cause is noCause, and the log saw the given share of the bin.
@@ -122,10 +124,10 @@ func (l *log) cut() {
 		length := e.States.Len()
 		parts := (length + longest - 1) / longest
 		for part := range parts {
-			p := piece{i, part * length / parts, (part + 1) * length / parts, everyFold}
+			p := piece{i, part * length / parts, (part + 1) * length / parts, everyFold, false}
 			kind := len(l.causes)
 			if fate := e.Fate(p.first); fate.End == episode.Fatal && p.first+fate.Steps < p.end {
-				kind = l.causeIndex(fate.Cause)
+				kind, p.fails = l.causeIndex(fate.Cause), true
 			}
 			kinds[kind], l.pieces = append(kinds[kind], len(l.pieces)), append(l.pieces, p)
 		}
@@ -174,7 +176,7 @@ func (l *log) sample(rng *rand.Rand) {
 			if fate.Steps > 0 || fate.End != episode.Truncated {
 				r := l.rowOf(fate)
 				r.episode, r.step, r.fold, r.near = int32(p.episode), int32(i), int8(p.fold), kind == 1
-				r.weight, r.outcome = float32(cmp.Or(e.Weight, 1)*strides[kind]), e.Scored(i, horizon)
+				r.left, r.weight, r.outcome = int32(fate.Steps), float32(cmp.Or(e.Weight, 1)*strides[kind]), e.Scored(i, horizon)
 				l.rows, l.weight = append(l.rows, r), l.weight+float64(r.weight)
 			}
 		}

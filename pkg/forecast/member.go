@@ -9,154 +9,176 @@ import (
 	"github.com/brink-rl/brink/internal/neural"
 )
 
-// A recipe says how to train a member.
-type recipe struct {
-	hidden []int
-	detail float32 // the scale of the ramps beside the plain value
-	length float64 // times the usual number of steps
-	rate   float64
-	decay  float64
-	lasso  float64
-}
-
 // A lesson is what all members learn from.
 type lesson struct {
 	*log
 	shapes  []shape
-	cells   []matrix.Cell // of each row's inputs
-	chances []float32     // of each row in the first draws
+	chances []float32 // of each row in the first draws
 	base    []float32
 	steps   int
+
+	cells []matrix.Cell // of each row's inputs
+	// A row may be paired with the state that came so many steps later, which has cells of its own.
+	// The skip is 0 where the log stops, or a failure comes, before that.
+	skips      []int32
+	laterCells []matrix.Cell
 }
 
-func (l *lesson) locate(ctx context.Context, inputs []input) {
+// locate draws the skips, and finds the cells.
+func (l *lesson) locate(ctx context.Context, inputs []input, rng *rand.Rand) {
+	usual := max(leastSkip, float64(l.schema.Settings().Horizon)/4)
+	l.skips = make([]int32, len(l.rows))
+	for i, r := range l.rows {
+		if skip := int32(usual * (1 + rng.ExpFloat64())); skip < r.left {
+			l.skips[i] = skip
+		}
+	}
 	axes := axesOf(inputs)
-	l.cells = make([]matrix.Cell, len(l.rows)*len(inputs))
+	l.cells, l.laterCells = make([]matrix.Cell, len(l.rows)*len(inputs)), make([]matrix.Cell, len(l.rows)*len(inputs))
 	inParts(ctx, len(l.rows), func(first, end int) {
 		values := make([]float32, len(inputs))
-		for i := first; i < end; i++ {
-			m := l.moment(&l.rows[i])
+		place := func(cells []matrix.Cell, r row) {
+			m := l.moment(&r)
 			for j := range values {
 				values[j] = inputs[j].value(&m, l.lags)
 			}
-			matrix.Locate(l.cells[i*len(inputs):], values, axes)
+			matrix.Locate(cells, values, axes)
+		}
+		for i := first; i < end; i++ {
+			place(l.cells[i*len(inputs):], l.rows[i])
+			if l.skips[i] > 0 {
+				place(l.laterCells[i*len(inputs):], row{episode: l.rows[i].episode, step: l.rows[i].step + l.skips[i]})
+			}
 		}
 	})
 }
 
-func (l *lesson) cellsOf(first, end int) []matrix.Cell {
-	return l.cells[first*len(l.shapes) : end*len(l.shapes)]
+func (l *lesson) appendCells(cells []matrix.Cell, rows []int32) []matrix.Cell {
+	for _, i := range rows {
+		cells = append(cells, l.cells[int(i)*len(l.shapes):][:len(l.shapes)]...)
+	}
+	return cells
+}
+
+// A memberTrainer fits one member.
+type memberTrainer struct {
+	*trainer
+	lesson *lesson
+	decay  float64
+	table  *tableWeights
+	ahead  *neural.Pass[float32] // for the later states
+
+	// The batch.
+	batch             []row
+	skips             []int32
+	cells, laterCells []matrix.Cell
 }
 
 // train fits a member to all the rows but those of one fold.
-func (l *lesson) train(ctx context.Context, r recipe, fold int, rng *rand.Rand) *neural.Network[float32] {
-	first := newTableWeights(l.shapes, r, rng)
-	t := newTrainer(l.log, l.base, rng, first.knots, r.hidden)
+//
+// It first draws rows by the lesson's chances, and learns what followed them. Then it
+// favours the rows that it misjudges, and leans on its own forecast of later states.
+func (l *lesson) train(ctx context.Context, fold int, rng *rand.Rand) *neural.Network[float32] {
+	t := &memberTrainer{lesson: l, decay: decayPerInput * float64(len(l.shapes)) / float64(l.steps), table: newTableWeights(l.shapes, rng)}
+	t.trainer = newTrainer(l.log, l.base, rng, t.table.knots, memberLayers)
+	t.ahead = t.net.NewForwardPass()
+	t.table.expand(t.net.Layers[0].Weights)
+
 	chances := slices.Clone(l.chances)
 	for i, row := range l.rows {
 		if int(row.fold) == fold {
 			chances[i] = 0
 		}
 	}
-	rows := make([]row, batchFor(len(l.rows)))
-	cells := make([]matrix.Cell, 0, len(rows)*len(l.shapes))
-	steps := int(r.length * float64(l.steps))
-
-	phases := []int{0, steps}
-	if steps*len(rows) > tune.redrawFrom {
-		phases = []int{0, steps / 5, steps / 2, steps}
-	}
+	steps, size := l.steps, batchFor(len(l.rows))
+	phases := []int{0, steps / 5, steps / 2, steps}
 	for phase, end := range phases[1:] {
 		start := phases[phase]
-		if phase > 0 {
-			l.favourMisjudged(ctx, t.net, chances)
+		if phase > 0 && steps*size > redrawFrom {
+			t.favourMisjudged(ctx, chances)
 		}
-		drawn, total := draw(chances, (end-start)*len(rows), rng)
+		drawn, total := draw(chances, (end-start)*size, rng)
 		shuffle(drawn, rng)
-		for step := start; step < end && !cancelled(ctx, step); step++ {
-			cells = cells[:0]
-			for k := range rows {
-				i := int(drawn[((step-start)*len(rows)+k)%len(drawn)])
-				rows[k], cells = l.rows[i], append(cells, l.cellsOf(i, i+1)...)
-				rows[k].weight *= float32(total/l.weight) / chances[i]
-			}
-			first.expand(t.net.Layers[0].Weights)
-			t.backward(neural.ForwardCells(t.pass, cells, len(rows)), rows)
-			rate := r.rate * schedule(step, steps)
-			t.descend(rate, r.decay)
-			first.descend(t.gradient.Layers[0].Weights, rate, r.decay)
-			if r.lasso > 0 && step%8 == 7 {
-				shrinkRows(first.weights, 8*rate*r.lasso)
-			}
+		for step := start; len(drawn) > 0 && !cancelled(ctx, step); step++ {
+			taken := min(size, len(drawn))
+			t.gather(drawn[:taken], chances, float32(total/l.weight), phase > 0)
+			t.step(learningRate*schedule(step, steps), step)
+			drawn = drawn[taken:]
 		}
-		first.expand(t.net.Layers[0].Weights)
 	}
+	t.net.ClearPadding()
 	return t.net
+}
+
+// gather makes a batch of the drawn rows, each weighted back by its chance over the mean chance.
+func (t *memberTrainer) gather(drawn []int32, chances []float32, meanChance float32, lookAhead bool) {
+	l, inputs := t.lesson, len(t.lesson.shapes)
+	t.batch, t.skips, t.cells, t.laterCells = t.batch[:0], t.skips[:0], t.cells[:0], t.laterCells[:0]
+	for _, i := range drawn {
+		r, skip := l.rows[i], int32(0)
+		r.weight *= meanChance / chances[i]
+		if lookAhead && l.skips[i] > 0 {
+			skip, t.laterCells = l.skips[i], append(t.laterCells, l.laterCells[int(i)*inputs:][:inputs]...)
+		}
+		t.batch, t.skips, t.cells = append(t.batch, r), append(t.skips, skip), append(t.cells, l.cells[int(i)*inputs:][:inputs]...)
+	}
+}
+
+// step learns from the batch.
+func (t *memberTrainer) step(rate float64, number int) {
+	odds, later := neural.ForwardCells(t.pass, t.cells, len(t.batch)), matrix.Matrix[float32]{}
+	matrix.Exp(odds.Values)
+	if len(t.laterCells) > 0 {
+		later = neural.ForwardCells(t.ahead, t.laterCells, len(t.laterCells)/len(t.lesson.shapes))
+		matrix.Exp(later.Values)
+	}
+	paired := 0
+	for i := range t.batch {
+		if t.skips[i] == 0 {
+			t.loss.observed(odds.Row(i), &t.batch[i])
+			continue
+		}
+		t.loss.bootstrapped(odds.Row(i), later.Row(paired), int(t.skips[i]), t.batch[i].weight)
+		paired++
+	}
+	t.backward(odds)
+	t.descend(rate, t.decay)
+	t.table.descend(t.gradient.Layers[0].Weights, rate, t.decay)
+	if number%lassoEvery == 0 {
+		shrinkRows(t.table.weights, lassoEvery*rate*lasso)
+	}
+	t.table.expand(t.net.Layers[0].Weights)
 }
 
 // favourMisjudged sets the chances that are not zero by the size of each row's
 // gradient. Most rows are soon judged well, and drawing them again teaches little.
-func (l *lesson) favourMisjudged(ctx context.Context, net *neural.Network[float32], chances []float32) {
-	pass, sizes := net.NewForwardPass(), make([]float32, len(l.rows))
+func (t *memberTrainer) favourMisjudged(ctx context.Context, chances []float32) {
+	l := t.lesson
+	var learned []int32
+	for i, chance := range chances {
+		if chance > 0 {
+			learned = append(learned, int32(i))
+		}
+	}
 	var total float64
-	for first := 0; first < len(l.rows) && !cancelled(ctx, first); first += blockSize {
-		end := min(first+blockSize, len(l.rows))
-		odds := neural.ForwardCells(pass, l.cellsOf(first, end), end-first)
+	for block := range slices.Chunk(learned, blockSize) {
+		if ctx.Err() != nil {
+			return
+		}
+		t.cells = l.appendCells(t.cells[:0], block)
+		odds := neural.ForwardCells(t.ahead, t.cells, len(block))
 		matrix.Exp(odds.Values)
-		for i := first; i < end; i++ {
-			gradient := odds.Row(i - first)
-			lossGradient(gradient, &l.rows[i], len(l.causes), 1)
-			for _, g := range gradient {
-				sizes[i] += max(g, -g)
+		for k, i := range block {
+			t.loss.observed(odds.Row(k), &l.rows[i])
+			chances[i] = 0
+			for _, g := range odds.Row(k) {
+				chances[i] += abs(g)
 			}
-			total += float64(sizes[i] * l.rows[i].weight)
+			total += float64(chances[i])
 		}
 	}
-	floor := float32(tune.floor*total/l.weight) + 1e-9
-	for i, size := range sizes {
-		if chances[i] > 0 {
-			chances[i] = l.rows[i].weight * (size + floor)
-		}
+	floor := float32(leastChance*total/l.weight) + 1e-9
+	for _, i := range learned {
+		chances[i] += floor * l.rows[i].weight
 	}
-}
-
-// tableWeights are the parameters behind a member's table. Each input's rows of
-// the table are its basis times its weights, so neighbouring knots learn together.
-type tableWeights struct {
-	bases             []matrix.Matrix[float32]
-	knots             int
-	weights, gradient matrix.Matrix[float32]
-	zeros             []float32
-	adam              *neural.Adam[float32]
-}
-
-func newTableWeights(shapes []shape, r recipe, rng *rand.Rand) *tableWeights {
-	w, functions := &tableWeights{}, 0
-	for _, s := range shapes {
-		basis := s.basis(r.detail)
-		w.bases, w.knots, functions = append(w.bases, basis), w.knots+basis.Rows, functions+basis.Cols
-	}
-	w.weights, w.gradient = matrix.New[float32](functions, r.hidden[0]), matrix.New[float32](functions, r.hidden[0])
-	neural.Layer[float32]{Weights: w.weights, Bias: make([]float32, r.hidden[0])}.Randomise(rng)
-	w.zeros, w.adam = make([]float32, w.weights.Stride), neural.NewAdam(w.weights.Values)
-	return w
-}
-
-// expand writes the table.
-func (w *tableWeights) expand(table matrix.Matrix[float32]) {
-	knot, function := 0, 0
-	for _, basis := range w.bases {
-		matrix.Multiply(table.Slice(knot, knot+basis.Rows), basis.View(), w.weights.Slice(function, function+basis.Cols), w.zeros)
-		knot, function = knot+basis.Rows, function+basis.Cols
-	}
-}
-
-// descend takes a step, given the gradient with respect to the table.
-func (w *tableWeights) descend(ofTable matrix.Matrix[float32], rate, decay float64) {
-	knot, function := 0, 0
-	for _, basis := range w.bases {
-		matrix.Multiply(w.gradient.Slice(function, function+basis.Cols), basis.T(), ofTable.Slice(knot, knot+basis.Rows), w.zeros)
-		knot, function = knot+basis.Rows, function+basis.Cols
-	}
-	w.adam.Descend(w.gradient.Values, rate, decay)
 }

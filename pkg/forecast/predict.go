@@ -165,7 +165,7 @@ func (w *workspace) predict(moments []moment, bins int) {
 
 // runNetworks sets the values, cells, odds and hazards.
 func (w *workspace) runNetworks(moments []moment) {
-	inputs, causes := len(w.Inputs), len(w.Description.Causes)
+	inputs := len(w.Inputs)
 	w.values, w.cells = resized(w.values, len(moments)*inputs), resized(w.cells, len(moments)*inputs)
 	for i := range moments {
 		values := w.values[i*inputs:][:inputs]
@@ -174,12 +174,18 @@ func (w *workspace) runNetworks(moments []moment) {
 		}
 		matrix.Locate(w.cells[i*inputs:], values, w.axes)
 	}
-	w.hazards = resized(w.hazards, len(moments)*w.bins*(causes+1))
+	w.runMembers()
+}
+
+// runMembers sets the odds and the hazards from the cells.
+func (w *workspace) runMembers() {
+	states, causes := len(w.cells)/len(w.Inputs), len(w.Description.Causes)
+	w.hazards = resized(w.hazards, states*w.bins*(causes+1))
 	clear(w.hazards)
 	for k, m := range w.Members {
-		w.odds[k] = neural.ForwardCells(w.passes[k], w.cells, len(moments))
+		w.odds[k] = neural.ForwardCells(w.passes[k], w.cells, states)
 		matrix.Exp(w.odds[k].Values)
-		for i := range moments {
+		for i := range states {
 			addHazards(w.hazardsOf(i), w.odds[k].Row(i), m.Shares[:w.bins], causes)
 		}
 	}

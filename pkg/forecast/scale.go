@@ -29,7 +29,7 @@ func (s scale) excess(state []float32) float32 {
 	var worst float32
 	middle, reach := s.Middle[:len(state)], s.Reach[:len(state)]
 	for j, x := range state {
-		if share := math.Float32frombits(math.Float32bits((x-middle[j])/reach[j]) &^ (1 << 31)); share > worst {
+		if share := abs((x - middle[j]) / reach[j]); share > worst {
 			worst = share
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 // A trainer fits one network to a log's rows, whatever its first layer is.
 type trainer struct {
-	*log
+	loss     *loss
 	rng      *rand.Rand
 	net      *neural.Network[float32]
 	gradient *neural.Network[float32]
@@ -21,7 +21,7 @@ type trainer struct {
 
 func newTrainer(l *log, base []float32, rng *rand.Rand, inputs int, hidden []int) *trainer {
 	sizes := append(append([]int{inputs}, hidden...), len(base))
-	t := &trainer{log: l, rng: rng, net: neural.New(matrix.SiLU, sizes...)}
+	t := &trainer{loss: newLoss(l), rng: rng, net: neural.New(matrix.SiLU, sizes...)}
 	t.gradient, t.pass = t.net.Zeros(), t.net.NewPass()
 	for _, layer := range t.net.Layers {
 		layer.Randomise(rng)
@@ -31,14 +31,11 @@ func newTrainer(l *log, base []float32, rng *rand.Rand, inputs int, hidden []int
 	return t
 }
 
-// backward finds the gradient of a batch's loss from its outputs. Each row counts by its weight.
-func (t *trainer) backward(outputs matrix.Matrix[float32], rows []row) {
-	matrix.Exp(outputs.Values)
-	for i := range rows {
-		lossGradient(outputs.Values[i*outputs.Stride:][:outputs.Stride], &rows[i], len(t.causes), rows[i].weight)
-	}
+// backward finds the loss's gradient with respect to the parameters, from that with respect to the outputs.
+func (t *trainer) backward(ofOutputs matrix.Matrix[float32]) {
+	ofOutputs.ClearPadding()
 	t.net.Prepare()
-	t.pass.Backward(outputs, nil)
+	t.pass.Backward(ofOutputs, nil)
 	t.pass.ParameterGradient(t.gradient)
 }
 
@@ -59,6 +56,9 @@ func schedule(step, steps int) float64 {
 	done := (float64(step) + 0.5) / float64(steps)
 	return min(done/rise, (1-done)/(1-rise))
 }
+
+// lassoEvery is the number of steps between two calls of shrinkRows.
+const lassoEvery = 8
 
 // shrinkRows moves each row towards zero by the given length. That is the step of
 // a group lasso, which drives the weights of a useless input to zero together.

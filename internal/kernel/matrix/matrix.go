@@ -42,6 +42,13 @@ func (m Matrix[F]) Slice(i, j int) Matrix[F] {
 	return Matrix[F]{j - i, m.Cols, m.Stride, m.Values[i*m.Stride : j*m.Stride]}
 }
 
+// ClearPadding sets the padding to zero.
+func (m Matrix[F]) ClearPadding() {
+	for i := range m.Rows {
+		clear(m.Values[i*m.Stride+m.Cols : (i+1)*m.Stride])
+	}
+}
+
 // Transpose makes m the transpose of another matrix.
 func (m *Matrix[F]) Transpose(of Matrix[F]) {
 	m.Resize(of.Cols, of.Rows)
