@@ -1,7 +1,10 @@
-.PHONY: bench-recorder test-pool
+.PHONY: bench-recorder bench-file test-pool
 
 bench-recorder: build $(VENV)/.light ## Measure what recording adds to a BipedalWalker step
 	$(PYTHON) experiments/recorder_cost.py
+
+bench-file: build $(VENV)/.heavy ## Time a forecast's file and Monitor in Python, beside LightGBM
+	$(PYTHON) experiments/forecast_cost.py
 
 # How many loops keep the processor busy beside the pools.
 BUSY ?= $(shell nproc)

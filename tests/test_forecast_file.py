@@ -20,7 +20,16 @@ def wild(states, seed):
     moves = rng.choice([-1, 1], states.shape) * 10 ** rng.choice(
         [-6, -4, -2, -1, -0.3, 0, 1, 3, 6, 20, 38], states.shape
     )
-    return (states + moves * (rng.random(states.shape) < 1.2 / states.shape[1])).astype(np.float32)
+    moved = states + moves * (rng.random(states.shape) < 1.2 / states.shape[1])
+    return moved.clip(np.finfo(np.float32).min, np.finfo(np.float32).max).astype(np.float32)
+
+
+def with_sentinel(episodes):
+    """The last feature becomes a range finder, which gives the largest float32 where it sees nothing."""
+    for episode in episodes:
+        states = episode.observations
+        states[:, -1] = np.where(abs(states[:, 0]) > 0.6, 1 - abs(states[:, 0]), np.finfo(np.float32).max)
+    return episodes
 
 
 def assert_alike(got, want):
@@ -50,6 +59,7 @@ SIDES = [{"name": "left", "rule": "x < -0.9"}, {"name": "right", "rule": "x > 0.
 MODELS = {
     "narrow": lambda: (carts(150, 1), {}),
     "far from zero": lambda: (carts(60, 1, offset=5000), {}),
+    "with a sentinel": lambda: (with_sentinel(carts(60, 1, noise=1)), {}),
     "wide": lambda: (carts(60, 1, noise=150), {"actionable": ["v", "noise3"]}),
     "causes": lambda: (carts(150, 1, noise=1), {"causes": SIDES, "groups": [{"name": "cart", "features": ["x", "v"]}]}),
     "history": lambda: (carts(100, 1, noise=1), {"history": 40}),

@@ -20,6 +20,8 @@ type BuildOptions struct {
 	// Progress, if set, is called with the number of transitions merged so far.
 	// It starts again from 0 where the node budget raises epsilon.
 	Progress func(transitions int64)
+
+	whileExact bool // stops the build once the graph cannot be discrete
 }
 
 // Build returns a writer that has merged a log. It reads the
@@ -133,7 +135,9 @@ func (b *builder) fitGeometry() error {
 // merge builds a model with the current geometry. It stops early where an automatic epsilon proves too small.
 func (b *builder) merge() (*Writer, error) {
 	m := newWriter(newState(b.schema, b.Geometry), !b.Strict)
-	defer m.Gather()()
+	if !b.whileExact { // which reads the graph after each batch
+		defer m.Gather()()
+	}
 	return m, b.read(func(position uint64, batch *episode.Batch) error {
 		if err := m.Merge(position, batch); err != nil && b.Strict {
 			return err
@@ -141,7 +145,7 @@ func (b *builder) merge() (*Writer, error) {
 		if b.Progress != nil {
 			b.Progress(m.counts.transitions)
 		}
-		if m.counts.fullAt > 0 && !b.schema.Settings().Epsilon.Fixed {
+		if m.counts.fullAt > 0 && !b.schema.Settings().Epsilon.Fixed || b.whileExact && !m.graph.Exact() {
 			return errEnough
 		}
 		return nil

@@ -42,7 +42,7 @@ func isDiscreteLog(ctx context.Context, settings spec.Settings, source episode.S
 	if err != nil {
 		return false, err
 	}
-	w, err := Build(ctx, settings, source, BuildOptions{})
+	w, err := Build(ctx, settings, source, BuildOptions{Strict: true, whileExact: true})
 	if err != nil {
 		return false, err
 	}

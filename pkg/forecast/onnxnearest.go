@@ -19,17 +19,30 @@ func coordinates(g *onnx.Graph, values onnx.Value, middle, factors onnx.Argument
 	return g.Clip(g.Mul(g.Sub(values, middle), factors), -maxCoordinate, maxCoordinate)
 }
 
-// A pointSet ranks points by their distance from a query, with one product. That needs Doubles.
-type pointSet struct{ factors, squares onnx.Value }
-
-func newPointSet(g *onnx.Graph, points onnx.Value) pointSet {
-	wide := g.Cast(points, onnx.Double)
-	return pointSet{g.Mul(g.Op("Transpose", wide), double(-2)), g.Reduce("Sum", g.Mul(wide, wide), 1)}
+// A pointSet ranks points by their distance from a query, with one product of Doubles.
+// Where a point is far out, such as at a sensor's value for "nothing", that would
+// round the distances between near points away, so it takes every difference.
+type pointSet struct {
+	points, factors, squares onnx.Value
+	isFarOut                 bool
 }
 
-// ranks returns the squared distance from each of n queries to each point, less the query's squared length.
+// newPointSet takes the points as a value of the graph, and as numbers.
+func newPointSet(g *onnx.Graph, points onnx.Value, numbers []float32) pointSet {
+	const farOut = 1e3
+	s := pointSet{points: g.Cast(points, onnx.Double), isFarOut: !allWithin(numbers, -farOut, farOut)}
+	s.factors, s.squares = g.Mul(g.Op("Transpose", s.points), double(-2)), g.Reduce("Sum", g.Mul(s.points, s.points), 1)
+	return s
+}
+
+// ranks returns the squared distance from each of n queries to each point, less a constant for each query.
 func (s pointSet) ranks(g *onnx.Graph, queries onnx.Value) onnx.Value {
-	return g.Op("Gemm", g.Cast(queries, onnx.Double), s.factors, s.squares)
+	wide := g.Cast(queries, onnx.Double)
+	if s.isFarOut {
+		differences := g.Sub(g.Unsqueeze(wide, 1), s.points)
+		return g.Reduce("Sum", g.Mul(differences, differences), 2)
+	}
+	return g.Op("Gemm", wide, s.factors, s.squares)
 }
 
 // distanceTo returns the distance from each query to its chosen point, (n).
@@ -40,7 +53,7 @@ func distanceTo(g *onnx.Graph, queries, points, chosen onnx.Value) onnx.Value {
 // anchorNovelty follows workspace.novelty, but for its bound.
 func (w *grapher) anchorNovelty(g *onnx.Graph) onnx.Value {
 	point := w.point(g)
-	nearest := g.ArgMin(newPointSet(g, storedAnchors).ranks(g, point), 1)
+	nearest := g.ArgMin(newPointSet(g, storedAnchors, w.Anchors).ranks(g, point), 1)
 	distance := g.Div(distanceTo(g, point, storedAnchors, nearest), onnx.Value(storedRadius))
 	excess := g.Op("Abs", g.Div(g.Sub(w.features, onnx.Value(storedMiddle)), onnx.Value(storedReach)))
 	return g.Op("Max", distance, g.Reduce("Max", excess, 1))
@@ -55,13 +68,17 @@ func (w *grapher) chainRow(g *onnx.Graph) (row, novelty onnx.Value) {
 
 	middle, factors := onnx.Value(storedMiddle), onnx.Array(w.table.space.Factors)
 	points := coordinates(g, g.Clip(onnx.Value(storedStates), -largest, largest), middle, factors)
-	set, queries := newPointSet(g, points), coordinates(g, w.held, middle, factors)
+	var numbers []float32
+	for state := range slices.Chunk(w.Chain.States, len(w.Description.Features)) {
+		numbers = w.table.space.appendPoint(numbers, state, w.Scale)
+	}
+	set, queries := newPointSet(g, points, numbers), coordinates(g, w.held, middle, factors)
 	found := g.Map(missed, onnx.Int64, func(g *onnx.Graph, i onnx.Value) onnx.Value {
 		query := g.Unsqueeze(g.Gather(queries, 0, i), 0)
-		ranks, wide := set.ranks(g, query), g.Cast(query, onnx.Double)
-		least := g.ReduceKeeping("Min", ranks, 1)
-		square := g.Op("Abs", g.Add(least, g.ReduceKeeping("Sum", g.Mul(wide, wide), 1)))
-		farther := g.Op("Greater", ranks, g.Add(least, g.Mul(square, double(tied))))
+		ranks := set.ranks(g, query)
+		gap := g.Sub(g.Cast(query, onnx.Double), g.Gather(set.points, 0, g.ArgMin(ranks, 1)))
+		slack := g.Mul(g.Reduce("Sum", g.Mul(gap, gap), 1), double(tied))
+		farther := g.Op("Greater", ranks, g.Add(g.Reduce("Min", ranks, 1), slack))
 		return g.Pick(g.ArgMin(g.Cast(farther, onnx.Float), 1), 0, 0)
 	})
 	row = g.Op("ScatterElements", guess, missed, found)
@@ -111,7 +128,7 @@ func (w *grapher) similar(g *onnx.Graph) (examples, distances onnx.Value) {
 		ordinals[i] = witness.Ordinal
 	}
 	point, episodes := w.point(g), onnx.Array(ordinals)
-	ranks := newPointSet(g, storedExamples).ranks(g, point)
+	ranks := newPointSet(g, storedExamples, w.Examples).ranks(g, point)
 	available := len(slices.Compact(slices.Sorted(slices.Values(ordinals))))
 	var chosen, lengths []onnx.Value
 	for k := range listedFailures {

@@ -80,8 +80,10 @@ func (g *Graph) Node(id NodeID) *Node  { return &g.nodes[id] }
 func (g *Graph) Out(id NodeID) []Edge  { return g.out[id] }
 func (g *Graph) In(id NodeID) []NodeID { return g.in[id] }
 
-// Discrete reports whether every state equals its representative, and nodes
-// are at most NodeShare of the states.
+// Exact reports whether every state equals its representative. Once one does not, the graph is never discrete.
+func (g *Graph) Exact() bool { return !g.inexact }
+
+// Discrete reports whether the graph is exact, and nodes are at most NodeShare of the states.
 func (g *Graph) Discrete() bool {
 	return !g.inexact && float64(g.Len()) <= NodeShare*float64(g.states)
 }

@@ -8,7 +8,6 @@ import json
 import math
 import operator
 import os
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -60,9 +59,11 @@ class Forecast:
             self._high, self._raised, self._cause_columns = outputs["high"], outputs["raised"], outputs["causes"]
         except (KeyError, TypeError, ValueError) as error:
             raise modelfile.damaged(_KIND, "its metadata cannot be read") from error
-        self.names = Names(self.features)
+        self._names = Names(self.features)
+        self._shape = (len(self.features),)
         self._session = modelfile.open_session(self._data, _KIND)
-        self._single = _Single(self._session, len(self.features), self.history)
+        brief = modelfile.open_session(modelfile.with_default_fixed(self._data, "detail"), _KIND)
+        self._single = _Single(brief, len(self.features), self.history)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Forecast":
@@ -90,8 +91,8 @@ class Forecast:
         """
         rows = self._one_or_many(states)
         horizon = self.horizon if horizon is None else operator.index(horizon)
-        is_plain = rows.shape == (len(self.features),) and horizon == self.horizon and history is None
-        if is_plain and not math.isnan(risk := self._single.run(rows, rows)[0]):
+        is_plain = rows.shape == self._shape and horizon == self.horizon and history is None
+        if is_plain and not math.isnan(risk := self._single.run(rows.tobytes() * (1 + self.history))[0]):
             return risk
         if not 1 <= horizon <= self.horizons[-1]:
             raise ValueError(
@@ -114,25 +115,36 @@ class Forecast:
         ]
         return items[0] if rows.ndim == 1 else Explanations(items, self.info["features"])
 
-    def score(self, rows: Floats, pasts: Floats | None) -> list[tuple[float, Verdict]]:
-        """Return the risk and the verdict of each row of a matrix. The risk is NaN where a value is not finite.
+    def score(self, states: Sequence[bytes], pasts: Sequence[bytes]) -> list[tuple[float, Verdict]]:
+        """Return the risk and the verdict of each state, in the quickest way. The risk is NaN unless all is finite.
 
-        This is the quickest way to a verdict, for rows that have passed `check_width`. A forecast with history needs
-        `pasts`, which holds that many states for each row.
+        A state is what `pack` returns, and its past is exactly `history` of those, joined.
         """
-        if len(rows) == 1:
-            risk, novelty = self._single.run(rows, pasts)
+        if len(states) == 1:
+            risk, novelty = self._single.run(states[0] + pasts[0])
             return [(risk, self._verdict(risk, novelty))]
-        risks, novelties = self._session.run(_RISKS, {"state": rows} | ({"history": pasts} if self.history else {}))
+        feed = {"state": self.unpack(b"".join(states))}
+        if self.history:
+            feed["history"] = self.unpack(b"".join(pasts)).reshape(len(states), self.history, -1)
+        risks, novelties = self._session.run(_RISKS, feed)
         return [(risk, self._verdict(risk, n)) for risk, n in zip(risks.tolist(), novelties.tolist(), strict=True)]
+
+    def pack(self, observation: Any) -> bytes:
+        """Return one observation's float32 values, in the order of `features`."""
+        row = self._names.row(observation)
+        self._check_width(row)
+        return row.tobytes()
+
+    def unpack(self, states: bytes) -> Floats:
+        """Return packed states as a matrix."""
+        return np.frombuffer(states, np.float32).reshape(-1, len(self.features))
 
     def _one_or_many(self, states: Any) -> Floats:
         if type(states) is np.ndarray and states.ndim == 1 and states.dtype.kind == "f":
             return np.asarray(states, np.float32)
-        return self.names.one_or_many(states)
+        return self._names.one_or_many(states)
 
-    def check_width(self, rows: Floats) -> None:
-        """Raise ValueError unless each row has a value for each feature."""
+    def _check_width(self, rows: Floats) -> None:
         if rows.shape[-1] != len(self.features):
             raise ValueError(f"a state has {rows.shape[-1]} values, but the forecast has {len(self.features)} features")
 
@@ -140,7 +152,7 @@ class Forecast:
         """Yield the graph's outputs for one state or a matrix of them, a block at a time."""
         if rows.ndim == 2 and not len(rows):
             return
-        self.check_width(rows)
+        self._check_width(rows)
         pasts = self._pasts(history, rows.ndim == 1 or consecutive, len(rows)) if history is not None else None
         rows, first = np.atleast_2d(rows), 0
         if consecutive and pasts is not None:
@@ -161,10 +173,10 @@ class Forecast:
     def _pasts(self, history: Any, of_one: bool, count: int) -> Floats:
         """Return the last states of one history, or of one for each state, as (histories, steps, features)."""
         empty = np.empty((0, len(self.features)), np.float32)
-        pasts = [self.names.rows(own) if len(own) else empty for own in ([history] if of_one else history)]
+        pasts = [self._names.rows(own) if len(own) else empty for own in ([history] if of_one else history)]
         if not of_one and (len(pasts) != count or len({len(past) for past in pasts}) > 1):
             raise ValueError(f"history needs as many earlier states for each of the {count} states of the batch")
-        self.check_width(stacked := np.stack(pasts))
+        self._check_width(stacked := np.stack(pasts))
         return stacked[:, max(stacked.shape[1] - self.history, 0) :]
 
     def _not_finite(self, row: Floats, index: int) -> ValueError:
@@ -261,28 +273,36 @@ class Forecast:
         return np.array([name in chosen for name in self.info["features"]])
 
 
-class _Single(threading.local):
-    """Evaluates one state in buffers that each thread binds once, which saves a fifth of a call's time."""
+class _Single:
+    """Evaluates one state in buffers that are bound once. Each call borrows a set, so threads need no lock.
+
+    Values go in as bytes and come out as floats, since a call of NumPy costs as much as several nodes of the graph.
+    """
 
     def __init__(self, session: Any, width: int, history: int) -> None:
-        self._session, self._binding, self._has_history = session, session.io_binding(), history > 0
-        self._state, self._past = np.zeros((1, width), np.float32), np.zeros((1, history, width), np.float32)
-        self._results = np.zeros(len(_RISKS), np.float32)
-        self._bind(self._binding.bind_input, "state", self._state)
-        if self._has_history:
-            self._bind(self._binding.bind_input, "history", self._past)
-        for at, name in enumerate(_RISKS):
-            self._bind(self._binding.bind_output, name, self._results[at : at + 1])
+        self._session = session
+        self._shapes = {"state": (1, width)} | ({"history": (1, history, width)} if history else {})
+        self._idle: list[tuple[Any, memoryview, memoryview]] = []
 
-    @staticmethod
-    def _bind(bind: Any, name: str, buffer: Floats) -> None:
-        bind(name, "cpu", 0, np.float32, buffer.shape, buffer.ctypes.data)
-
-    def run(self, state: Floats, past: Floats | None) -> list[float]:
+    def run(self, state_and_past: bytes) -> list[Any]:
         """Return the risk and the novelty."""
-        self._state[:] = state
-        if self._has_history:
-            self._past[:] = past
-        self._session.run_with_iobinding(self._binding)
-        results: list[float] = self._results.tolist()
-        return results
+        try:
+            binding, inputs, results = buffers = self._idle.pop()
+        except IndexError:
+            binding, inputs, results = buffers = self._bind()
+        inputs[:] = state_and_past
+        self._session.run_with_iobinding(binding)
+        values = results.tolist()
+        self._idle.append(buffers)
+        return values
+
+    def _bind(self) -> tuple[Any, memoryview, memoryview]:
+        binding = self._session.io_binding()
+        inputs = np.zeros(sum(map(math.prod, self._shapes.values())), np.float32)
+        results, at = np.zeros(len(_RISKS), np.float32), 0
+        for name, shape in self._shapes.items():
+            binding.bind_input(name, "cpu", 0, np.float32, shape, inputs[at:].ctypes.data)
+            at += math.prod(shape)
+        for at, name in enumerate(_RISKS):
+            binding.bind_output(name, "cpu", 0, np.float32, (1,), results[at:].ctypes.data)
+        return binding, inputs.data.cast("B"), results.data

@@ -8,7 +8,8 @@ from typing import Any
 
 _HEADER = b"\x08\x08\x12\x05brink"  # the version of the container, and the producer's name
 _CHECKSUM = b"\x72\x4a\x0a\x06sha256\x12\x40"  # opens the metadata entry that ends a file, before its 64 digits
-_METADATA, _KEY, _VALUE = 14, 1, 2  # the numbers of those fields
+# The numbers of fields: of a model, of an entry of its metadata, of a graph, and of an input.
+_GRAPH, _METADATA, _KEY, _VALUE, _INPUT, _NAME = 7, 14, 1, 2, 11, 1
 _VARINT, _BYTES = 0, 2  # wire types
 
 
@@ -59,6 +60,30 @@ def open_session(data: bytes, kind: str) -> Any:
         return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:  # its errors share no narrower class
         raise ValueError(f"onnxruntime {onnxruntime.__version__} cannot open this {kind}: {error}") from error
+
+
+def with_default_fixed(data: bytes, name: str) -> bytes:
+    """Return a checked model without one of its optional inputs.
+
+    The default becomes a constant, so that the runtime drops the branches that it rules out when it opens the model.
+    """
+
+    def without_input(graph: memoryview) -> bytes:
+        kept = (
+            field for field in _fields(graph) if field[0] != _INPUT or dict(_fields(field[1]))[_NAME] != name.encode()
+        )
+        return b"".join(_encoded(*field) for field in kept)
+
+    fields = _fields(memoryview(data)[len(_HEADER) :])
+    return _HEADER + b"".join(_encoded(n, without_input(value) if n == _GRAPH else value) for n, value in fields)
+
+
+def _encoded(number: int, value: bytes | memoryview) -> bytes:
+    length, head = len(value), [number << 3 | _BYTES]  # every number here is under 16
+    while length > 0x7F:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*head, length]) + value
 
 
 def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:

@@ -2,9 +2,10 @@
 
 import contextlib
 import copy
+import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
@@ -13,7 +14,6 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 
 from brink import normalisers, spaces
-from brink.batch import Floats
 from brink.client import Model
 from brink.errors import BrinkError
 from brink.explanation import GRAPH_FIELDS, Explanation, Verdict
@@ -51,14 +51,14 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConst
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._scorer.pasts.begin(0)
+        self._scorer.begin(0)
         return observation, info | self._scorer.score([observation])[0]
 
     def step(self, action: Any) -> Any:
         observation, *results, info = self.env.step(action)  # Safety-Gymnasium's results include a cost
         info = info | self._scorer.score([observation])[0]
         if results[-2] or results[-1]:  # an Autoreset beneath starts the next episode with a step
-            self._scorer.pasts.begin(0)
+            self._scorer.begin(0)
         return observation, *results, info
 
 
@@ -83,7 +83,7 @@ class VectorMonitor(VectorWrapper):
         observations, infos = self.env.reset(seed=seed, options=options)
         self._begin(chosen)
         for lane in np.flatnonzero(~chosen):
-            self._scorer.pasts.repeat(int(lane))
+            self._scorer.repeat(int(lane))
         return observations, self._annotate(observations, infos)
 
     def step(self, actions: Any) -> Any:
@@ -98,7 +98,7 @@ class VectorMonitor(VectorWrapper):
 
     def _begin(self, lanes: Any) -> None:
         for lane in np.flatnonzero(lanes):
-            self._scorer.pasts.begin(int(lane))
+            self._scorer.begin(int(lane))
 
     def _annotate(self, observations: Any, infos: Any) -> Any:
         entries = self._scorer.score([spaces.member(observations, i) for i in range(self.num_envs)])
@@ -116,29 +116,43 @@ def _without_risk(verdict: str) -> Entries:
 
 
 class _Scorer:
-    """Turns the observations of some environments, its lanes, into their entries of `info`."""
+    """Turns the observations of some environments, its lanes, into their entries of `info`.
+
+    It keeps as much of each lane's episode as any forecast could ask for, since the next may have another history.
+    """
 
     def __init__(self, source: Forecast | Model, timeout: float, derive: Callable[[Any], Any] | None, lanes: int):
         if not isinstance(source, Forecast | Model):
-            raise TypeError(
-                f"model must be a brink.Forecast, or one such as brink.Client().model(NAME), not {source!r}"
-            )
-        self._source = Latest(source, timeout) if isinstance(source, Model) else source
+            raise TypeError(f"model must be a brink.Forecast or a brink.Client().model(NAME), not {source!r}")
+        self._latest = Latest(source, timeout) if isinstance(source, Model) else None
         self._server = (source, timeout) if isinstance(source, Model) else None
+        self._forecast = source if isinstance(source, Forecast) else None
         self._derive, self._problems = derive, Problems()
-        self.pasts = _Pasts(lanes)
+        # States are packed by the forecast. While there is none, and so no order of names, they are plain copies.
+        self._episodes = [deque[Any](maxlen=_LONGEST_HISTORY + 1) for _ in range(lanes)]
+
+    def begin(self, lane: int) -> None:
+        """Let the lane's next state be the first of an episode."""
+        self._episodes[lane].clear()
+
+    def repeat(self, lane: int) -> None:
+        """Let the lane's next state take the place of its last."""
+        if self._episodes[lane]:
+            self._episodes[lane].pop()
 
     def score(self, observations: list[Any]) -> list[Entries]:
-        forecast = self._source.get() if isinstance(self._source, Latest) else self._source
         try:
-            states = [self._derive(each) for each in observations] if self._derive else observations
-            if forecast is None:
-                self.pasts.keep(states)
-                return [_without_risk("unknown") for _ in states]
-            rows = np.array([forecast.names.row(state) for state in states])  # a copy, which explanations keep
-            forecast.check_width(rows)
-            pasts = self.pasts.advance(forecast, rows)
-            scores = forecast.score(rows, pasts)
+            if self._latest and (latest := self._latest.get()) is not self._forecast:
+                self._adopt(latest)
+            if self._derive:
+                observations = list(map(self._derive, observations))
+            if (forecast := self._forecast) is None:
+                for episode, observation in zip(self._episodes, observations, strict=True):
+                    episode.append(copy.deepcopy(observation))
+                return [_without_risk("unknown") for _ in observations]
+            states = list(map(forecast.pack, observations))
+            pasts = self._pasts(states, forecast.history) if forecast.history else [b""] * len(states)
+            scores = forecast.score(states, pasts)
         except OtherNames:
             raise
         except Exception as error:
@@ -151,65 +165,33 @@ class _Scorer:
                 self._problems.report("not finite", "the risk is unavailable for an observation that is not finite")
                 entries.append(self._unavailable(lane))
                 continue
-            explanation = _Deferred(risk, verdict, (forecast, self._server, rows, pasts, lane))
-            entries.append(
-                {"risk": explanation.cautious_risk, "risk_verdict": verdict, "risk_explanation": explanation}
-            )
+            self._episodes[lane].append(states[lane])
+            answer = _Deferred(risk, verdict, (forecast, self._server, states[lane], pasts[lane]))
+            entries.append({"risk": answer.cautious_risk, "risk_verdict": verdict, "risk_explanation": answer})
         return entries
 
-    def _unavailable(self, lane: int) -> Entries:
-        self.pasts.begin(lane)  # as a recorder splits an episode at a state that it cannot log
-        return _without_risk("unavailable")
-
-
-class _Pasts:
-    """The states of each lane's episode. All that any forecast could ask for are kept, since the next may differ."""
-
-    def __init__(self, lanes: int) -> None:
-        self._episodes = [deque[Any](maxlen=_LONGEST_HISTORY + 1) for _ in range(lanes)]
-        self._features: Sequence[str] | None = None  # of the rows that they hold
-        self._forecast: Forecast | None = None
-        self._next: Floats | None = None  # what comes before each lane's next state, for that forecast
-        self._changed = set(range(lanes))  # the lanes for which that must be made anew
-
-    def begin(self, lane: int) -> None:
-        """Let the lane's next state be the first of an episode."""
-        self._episodes[lane].clear()
-        self._changed.add(lane)
-
-    def repeat(self, lane: int) -> None:
-        """Let the lane's next state take the place of its last."""
-        if self._episodes[lane]:
-            self._episodes[lane].pop()
-        self._changed.add(lane)
-
-    def keep(self, states: list[Any]) -> None:
-        """Take each lane's next state while there is no forecast, and so no order of names."""
-        self._forecast = None
+    def _pasts(self, states: list[bytes], history: int) -> list[bytes]:
+        """Before its first state, an episode is taken to have stood still."""
+        pasts = []
         for episode, state in zip(self._episodes, states, strict=True):
-            episode.append(copy.deepcopy(state))
-
-    def advance(self, forecast: Forecast, rows: Floats) -> Floats | None:
-        """Take each lane's next state. Return the states before them, if the forecast has a history."""
-        if forecast is not self._forecast:
-            self._adopt(forecast, rows)
-        pasts = self._next
-        if pasts is not None:
-            while self._changed:
-                lane = self._changed.pop()
-                known = [forecast.names.row(state) for state in list(self._episodes[lane])[-forecast.history :]]
-                pasts[lane] = (known[:1] or [rows[lane]]) * (forecast.history - len(known)) + known
-            self._next = np.concatenate((pasts[:, 1:], rows[:, None]), axis=1)
-        for lane, episode in enumerate(self._episodes):
-            episode.append(rows[lane])
+            known = list(itertools.islice(reversed(episode), history))[::-1] or [state]
+            pasts.append(known[0] * (history - len(known)) + b"".join(known))
         return pasts
 
-    def _adopt(self, forecast: Forecast, rows: Floats) -> None:
-        if self._features not in (None, forecast.features):  # the model was made anew
-            for episode in self._episodes:
-                episode.clear()
-        self._forecast, self._features, self._changed = forecast, forecast.features, set(range(len(rows)))
-        self._next = np.zeros((len(rows), forecast.history, rows.shape[1]), np.float32) if forecast.history else None
+    def _adopt(self, forecast: Forecast | None) -> None:
+        old, self._forecast = self._forecast, forecast
+        if old and forecast and old.features == forecast.features:
+            return
+        kept = [list(episode) for episode in self._episodes]
+        for episode in self._episodes:
+            episode.clear()
+        if forecast and not old:
+            for episode, observations in zip(self._episodes, kept, strict=True):
+                episode.extend(map(forecast.pack, observations))
+
+    def _unavailable(self, lane: int) -> Entries:
+        self.begin(lane)  # as a recorder splits an episode at a state that it cannot log
+        return _without_risk("unavailable")
 
 
 _FIELDS = tuple(field.name for field in fields(Explanation))
@@ -221,7 +203,7 @@ class _Deferred(Explanation):
     Where there is a model, the graph's fields are asked of its server then, and are None if it does not answer.
     """
 
-    _subject: tuple[Forecast, tuple[Model, float] | None, Floats, Floats | None, int]
+    _subject: tuple[Forecast, tuple[Model, float] | None, bytes, bytes]  # the last are the state and its past
 
     def __init__(self, risk: float, verdict: Verdict, subject: tuple[Any, ...]) -> None:
         vars(self).update(risk=risk, verdict=verdict, _subject=subject)
@@ -234,17 +216,17 @@ class _Deferred(Explanation):
         return known[name]
 
     def _from_forecast(self) -> dict[str, Any]:
-        forecast, _, rows, pasts, lane = self._subject
-        whole = forecast.explain(rows[lane], history=None if pasts is None else pasts[lane])
+        forecast, _, state, past = self._subject
+        whole = forecast.explain(forecast.unpack(state)[0], history=forecast.unpack(past))
         return {name: value for name, value in vars(whole).items() if name not in GRAPH_FIELDS}
 
     def _from_graph(self) -> dict[str, Any]:
-        _, server, rows, _, lane = self._subject
+        forecast, server, state, _ = self._subject
         raw = {}
         if server:
             model, timeout = server
             with contextlib.suppress(BrinkError):
-                answer = model.request("POST", "/explain", {"states": rows[lane][None]}, timeout)
+                answer = model.request("POST", "/explain", {"states": forecast.unpack(state)}, timeout)
                 raw = answer["explanations"][0] | {"generation": answer["generation"]}
         return {name: raw.get(name) for name in GRAPH_FIELDS}
 
