@@ -5,6 +5,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import pairwise, zip_longest
+from urllib.error import HTTPError
 
 import numpy as np
 import pytest
@@ -81,6 +82,27 @@ def test_a_load_that_is_killed_with_its_server_is_finished_by_running_it_again(n
     finished = printed(server, "load", "m", LANDER, "--wait")
     assert graph(finished) == graph(analysed)
     assert finished["load"]["held_transitions"] == kept["transitions"]
+
+
+def test_a_load_into_a_model_that_is_deleted_meanwhile_says_so(server, model_name):
+    class Relay(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            try:
+                answer = open_url(server.url + self.path, body, {"Content-Type": self.headers["Content-Type"]})
+            except HTTPError as refusal:
+                answer = refusal
+            with answer:
+                server.request("DELETE", f"/v1/models/{model_name}")
+                self.wfile.write(f"HTTP/1.0 {answer.status} -\r\n\r\n".encode() + answer.read())
+
+    with HTTPServer(("127.0.0.1", 0), Relay) as relay, ThreadPoolExecutor() as pool:
+        relay.timeout = DEADLINE
+        env = {"BRINK_INGEST_URL": f"http://127.0.0.1:{relay.server_port}"}
+        load = pool.submit(server.run, "load", model_name, LANDER, env=env, check=False)
+        for _ in range(2):
+            relay.handle_request()
+        assert "was deleted during the load" in load.result().stderr and "keeps" not in load.result().stderr
 
 
 def test_kill_9_keeps_every_acknowledged_batch(new_server, tmp_path):

@@ -217,3 +217,19 @@ func TestFoldersThatGrow(t *testing.T) {
 		}
 	}
 }
+
+// Models store digests. This one was worked out by the first release.
+func TestALogKeepsItsDigestInEveryRelease(t *testing.T) {
+	log := read(t, "", "episode,step,x,action,reward,end", "a,0,0.5,1,0.25,", "a,1,1.5,,,fatal", "b,0,0.25,0,1,", "b,1,0.75,,,safe")
+	if got := log.Files()[0].Producer; got != "load-60e103e62ac7b3fb" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnotherCauseMakesAnotherVersion(t *testing.T) {
+	const header = "episode,step,x,end,cause"
+	h := newHolder().load(t, read(t, "", header, "a,0,0.5,,", "a,1,1.5,fatal,fell"))
+	if len(h.lacked(t, read(t, "", header, "a,0,0.5,,", "a,1,1.5,fatal,burnt"))) == 0 {
+		t.Error("the corrected log was taken for held")
+	}
+}

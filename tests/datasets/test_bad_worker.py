@@ -1,13 +1,14 @@
-"""One faulty episode among a hundred of the lander's changes little, is named, and can be forgotten."""
+"""One faulty episode in the lander's log changes little, is named, and can be forgotten."""
 
 import os
 from pathlib import Path
 
-import brink
 import numpy as np
 import pytest
-from brink import batch
 from brink_walks import GRAPH
+
+import brink
+from brink import batch
 
 DATA = Path(os.environ["BRINK_DATA_SETS"])
 ENDS = ("truncated", "fatal", "safe")
@@ -27,7 +28,7 @@ def send(model, producer, chosen):
 
 @pytest.fixture(scope="module")
 def good():
-    return episodes("lunar_train.npz")[:100]
+    return episodes("lunar_train.npz")
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +58,13 @@ BAD = {
 }
 
 
-@pytest.mark.parametrize("first", [False, True], ids=["last", "first"])
+@pytest.mark.parametrize("at", [100, 0], ids=["later", "first"])
 @pytest.mark.parametrize(("spoil", "kind"), BAD.values(), ids=BAD)
-def test_one_bad_episode(server, model_name, good, doomed, clean, spoil, kind, first):
+def test_one_bad_episode(server, model_name, good, doomed, clean, spoil, kind, at):
     model, (clean_status, clean_risks) = new_model(server, model_name), clean
-    sent = [("good", good), ("bad", [(spoil(good[0][0]).astype(np.float32), "truncated")])]
-    for producer, chosen in sent[::-1] if first else sent:
-        send(model, producer, chosen)
+    send(model, "early", good[:at])
+    send(model, "bad", [(spoil(good[0][0]).astype(np.float32), "truncated")])
+    send(model, "good", good[at:])
     status = model.wait()
     low = sum(answer.verdict == "low" for answer in model.explain_many(doomed))
     print(f"{status.nodes} nodes for {clean_status.nodes}; {low} of {len(doomed)} low")

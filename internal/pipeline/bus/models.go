@@ -57,6 +57,9 @@ var untilRoom = retry.Policy{First: 50 * time.Millisecond, Longest: time.Second 
 // A full store refuses even the record that would have it trimmed. So Update
 // announces a new keep_bytes, and waits for the model's writer to make room.
 func (b *Bus) Update(ctx context.Context, record Record) error {
+	if len(record.Forgotten) > 0 { // an older release would bring those batches back
+		record.Format = max(record.Format, forgettingFormat)
+	}
 	keep, m := record.Settings.KeepBytes, b.ByID(record.ID)
 	makesRoom := m != nil && keep > 0 && keep != m.Settings.KeepBytes
 	return untilRoom.Do(ctx, func() error {

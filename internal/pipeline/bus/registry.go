@@ -27,7 +27,8 @@ const (
 	modelPrefix     = "model."
 	tombstonePrefix = "deleted."
 
-	recordFormat = 1
+	// Format 2 adds Forgotten. Only a record that has forgotten something is written in it.
+	recordFormat, forgettingFormat = 1, 2
 )
 
 // A Record is what the registry holds about a model.
@@ -265,7 +266,7 @@ func newModel(record Record, was *Model) *Model {
 	} else {
 		m.Progress = newProgress()
 	}
-	if record.Format > recordFormat {
+	if record.Format > forgettingFormat {
 		m.Err = fmt.Errorf("model %q was stored by a newer Brink, in format %d", record.Name, record.Format)
 		return m
 	}

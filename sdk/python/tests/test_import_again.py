@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import brink
-from brink.importers import from_replay_buffer
+from brink import batch
+from brink.importers import Episode, from_episodes, from_replay_buffer
 
 
 class Ring:
@@ -86,3 +87,14 @@ def test_a_corrected_rule_is_refused_and_then_replaces(server, model_name, size)
     assert model.status().position == before.position
     imported, status = from_replay_buffer(buffer, model, fell_left, replace=True), model.wait()
     assert (status.transitions, status.fatal_episodes) == (min(size, 800), imported.fatal_episodes)
+
+
+def test_data_that_the_first_release_imported_is_recognised_and_goes_on(server, model_name):
+    model, digest = brink.Client(server.url).model(model_name), 0xB86FE1C2F9485449
+    paths = [np.arange(4, dtype=np.float32)[:, None] + i / 8 for i in range(3)]
+    segments = [batch.Segment(str(i), 0, path, end="fatal") for i, path in enumerate(paths[:2])]
+    model.create(["x"])
+    model.ingest(batch.encode(segments, f"load-{digest:016x}", 1, bookmark=batch.Bookmark(0, digest, True)))
+    for count in (2, 3, 3):
+        from_episodes([Episode(path, "fatal") for path in paths[:count]], model, features=["x"])
+        assert model.wait().episodes == count
