@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from brink_browser import documents
 from brink_fixtures import Server, run, wait_until
-from brink_walks import create, explain, printed, random_walk, save, send, settled, walks
+from brink_walks import create, explain, printed, random_walk, save, segments, send, settled, walks
 from playwright.sync_api import expect
 
 NOISE = 70
@@ -98,8 +98,9 @@ def test_the_terminal_shows_the_forecast(live):
 def test_the_overview_names_damage_by_producer_and_work_that_cannot_go_on(new_tab, new_server):
     server = new_server()
     create(server, "walk")
-    joined = np.vstack(walks(1, 4000))  # many episodes under one name
-    send(server, "walk", 1, [{"episode": "all", "states": joined.tolist(), "end": "truncated"}], producer="rig-7")
+    send(server, "walk", 1, list(segments(walks(1, 4000), 10_000)))
+    wild = {"episode": "bad", "states": [[0.1 * step, 9999] for step in range(16)], "end": "truncated"}
+    send(server, "walk", 1, [wild], producer="rig-7")
     (finding,) = wait_until(lambda: settled(server, "walk").get("damage"), "a finding")
 
     def stalled(route):
