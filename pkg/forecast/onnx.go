@@ -28,7 +28,6 @@ type grapher struct {
 	ensemble *ensembleNodes
 
 	features onnx.Value   // (n, features): logged, then derived
-	held     onnx.Value   // the same, bounded
 	past     onnx.Value   // (n, steps+1, logged features), which ends with the state; empty without history
 	matches  []onnx.Value // (n) for each risky rule
 	row      onnx.Value   // (n) of the chain
@@ -62,20 +61,23 @@ func (w *grapher) readStates(g *onnx.Graph) {
 	logged := len(w.Settings.Features)
 	state := g.Input(onnx.Port{Name: "state", Type: onnx.Float, Shape: []any{"n", logged}})
 	w.features, w.matches = writeRules(g, w.schema, state)
-	w.held = g.Clip(w.features, -largest, largest)
 	if w.Description.History > 0 {
 		port := onnx.Port{Name: "history", Type: onnx.Float, Shape: []any{"n_or_1", "steps", logged}}
 		history := g.Optional(port, onnx.Array([]float32{}, 1, 0, logged))
 		now := g.Unsqueeze(state, 1)
-		rows := g.Op("Shape", g.Op("Slice", now, onnx.Indices([]int{0}), onnx.Indices([]int{1}), onnx.Indices([]int{2})))
+		rows := g.Op("Concat", g.Op("Shape", state, onnx.Int("end", 1)), onnx.Indices([]int{1, 1}), onnx.Int("axis", 0))
 		w.past = g.Concat(1, g.Op("Expand", history, rows), now)
 	}
 }
 
+// held returns the features, bounded.
+func (w *grapher) held(g *onnx.Graph) onnx.Value { return g.Clip(w.features, -largest, largest) }
+
 // findRisk sets the row, the novelty, the floor and the risk.
 func (w *grapher) findRisk(g *onnx.Graph) {
 	if w.Chain == nil {
-		w.risk, w.novelty = w.networkRisk(g), w.anchorNovelty(g)
+		ramps, point, excesses := w.scaled(g)
+		w.risk, w.novelty = w.networkRisk(g, ramps), w.anchorNovelty(g, point, excesses)
 	} else {
 		w.row, w.novelty = w.chainRow(g)
 		byRow := g.Clip(g.Reduce("Sum", g.Pick(onnx.Value(storedRisks), 1, w.horizonBin), 1), 0, 1)
@@ -89,17 +91,45 @@ func (w *grapher) findRisk(g *onnx.Graph) {
 	}
 
 	// The server refuses a state that is not finite. Here, a product with zeros makes its risk NaN.
-	w.risk = g.Add(w.risk, g.Op("MatMul", w.features, zeros(len(w.Description.Features))))
+	if w.past == "" || len(w.Settings.Derived) > 0 {
+		w.risk = g.Add(w.risk, g.Op("MatMul", w.features, zeros(len(w.Description.Features))))
+	}
 	if w.past != "" {
 		w.risk = g.Add(w.risk, g.Reduce("Sum", g.Op("MatMul", w.past, zeros(len(w.Settings.Features))), 1))
 	}
 }
 
+// scaled returns the ramps, the point, and values of which the largest is the scale's excess.
+//
+// All are of the form (value-start)/width, so three nodes can serve them together. That is
+// slower where there are many features, and differs where a scale is so large that bounds matter.
+func (w *grapher) scaled(g *onnx.Graph) (ramps, point, excesses onnx.Value) {
+	const fewFeatures, ordinary = 128, 1e15
+	e, features := w.ensemble, len(w.Description.Features)
+	middle, reach := onnx.Value(storedMiddle), onnx.Value(storedReach)
+	isLarge := func(values []float32) bool { return !allWithin(values, -ordinary, ordinary) }
+	hasLargeKnots := slices.ContainsFunc(w.Inputs, func(in input) bool { return isLarge(in.Knots) })
+	if features > fewFeatures || hasLargeKnots || isLarge(w.Scale.Middle) || isLarge(w.Scale.Deviation) {
+		return e.ramps(g, w.inputValues(g)), w.point(g), g.Op("Abs", g.Div(g.Sub(w.features, middle), reach))
+	}
+
+	sources, columns := w.sources(g, w.features)
+	columns = append(columns, w.Space.Features...)
+	for j := range 2 * features {
+		columns = append(columns, j%features)
+	}
+	starts := g.Concat(0, e.starts, g.Gather(middle, 0, onnx.Indices(w.Space.Features)), middle, middle)
+	widths := g.Concat(0, e.widths, g.Op("Reciprocal", onnx.Value(storedFactors)), reach, g.Op("Neg", reach))
+	all := g.Div(g.Sub(g.Gather(sources, 1, onnx.Indices(columns)), starts), widths)
+	parts := g.Ops("Split", 3, all, onnx.Indices([]int{len(e.inputOf), len(w.Space.Features), 2 * features}), onnx.Int("axis", 1))
+	return g.Clip(parts[0], 0, 1), g.Clip(parts[1], -maxCoordinate, maxCoordinate), parts[2]
+}
+
 func zeros(length int) onnx.Tensor { return onnx.Array(make([]float32, length)) }
 
 // networkRisk returns the ensemble's risk at the model's horizon, (n).
-func (w *grapher) networkRisk(g *onnx.Graph) onnx.Value {
-	logits, _ := w.ensemble.forward(g, w.inputValues(g))
+func (w *grapher) networkRisk(g *onnx.Graph, ramps onnx.Value) onnx.Value {
+	logits, _ := w.ensemble.forward(g, ramps)
 	if causes := len(w.Description.Causes); causes > 1 {
 		logits = g.Reduce("LogSumExp", g.Reshape(g.Clip(logits, -logitLimit, logitLimit), 0, 0, len(w.Description.Horizons), causes), 3)
 	}

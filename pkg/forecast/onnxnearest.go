@@ -12,7 +12,7 @@ import (
 // point returns the coordinates of states in the forecast's space, (n, its features).
 func (w *grapher) point(g *onnx.Graph) onnx.Value {
 	features := onnx.Indices(w.Space.Features)
-	return coordinates(g, g.Gather(w.held, 1, features), g.Gather(onnx.Value(storedMiddle), 0, features), onnx.Value(storedFactors))
+	return coordinates(g, g.Gather(w.held(g), 1, features), g.Gather(onnx.Value(storedMiddle), 0, features), onnx.Value(storedFactors))
 }
 
 func coordinates(g *onnx.Graph, values onnx.Value, middle, factors onnx.Argument) onnx.Value {
@@ -51,12 +51,10 @@ func distanceTo(g *onnx.Graph, queries, points, chosen onnx.Value) onnx.Value {
 }
 
 // anchorNovelty follows workspace.novelty, but for its bound.
-func (w *grapher) anchorNovelty(g *onnx.Graph) onnx.Value {
-	point := w.point(g)
+func (w *grapher) anchorNovelty(g *onnx.Graph, point, excesses onnx.Value) onnx.Value {
 	nearest := g.ArgMin(newPointSet(g, storedAnchors, w.Anchors).ranks(g, point), 1)
 	distance := g.Div(distanceTo(g, point, storedAnchors, nearest), onnx.Value(storedRadius))
-	excess := g.Op("Abs", g.Div(g.Sub(w.features, onnx.Value(storedMiddle)), onnx.Value(storedReach)))
-	return g.Op("Max", distance, g.Reduce("Max", excess, 1))
+	return g.Op("Max", distance, g.Reduce("Max", excesses, 1))
 }
 
 // chainRow follows workspace.nearestRow, but for the bound on novelty. Only a
@@ -72,7 +70,7 @@ func (w *grapher) chainRow(g *onnx.Graph) (row, novelty onnx.Value) {
 	for state := range slices.Chunk(w.Chain.States, len(w.Description.Features)) {
 		numbers = w.table.space.appendPoint(numbers, state, w.Scale)
 	}
-	set, queries := newPointSet(g, points, numbers), coordinates(g, w.held, middle, factors)
+	set, queries := newPointSet(g, points, numbers), coordinates(g, w.held(g), middle, factors)
 	found := g.Map(missed, onnx.Int64, func(g *onnx.Graph, i onnx.Value) onnx.Value {
 		query := g.Unsqueeze(g.Gather(queries, 0, i), 0)
 		ranks := set.ranks(g, query)

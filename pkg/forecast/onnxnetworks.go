@@ -95,17 +95,23 @@ func (w *grapher) newStack(g *onnx.Graph, members []int) stack {
 
 // inputValues returns the value of each ramp's input, (n, K).
 func (w *grapher) inputValues(g *onnx.Graph) onnx.Value {
+	sources, columns := w.sources(g, w.held(g))
+	return g.Gather(sources, 1, onnx.Indices(columns))
+}
+
+// sources appends the summaries to the features, and says which column each ramp reads.
+func (w *grapher) sources(g *onnx.Graph, features onnx.Value) (sources onnx.Value, columns []int) {
 	var summarised []int // the features whose past is read
 	for _, in := range w.Inputs {
 		if in.Summary != present && !slices.Contains(summarised, in.Feature) {
 			summarised = append(summarised, in.Feature)
 		}
 	}
-	sources := w.held
+	sources = features
 	if len(summarised) > 0 {
-		sources = g.Concat(1, w.held, w.summarise(g, summarised))
+		sources = g.Concat(1, features, w.summarise(g, summarised))
 	}
-	columns := make([]int, len(w.ensemble.inputOf))
+	columns = make([]int, len(w.ensemble.inputOf))
 	for k, j := range w.ensemble.inputOf {
 		in := w.Inputs[j]
 		columns[k] = in.Feature
@@ -113,7 +119,7 @@ func (w *grapher) inputValues(g *onnx.Graph) onnx.Value {
 			columns[k] = len(w.Description.Features) + int(in.Summary-lastChange)*len(summarised) + slices.Index(summarised, in.Feature)
 		}
 	}
-	return g.Gather(sources, 1, onnx.Indices(columns))
+	return sources, columns
 }
 
 // summarise returns each summary of the past but the present, in their order, with a column for each of the features.
@@ -142,8 +148,7 @@ func (e *ensembleNodes) ramps(g *onnx.Graph, values onnx.Value) onnx.Value {
 }
 
 // forward returns the members' outputs, (M, n, B*C), and the input of each activation of each stack.
-func (e *ensembleNodes) forward(g *onnx.Graph, values onnx.Value) (logits onnx.Value, hidden [][]onnx.Value) {
-	ramps := e.ramps(g, values)
+func (e *ensembleNodes) forward(g *onnx.Graph, ramps onnx.Value) (logits onnx.Value, hidden [][]onnx.Value) {
 	var outputs []onnx.Value
 	for _, s := range e.stacks {
 		x, sums := ramps, []onnx.Value(nil)
@@ -190,7 +195,7 @@ type oddsNodes struct {
 func (w *grapher) newOdds(g *onnx.Graph) oddsNodes {
 	o := oddsNodes{values: w.inputValues(g)}
 	var logits onnx.Value
-	logits, o.hidden = w.ensemble.forward(g, o.values)
+	logits, o.hidden = w.ensemble.forward(g, w.ensemble.ramps(g, o.values))
 	logits = g.Reshape(g.Clip(logits, -logitLimit, logitLimit), 0, 0, len(w.Description.Horizons), len(w.Description.Causes))
 	o.odds = g.Op("Exp", g.Cast(logits, onnx.Double))
 	o.none = g.Op("Reciprocal", g.Add(g.ReduceKeeping("Sum", o.odds, 3), double(1)))

@@ -22,6 +22,7 @@ from brink.names import Names
 
 _KIND, _VERSION = "forecast", 1
 _BLOCK_STATES, _BLOCK_VALUES = 128, 1 << 22  # that go through the graph together, so that memory stays small
+_FLOAT32 = np.dtype(np.float32)
 _LISTED_FEATURES = 5  # actionable ones, and as many others
 
 # The outputs that have rows at each value of the input "detail".
@@ -62,8 +63,7 @@ class Forecast:
         self._names = Names(self.features)
         self._shape = (len(self.features),)
         self._session = modelfile.open_session(self._data, _KIND)
-        brief = modelfile.open_session(modelfile.with_default_fixed(self._data, "detail"), _KIND)
-        self._single = _Single(brief, len(self.features), self.history)
+        self._single = _Single(self._data, len(self.features), self.history)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Forecast":
@@ -89,7 +89,8 @@ class Forecast:
 
         The default is the model's horizon. Between two of `horizons`, risk is interpolated linearly.
         """
-        rows = self._one_or_many(states)
+        is_vector = type(states) is np.ndarray and states.ndim == 1 and states.dtype.kind == "f"
+        rows = np.asarray(states, _FLOAT32) if is_vector else self._names.one_or_many(states)
         horizon = self.horizon if horizon is None else operator.index(horizon)
         is_plain = rows.shape == self._shape and horizon == self.horizon and history is None
         if is_plain and not math.isnan(risk := self._single.run(rows.tobytes() * (1 + self.history))[0]):
@@ -105,7 +106,7 @@ class Forecast:
 
     def explain(self, states: Any, *, history: Any = None, consecutive: bool = False) -> Any:
         """Return the Explanation of one observation, or the Explanations of a batch of them."""
-        rows = self._one_or_many(states)
+        rows = self._names.one_or_many(states)
         items = [
             Explanation.parse(
                 self._answer({name: values[i] for name, values in outputs.items()}), self.info["features"]
@@ -115,14 +116,15 @@ class Forecast:
         ]
         return items[0] if rows.ndim == 1 else Explanations(items, self.info["features"])
 
-    def score(self, states: Sequence[bytes], pasts: Sequence[bytes]) -> list[tuple[float, Verdict]]:
-        """Return the risk and the verdict of each state, in the quickest way. The risk is NaN unless all is finite.
+    def score(self, state: bytes, past: bytes) -> tuple[float, Verdict]:
+        """Return a state's risk and verdict, in the quickest way. The risk is NaN unless all is finite.
 
-        A state is what `pack` returns, and its past is exactly `history` of those, joined.
+        The state is what `pack` returns, and its past is exactly `history` of those, joined.
         """
-        if len(states) == 1:
-            risk, novelty = self._single.run(states[0] + pasts[0])
-            return [(risk, self._verdict(risk, novelty))]
+        risk, novelty = self._single.run(state + past)
+        return risk, self._verdict(risk, novelty)
+
+    def score_many(self, states: Sequence[bytes], pasts: Sequence[bytes]) -> list[tuple[float, Verdict]]:
         feed = {"state": self.unpack(b"".join(states))}
         if self.history:
             feed["history"] = self.unpack(b"".join(pasts)).reshape(len(states), self.history, -1)
@@ -131,6 +133,8 @@ class Forecast:
 
     def pack(self, observation: Any) -> bytes:
         """Return one observation's float32 values, in the order of `features`."""
+        if type(observation) is np.ndarray and observation.dtype is _FLOAT32 and observation.shape == self._shape:
+            return observation.tobytes()
         row = self._names.row(observation)
         self._check_width(row)
         return row.tobytes()
@@ -138,11 +142,6 @@ class Forecast:
     def unpack(self, states: bytes) -> Floats:
         """Return packed states as a matrix."""
         return np.frombuffer(states, np.float32).reshape(-1, len(self.features))
-
-    def _one_or_many(self, states: Any) -> Floats:
-        if type(states) is np.ndarray and states.ndim == 1 and states.dtype.kind == "f":
-            return np.asarray(states, np.float32)
-        return self._names.one_or_many(states)
 
     def _check_width(self, rows: Floats) -> None:
         if rows.shape[-1] != len(self.features):
@@ -279,8 +278,9 @@ class _Single:
     Values go in as bytes and come out as floats, since a call of NumPy costs as much as several nodes of the graph.
     """
 
-    def __init__(self, session: Any, width: int, history: int) -> None:
-        self._session = session
+    def __init__(self, data: bytes, width: int, history: int) -> None:
+        narrowed = modelfile.narrowed(data, constant="detail", required="history")
+        self._session = modelfile.open_session(narrowed, _KIND, n=1, n_or_1=1, steps=history)
         self._shapes = {"state": (1, width)} | ({"history": (1, history, width)} if history else {})
         self._idle: list[tuple[Any, memoryview, memoryview]] = []
 

@@ -8,8 +8,11 @@ from typing import Any
 
 _HEADER = b"\x08\x08\x12\x05brink"  # the version of the container, and the producer's name
 _CHECKSUM = b"\x72\x4a\x0a\x06sha256\x12\x40"  # opens the metadata entry that ends a file, before its 64 digits
-# The numbers of fields: of a model, of an entry of its metadata, of a graph, and of an input.
-_GRAPH, _METADATA, _KEY, _VALUE, _INPUT, _NAME = 7, 14, 1, 2, 11, 1
+# The numbers of fields: of a model, of an entry of its metadata, of a graph, and of what a graph holds.
+_GRAPH, _METADATA = 7, 14
+_KEY, _VALUE = 1, 2
+_INITIALIZER, _INPUT = 5, 11
+_TENSOR_NAME, _INPUT_NAME = 8, 1
 _VARINT, _BYTES = 0, 2  # wire types
 
 
@@ -50,32 +53,36 @@ def metadata(data: bytes, kind: str, newest: int) -> dict[str, str]:
     return found
 
 
-def open_session(data: bytes, kind: str) -> Any:
-    """Return an InferenceSession that runs on the calling thread alone, so that it survives a fork."""
+def open_session(data: bytes, kind: str, **lengths: int) -> Any:
+    """Return an InferenceSession that runs on the calling thread alone, so that it survives a fork.
+
+    Axes whose lengths are given by name are fixed, which spares the nodes that work out shapes.
+    """
     onnxruntime = runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3  # it warns of every input that has a default
+    for name, length in lengths.items():
+        options.add_free_dimension_override_by_name(name, length)
     try:
         return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:  # its errors share no narrower class
         raise ValueError(f"onnxruntime {onnxruntime.__version__} cannot open this {kind}: {error}") from error
 
 
-def with_default_fixed(data: bytes, name: str) -> bytes:
-    """Return a checked model without one of its optional inputs.
+def narrowed(data: bytes, constant: str, required: str) -> bytes:
+    """Return a checked model in which one optional input is always its default, and another has no default.
 
-    The default becomes a constant, so that the runtime drops the branches that it rules out when it opens the model.
+    The runtime can then drop what the first rules out, and fix the shape of the second, when it opens the model.
     """
+    dropped = {_INPUT: (_INPUT_NAME, constant.encode()), _INITIALIZER: (_TENSOR_NAME, required.encode())}
 
-    def without_input(graph: memoryview) -> bytes:
-        kept = (
-            field for field in _fields(graph) if field[0] != _INPUT or dict(_fields(field[1]))[_NAME] != name.encode()
-        )
-        return b"".join(_encoded(*field) for field in kept)
+    def narrow(graph: memoryview) -> bytes:
+        kept = ((n, value) for n, value in _fields(graph) if n not in dropped or dropped[n] not in _fields(value))
+        return b"".join(_encoded(number, value) for number, value in kept)
 
     fields = _fields(memoryview(data)[len(_HEADER) :])
-    return _HEADER + b"".join(_encoded(n, without_input(value) if n == _GRAPH else value) for n, value in fields)
+    return _HEADER + b"".join(_encoded(n, narrow(value) if n == _GRAPH else value) for n, value in fields)
 
 
 def _encoded(number: int, value: bytes | memoryview) -> bytes:

@@ -52,14 +52,14 @@ class Monitor(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConst
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._scorer.begin(0)
-        return observation, info | self._scorer.score([observation])[0]
+        return observation, info | self._scorer.score(observation)
 
     def step(self, action: Any) -> Any:
-        observation, *results, info = self.env.step(action)  # Safety-Gymnasium's results include a cost
-        info = info | self._scorer.score([observation])[0]
-        if results[-2] or results[-1]:  # an Autoreset beneath starts the next episode with a step
+        results = self.env.step(action)  # Safety-Gymnasium's include a cost
+        info = results[-1] | self._scorer.score(results[0])
+        if results[-3] or results[-2]:  # an Autoreset beneath starts the next episode with a step
             self._scorer.begin(0)
-        return observation, *results, info
+        return *results[:-1], info
 
 
 class VectorMonitor(VectorWrapper):
@@ -101,7 +101,7 @@ class VectorMonitor(VectorWrapper):
             self._scorer.begin(int(lane))
 
     def _annotate(self, observations: Any, infos: Any) -> Any:
-        entries = self._scorer.score([spaces.member(observations, i) for i in range(self.num_envs)])
+        entries = self._scorer.score_many([spaces.member(observations, i) for i in range(self.num_envs)])
         if isinstance(infos, list):  # as DictInfoToList makes them
             return [info | entry for info, entry in zip(infos, entries, strict=True)]
         infos = dict(infos)
@@ -140,47 +140,56 @@ class _Scorer:
         if self._episodes[lane]:
             self._episodes[lane].pop()
 
-    def score(self, observations: list[Any]) -> list[Entries]:
+    def score(self, observation: Any) -> Entries:
+        """The same as `score_many` for one lane, without the cost of the lists."""
         try:
-            if self._latest and (latest := self._latest.get()) is not self._forecast:
-                self._adopt(latest)
+            if self._latest:
+                self._adopt(self._latest.get())
+            if self._derive:
+                observation = self._derive(observation)
+            if (forecast := self._forecast) is None:
+                return self._unknown(0, observation)
+            state = forecast.pack(observation)
+            past = self._past(0, state, forecast.history) if forecast.history else b""
+            return self._entries(0, state, past, forecast.score(state, past))
+        except Exception as error:
+            return self._unavailable(0, error)
+
+    def score_many(self, observations: list[Any]) -> list[Entries]:
+        lanes = range(len(observations))
+        try:
+            if self._latest:
+                self._adopt(self._latest.get())
             if self._derive:
                 observations = list(map(self._derive, observations))
             if (forecast := self._forecast) is None:
-                for episode, observation in zip(self._episodes, observations, strict=True):
-                    episode.append(copy.deepcopy(observation))
-                return [_without_risk("unknown") for _ in observations]
+                return list(map(self._unknown, lanes, observations))
             states = list(map(forecast.pack, observations))
-            pasts = self._pasts(states, forecast.history) if forecast.history else [b""] * len(states)
-            scores = forecast.score(states, pasts)
-        except OtherNames:
-            raise
+            pasts = [self._past(lane, states[lane], forecast.history) if forecast.history else b"" for lane in lanes]
+            return list(map(self._entries, lanes, states, pasts, forecast.score_many(states, pasts)))
         except Exception as error:
-            self._problems.report("monitor", f"the risk is unavailable, and reads as infinity: {error}")
-            return [self._unavailable(lane) for lane in range(len(observations))]
+            return [self._unavailable(lane, error) for lane in lanes]
 
-        entries = []
-        for lane, (risk, verdict) in enumerate(scores):
-            if math.isnan(risk):
-                self._problems.report("not finite", "the risk is unavailable for an observation that is not finite")
-                entries.append(self._unavailable(lane))
-                continue
-            self._episodes[lane].append(states[lane])
-            answer = _Deferred(risk, verdict, (forecast, self._server, states[lane], pasts[lane]))
-            entries.append({"risk": answer.cautious_risk, "risk_verdict": verdict, "risk_explanation": answer})
-        return entries
-
-    def _pasts(self, states: list[bytes], history: int) -> list[bytes]:
+    def _past(self, lane: int, state: bytes, history: int) -> bytes:
         """Before its first state, an episode is taken to have stood still."""
-        pasts = []
-        for episode, state in zip(self._episodes, states, strict=True):
-            known = list(itertools.islice(reversed(episode), history))[::-1] or [state]
-            pasts.append(known[0] * (history - len(known)) + b"".join(known))
-        return pasts
+        known: list[bytes] = list(itertools.islice(reversed(self._episodes[lane]), history))[::-1] or [state]
+        return known[0] * (history - len(known)) + b"".join(known)
+
+    def _entries(self, lane: int, state: bytes, past: bytes, score: tuple[float, Verdict]) -> Entries:
+        risk, verdict = score
+        if math.isnan(risk):
+            return self._unavailable(lane, FloatingPointError("an observation or a derived feature is not finite"))
+        self._episodes[lane].append(state)
+        answer = _Deferred(risk, verdict, (self._forecast, self._server, state, past))
+        return {"risk": answer.cautious_risk, "risk_verdict": verdict, "risk_explanation": answer}
+
+    def _unknown(self, lane: int, observation: Any) -> Entries:
+        self._episodes[lane].append(copy.deepcopy(observation))
+        return _without_risk("unknown")
 
     def _adopt(self, forecast: Forecast | None) -> None:
         old, self._forecast = self._forecast, forecast
-        if old and forecast and old.features == forecast.features:
+        if forecast is old or (old and forecast and old.features == forecast.features):
             return
         kept = [list(episode) for episode in self._episodes]
         for episode in self._episodes:
@@ -189,7 +198,10 @@ class _Scorer:
             for episode, observations in zip(self._episodes, kept, strict=True):
                 episode.extend(map(forecast.pack, observations))
 
-    def _unavailable(self, lane: int) -> Entries:
+    def _unavailable(self, lane: int, error: Exception) -> Entries:
+        if isinstance(error, OtherNames):
+            raise error
+        self._problems.report(type(error).__name__, f"the risk is unavailable, and reads as infinity: {error}")
         self.begin(lane)  # as a recorder splits an episode at a state that it cannot log
         return _without_risk("unavailable")
 
@@ -206,7 +218,8 @@ class _Deferred(Explanation):
     _subject: tuple[Forecast, tuple[Model, float] | None, bytes, bytes]  # the last are the state and its past
 
     def __init__(self, risk: float, verdict: Verdict, subject: tuple[Any, ...]) -> None:
-        vars(self).update(risk=risk, verdict=verdict, _subject=subject)
+        known = self.__dict__  # which a frozen dataclass leaves open
+        known["risk"], known["verdict"], known["_subject"] = risk, verdict, subject
 
     def __getattr__(self, name: str) -> Any:
         if name not in _FIELDS:
