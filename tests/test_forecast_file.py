@@ -24,6 +24,13 @@ def wild(states, seed):
     return moved.clip(np.finfo(np.float32).min, np.finfo(np.float32).max).astype(np.float32)
 
 
+def with_switch(episodes):
+    """The last feature becomes the way that the cart is going, so that it has levels beside features that have none."""
+    for episode in episodes:
+        episode.observations[:, -1] = np.sign(episode.observations[:, 1].round(2))
+    return episodes
+
+
 def with_sentinel(episodes):
     """The last feature becomes a range finder, which gives the largest float32 where it sees nothing."""
     for episode in episodes:
@@ -60,7 +67,8 @@ MODELS = {
     "narrow": lambda: (carts(150, 1), {}),
     "far from zero": lambda: (carts(60, 1, offset=5000), {}),
     "with a sentinel": lambda: (with_sentinel(carts(60, 1, noise=1)), {}),
-    "wide": lambda: (carts(60, 1, noise=150), {"actionable": ["v", "noise3"]}),
+    "with a switch": lambda: (with_switch(carts(100, 1, noise=1)), {"causes": SIDES}),
+    "wide": lambda: (carts(150, 1, noise=150), {"actionable": ["v", "noise3"]}),
     "causes": lambda: (carts(150, 1, noise=1), {"causes": SIDES, "groups": [{"name": "cart", "features": ["x", "v"]}]}),
     "history": lambda: (carts(100, 1, noise=1), {"history": 40}),
     "derived and risky": lambda: (

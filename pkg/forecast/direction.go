@@ -9,6 +9,9 @@ import (
 // anyCause stands for all the causes together.
 const anyCause = -1
 
+// leastSurvival keeps the logit of a risk finite.
+const leastSurvival = 1e-200
+
 // placeMoves finds the cells of each input's value less and plus its Move.
 func (x *explainer) placeMoves(states int) {
 	inputs := len(x.Inputs)
@@ -65,7 +68,7 @@ func (x *explainer) addJumps(slopes [][]float64, states int, causes []int, j int
 			}
 			for k, cause := range causes {
 				risk, survival := x.riskAlone(hazards, cause)
-				slopes[k][i*features+in.Feature] += sign * float64(in.Gain) * math.Log(risk/max(survival, 1e-200))
+				slopes[k][i*features+in.Feature] += sign * float64(in.Gain) * math.Log(risk/max(survival, leastSurvival))
 			}
 		}
 	}

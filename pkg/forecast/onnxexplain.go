@@ -23,7 +23,7 @@ func (w *grapher) curvePorts() []onnx.Port {
 func (w *grapher) curves(g *onnx.Graph) []onnx.Value {
 	var risks, doubt onnx.Value // the first is (n, B, C)
 	if w.Chain == nil {
-		o := w.newOdds(g)
+		o := w.newOdds(g, w.inputValues(g))
 		risks, doubt = accumulated(g, o), w.doubt(g, o)
 	} else {
 		risks, doubt = g.Gather(onnx.Value(storedRisks), 0, w.row), g.Add(w.risk, notANumber)
@@ -99,49 +99,4 @@ func (w *grapher) evidence(g *onnx.Graph) []onnx.Value {
 	each := g.Op("Slice", directions, onnx.Indices([]int{-len(w.Description.Causes)}), onnx.Indices([]int{math.MaxInt32}))
 	examples, distances := w.similar(g)
 	return []onnx.Value{g.Pick(directions, 0, 0), g.Op("Transpose", each, onnx.Ints("perm", 1, 0, 2)), w.features, examples, distances}
-}
-
-// slopes follows explainer.slopes, up to a positive factor for each state. It returns
-// (T, n, features): for any cause, and then for each cause where there are several.
-func (w *grapher) slopes(g *onnx.Graph) onnx.Value {
-	o, e := w.newOdds(g), w.ensemble
-	ofRamps := e.backward(g, w.logitGradient(g, o), o.hidden)
-	inputOf := onnx.Indices(e.inputOf)
-	moves, gains := g.Gather(onnx.Value(storedMoves), 0, inputOf), g.Gather(onnx.Value(storedGains), 0, inputOf)
-	changes := g.Sub(e.ramps(g, g.Add(o.values, moves)), e.ramps(g, g.Sub(o.values, moves)))
-	effects := g.Mul(ofRamps, g.Mul(changes, gains))
-
-	// Effects are summed into a column for each feature that has an input. Column 0 stays zero, for all the others.
-	columnOfFeature, columnOfRamp, columns := make([]int, len(w.Description.Features)), make([]int, len(e.inputOf)), []int{0}
-	for k, j := range e.inputOf {
-		feature := w.Inputs[j].Feature
-		if columnOfFeature[feature] == 0 {
-			columnOfFeature[feature], columns = len(columns), append(columns, len(columns))
-		}
-		columnOfRamp[k] = columnOfFeature[feature]
-	}
-	belongs := g.Cast(g.Op("Equal", onnx.Indices(columnOfRamp, len(columnOfRamp), 1), onnx.Indices(columns)), onnx.Float)
-	return g.Gather(g.Op("MatMul", effects, belongs), 2, onnx.Indices(columnOfFeature))
-}
-
-// logitGradient follows weighHazards and outputGradient, and returns (T, M, n, B*C).
-func (w *grapher) logitGradient(g *onnx.Graph, o oddsNodes) onnx.Value {
-	causes, bins := len(w.Description.Causes), len(w.Description.Horizons)
-	counts := slices.Repeat([]bool{true}, causes)
-	for c := 0; c < causes && causes > 1; c++ {
-		counts = append(counts, make([]bool, causes)...)
-		counts[(c+1)*causes+c] = true
-	}
-	isCounted := onnx.Array(counts, len(counts)/causes, 1, 1, 1, causes)
-	counted := g.ReduceKeeping("Sum", g.Where(isCounted, o.odds, double(0)), 4)
-	others := g.ReduceKeeping("Sum", g.Where(isCounted, double(0), o.odds), 4)
-
-	hazard, none := g.ReduceKeeping("Sum", g.Mul(o.shared, counted), 1), g.ReduceKeeping("Sum", o.shared, 0)
-	ofHazard := g.Div(g.Cast(onnx.Array(w.upToHorizon(), bins, 1), onnx.Double), g.Add(none, hazard))
-	ofHazard = g.Div(ofHazard, g.ReduceKeeping("Sum", g.Mul(ofHazard, hazard), 3)) // this keeps the result within a Float's range
-	againstNone := g.Div(g.Mul(ofHazard, hazard), none)
-
-	own := g.Where(isCounted, g.Add(others, double(1)), g.Op("Neg", counted))
-	gradient := g.Mul(g.Mul(g.Mul(o.shared, o.none), o.odds), g.Add(g.Mul(ofHazard, own), againstNone))
-	return g.Reshape(g.Cast(gradient, onnx.Float), 0, 0, 0, bins*causes)
 }

@@ -192,8 +192,8 @@ type oddsNodes struct {
 	shared onnx.Value // the same, times the member's share
 }
 
-func (w *grapher) newOdds(g *onnx.Graph) oddsNodes {
-	o := oddsNodes{values: w.inputValues(g)}
+func (w *grapher) newOdds(g *onnx.Graph, values onnx.Value) oddsNodes {
+	o := oddsNodes{values: values}
 	var logits onnx.Value
 	logits, o.hidden = w.ensemble.forward(g, w.ensemble.ramps(g, o.values))
 	logits = g.Reshape(g.Clip(logits, -logitLimit, logitLimit), 0, 0, len(w.Description.Horizons), len(w.Description.Causes))
