@@ -2,7 +2,7 @@
 
 import numpy as np
 from brink_fixtures import run_json
-from brink_walks import explain, graph, printed, walks
+from brink_walks import explain, graph, merged, walks
 
 WIDTH = 100
 
@@ -20,12 +20,13 @@ def save_wide(path):
 
 def test_a_wide_graph_is_the_same_on_any_cpu_and_answers_in_features(new_server, tmp_path):
     states, server = save_wide(tmp_path / "wide.npz"), new_server(env={"GODEBUG": "cpu.avx2=off"})
-    loaded = printed(server, "load", "m", tmp_path / "wide.npz", "--wait")
-    assert graph(loaded) == graph(run_json("analyze", tmp_path / "wide.npz"))
+    server.run("load", "m", tmp_path / "wide.npz")
+    assert graph(merged(server, "m")) == graph(run_json("analyze", tmp_path / "wide.npz"))
 
     server.stop()
     near_failure = states[np.argmin(abs(states[:, 0] - 0.9))]
-    (answer,) = explain(server.start(), "m", [near_failure.tolist()], direction="reachable")
+    merged(server.start(), "m")
+    (answer,) = explain(server, "m", [near_failure.tolist()], direction="reachable")
     assert len(answer["direction"]) == WIDTH and answer["direction"][0] > 0.5
     end = answer["path_to_risk"]["end_state"]
     assert len(end) == WIDTH and np.abs(states - end).max(axis=1).min() < 0.05
