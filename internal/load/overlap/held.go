@@ -115,7 +115,7 @@ func stems(logs []outline, held []*heldLog) []api.Stem {
 	for _, h := range held {
 		last := len(h.marks) - 1
 		// A last state that differs is how discrete episodes usually end differently.
-		if !h.last.mayGoOn && !(h.fractions && last > 0) {
+		if !h.last.mayGoOn && (!h.fractions || last == 0) {
 			continue
 		}
 		var k key
