@@ -38,7 +38,7 @@ func TestAnEpisodesActionsAreThoseOfTheSameLogInMemory(t *testing.T) {
 	for _, i := range []int{0, 1, 39, 40, 41, 200, 398, 399} {
 		e := log.Episodes[i]
 		course := must(p.model.Course(p.ctx, "", e.Ordinal))
-		want := table.Follow(e.Episode, api.MaxCourseSteps)
+		want := table.Follow(e.Episode, api.MaxFollowedSteps)
 		if want.Loss != nil {
 			want.Loss.Agent = "" // the pipeline's batches name none
 		}

@@ -8,9 +8,9 @@ import (
 
 // The limits of questions about actions.
 const (
-	MaxActionStates = 1000 // in one query
-	MaxCourseSteps  = 2000 // of one episode
-	MaxFilterBytes  = 1 << 20
+	MaxActionStates  = 1000 // in one query
+	MaxFollowedSteps = 2000 // of one episode
+	MaxFilterBytes   = 1 << 20
 )
 
 // Studied says which version of a model an answer was worked out from. Such an

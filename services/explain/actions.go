@@ -171,7 +171,7 @@ func (a *actions) followEpisode(ctx context.Context, in *episodeInput) (*api.Epi
 	if !slices.Equal(subject.Schema.Settings().Features, table.summary.Features) {
 		return nil, api.Errorf(api.Unavailable, "the model has just been replaced: ask again")
 	}
-	all, err := subject.Follow(ctx, &table.Table, []ledger.Episode{e}, api.MaxCourseSteps)
+	all, err := subject.Follow(ctx, &table.Table, []ledger.Episode{e}, api.MaxFollowedSteps)
 	if unsuited, ok := errors.AsType[experience.Unsuited](err); ok {
 		return nil, api.Errorf(api.UnsuitedLog, "%v", unsuited)
 	} else if err != nil {

@@ -46,16 +46,16 @@ func TestRulesAreLoggedStatesThatGiveTheReportedFit(t *testing.T) {
 	var missed, spread, defaults float64
 	for _, s := range batch.Segments {
 		for step, logged := range s.Actions.Values {
-			sum, says := set.Default[0], 1.0
+			sum, influences := set.Default[0], 1.0
 			for _, rule := range set.Rules {
 				squared := 0.0
 				for i, value := range s.States.Row(step) {
 					squared += math.Pow(float64(value-rule.State[i])/set.Scale.Span[i], 2)
 				}
-				say := set.Weight * math.Exp(-set.Sharpness*squared)
-				sum, says = sum+say*rule.Action[0], says+say
+				influence := set.Weight * math.Exp(-set.Sharpness*squared)
+				sum, influences = sum+influence*rule.Action[0], influences+influence
 			}
-			missed, spread, defaults = missed+math.Pow(sum/says-float64(logged), 2), spread+float64(logged*logged), defaults+1/says
+			missed, spread, defaults = missed+math.Pow(sum/influences-float64(logged), 2), spread+float64(logged*logged), defaults+1/influences
 		}
 	}
 	if r2 := 1 - missed/spread; r2 < 0.9 || math.Abs(r2-*set.HeldOut.R2) > 0.03 || math.Abs(defaults/1000-set.DefaultCoverage) > 0.02 {

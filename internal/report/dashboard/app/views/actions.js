@@ -44,14 +44,14 @@ function draw(page, { features, verdicts, log, choices, dead_ends: deadEnds, los
 registerEpisodePanel(async (page, { trace, onStep, goTo, mark }) => {
   const path = `actions/episodes/${trace.episode.ordinal}`;
   if (!trace.actions?.length || !page.has(path)) return null;
-  const course = await getStudy(page, path);
-  if (course.unsuited) return null;
-  const { loss } = course;
+  const followed = await getStudy(page, path);
+  if (followed.unsuited) return null;
+  const { loss } = followed;
   const here = h(".stack");
   if (loss) mark(loss.step, loss.through > loss.step ? "lost from here" : "lost");
   onStep((step) => {
-    const answer = course.answers[course.steps[step - course.first_step]];
-    fill(here, !answer ? h("p.muted", `Actions are shown for steps ${count(course.first_step)} to ${count(course.first_step + course.steps.length - 1)}.`) : [
+    const answer = followed.answers[followed.steps[step - followed.first_step]];
+    fill(here, !answer ? h("p.muted", `Actions are shown for steps ${count(followed.first_step)} to ${count(followed.first_step + followed.steps.length - 1)}.`) : [
       h("p", `Step ${count(step)} `, verdictBadge(answer.verdict), answer.risk != null && ` Risk ${percent(answer.risk)}, and at best ${percent(answer.lowest_risk)}.`),
       answer.actions.length > 0 && actionTable(answer),
     ]);
