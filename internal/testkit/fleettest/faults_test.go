@@ -115,7 +115,11 @@ func (c *chaos) kill(victims ...*testbed.Process) {
 func (c *chaos) killMonitor() {
 	published := map[*testbed.Process]float64{}
 	var victim *testbed.Process
+	walker := c.workload.walker(watched)
 	testbed.Eventually(c.t, "an alert", func() error {
+		for range 5 {
+			testbed.Check(c.t, c.workload.send(c.t.Context(), watched, walker.next()))
+		}
 		for _, p := range c.Services["risk"] {
 			count := c.Metric(p, "brink_alerts_total", watched)
 			if before, known := published[p]; known && count > before {
@@ -131,12 +135,12 @@ func (c *chaos) killMonitor() {
 
 // killStudy kills both replicas of risk while one of them holds a study, which must still be answered.
 func (c *chaos) killStudy() {
-	m, answered := c.loadDrift("studied", 2, 100), make(chan error, 1)
+	m, answered := c.loadDrift("studied", 2, 50), make(chan error, 1)
 	var killed atomic.Bool
 	go func() {
 		var err error
 		for seed := uint64(1); err == nil && !killed.Load(); seed++ {
-			_, err = m.Rules(c.t.Context(), "", api.RuleOptions{Count: 8, Seed: seed})
+			_, err = m.Rules(c.t.Context(), "", api.RuleOptions{Count: 2, Seed: seed})
 		}
 		answered <- err
 	}()
