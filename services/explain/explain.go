@@ -150,6 +150,7 @@ func (s *Service) follower(m *bus.Model) *follower {
 	return f
 }
 
+// watchStore notes since when answers have come from memory alone. The server logs the cause.
 func (s *Service) watchStore(ctx context.Context) {
 	for answered := time.Now(); ; {
 		call, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -159,9 +160,7 @@ func (s *Service) watchStore(ctx context.Context) {
 			answered = time.Now()
 			s.storeDownAt.Store(nil)
 		} else if ctx.Err() == nil {
-			if s.storeDownAt.Swap(&last) == nil {
-				s.log.Warn("the journals cannot be reached; answering from memory", "error", err)
-			}
+			s.storeDownAt.Store(&last)
 		}
 		if !bus.Await(ctx, nil, time.Second) {
 			return

@@ -45,7 +45,10 @@ func (f *Fleet) awaitRest(processes ...*testbed.Process) {
 func (f *Fleet) newHeavy(name string) (*client.Model, *noise) {
 	n := &noise{width: 256, episodes: 16}
 	m := f.create(name, n.settings(spec.FixedEpsilon(1000)))
-	f.learn(m, n, 40)
+	position := f.ingest(m, n, 40)
+	_, err := m.WaitVisible(f.t.Context(), position)
+	testbed.Check(f.t, err)
+	f.statusWhen(m, "its first rebuilds", func(s api.Status) bool { return !s.Rebuilding })
 	return m, n
 }
 
@@ -62,10 +65,7 @@ func TestWorkStopsWhenNobodyWantsIt(t *testing.T) {
 	startWork := func(m *client.Model, n *noise) (stopAsking func()) {
 		name := m.Name()
 		n.mode = episode.MonitorAndLearn
-		for range 5 {
-			_, err := m.Ingest(t.Context(), n.next())
-			testbed.Check(t, err)
-		}
+		f.ingest(m, n, 5)
 		_, err := m.Rebuild(t.Context(), finely)
 		testbed.Check(t, err)
 		ctx, cancel := context.WithCancel(t.Context())
@@ -82,25 +82,35 @@ func TestWorkStopsWhenNobodyWantsIt(t *testing.T) {
 		return func() { cancel(); asking.Wait() }
 	}
 
-	m, n := f.newHeavy("heavy")
+	n := &noise{width: 4, episodes: 1000}
+	m := f.create("queried", n.settings(spec.FixedEpsilon(0.4)))
+	f.learn(m, n, 1)
 	f.awaitRest(server)
+	query := api.Query{States: n.states(api.MaxStates / 100), Query: spec.Query{Direction: spec.ByReachable}}
+	before := server.CPU()
+	_, err := m.Explain(t.Context(), query)
+	if whole := 100 * (server.CPU() - before); err != nil || whole < 3*bound {
+		t.Fatalf("the whole query would take %v, which is too little to show anything: %v", whole, err)
+	}
+	query.States = n.states(api.MaxStates)
 	ctx, leave := context.WithCancel(t.Context())
 	answered := make(chan error, 1)
 	go func() {
-		_, err := m.Explain(ctx, api.Query{States: n.states(4000)})
+		_, err := m.Explain(ctx, query)
 		answered <- err
 	}()
 	for started := server.CPU(); server.CPU() < started+time.Second && len(answered) == 0; {
 		time.Sleep(20 * time.Millisecond)
 	}
 	leave()
-	before := server.CPU()
+	before = server.CPU()
 	if err := <-answered; !errors.Is(err, context.Canceled) {
 		t.Fatalf("the query is too light to show anything: %v", err)
 	}
 	f.awaitRest(server)
 	afterLeaving := server.CPU() - before
 
+	m, n = f.newHeavy("heavy")
 	stopAsking := startWork(m, n)
 	testbed.Check(t, m.Delete(t.Context()))
 	before = server.CPU()
@@ -204,6 +214,7 @@ func BenchmarkIsolation(b *testing.B) {
 		const bound = 3
 		small, walker := f.create("small", api.Settings{Settings: declared}), newWalker("walker", 1)
 		heavy, n := f.newHeavy("heavy")
+		f.learn(heavy, n, 1)
 		for range 500 {
 			_, err := small.Ingest(b.Context(), walker.next())
 			testbed.Check(b, err)

@@ -65,15 +65,21 @@ func (f *Fleet) create(name string, settings api.Settings) *client.Model {
 	return m
 }
 
-// learn sends so many batches, and waits until they are queryable.
-func (f *Fleet) learn(m *client.Model, n *noise, batches int) api.Status {
+// ingest sends so many batches, and returns the last position.
+func (f *Fleet) ingest(m *client.Model, n *noise, batches int) (position uint64) {
 	f.t.Helper()
-	var position uint64
 	for range batches {
 		var err error
 		position, err = m.Ingest(f.t.Context(), n.next())
 		testbed.Check(f.t, err)
 	}
+	return position
+}
+
+// learn sends so many batches, and waits until they are queryable.
+func (f *Fleet) learn(m *client.Model, n *noise, batches int) api.Status {
+	f.t.Helper()
+	position := f.ingest(m, n, batches)
 	ctx, cancel := context.WithTimeout(f.t.Context(), testbed.Patience)
 	defer cancel()
 	status, err := m.Wait(ctx, position)

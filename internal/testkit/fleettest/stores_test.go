@@ -32,6 +32,13 @@ func TestWhileRedisIsDown(t *testing.T) {
 	w.verify()
 	before := w.copyReceipts()
 
+	versions := map[string]uint64{}
+	for _, name := range modelNames {
+		answer, err := f.Client.Model(name).Explain(t.Context(), origin)
+		testbed.Check(t, err)
+		versions[name] = answer.Version
+	}
+
 	f.Redis.Kill()
 	stop := w.produce()
 	for _, name := range modelNames {
@@ -44,7 +51,7 @@ func TestWhileRedisIsDown(t *testing.T) {
 		for _, p := range f.Services["explain"] {
 			testbed.Eventually(t, "the answer to say how stale it is", func() error {
 				answer, err := f.At(p, name).Explain(t.Context(), origin)
-				if err != nil || answer.Version != before[name].position {
+				if err != nil || answer.Version != versions[name] {
 					t.Fatalf("%s answered for %s with %+v, %v", p.Name, name, answer, err)
 				}
 				if !answer.Stale || answer.StaleSeconds < 1 || answer.StaleReason == "" {
