@@ -33,7 +33,7 @@ func smallForecasts(t testing.TB) []*Forecast {
 	settings.Groups = []spec.Group{{Name: "motion", Features: []string{"v", "speed"}}}
 	return []*Forecast{
 		fitted(t, settings, carts(settings, 20, 1), Options{Position: 1<<63 + 1}),
-		fitted(t, gridSettings, walks(10, 1), Options{Discrete: true}),
+		fitted(t, gridSettings, walks(10, 2), Options{Discrete: true}),
 	}
 }
 

@@ -93,7 +93,7 @@ func (r *reader) finite(name string, shape ...int) []float32 {
 
 func allWithin[E int | int32 | float32](values []E, least, most E) bool {
 	for _, value := range values {
-		if !(least <= value && value <= most) {
+		if isWithin := least <= value && value <= most; !isWithin { // as a NaN is not
 			return false
 		}
 	}

@@ -75,10 +75,14 @@ def narrowed(data: bytes, constant: str, required: str) -> bytes:
 
     The runtime can then drop what the first rules out, and fix the shape of the second, when it opens the model.
     """
-    dropped = {_INPUT: (_INPUT_NAME, constant.encode()), _INITIALIZER: (_TENSOR_NAME, required.encode())}
+    dropped = {_INPUT: (_INPUT_NAME, constant), _INITIALIZER: (_TENSOR_NAME, required)}
+
+    def is_dropped(number: int, value: memoryview) -> bool:
+        field, name = dropped[number]
+        return bytes(dict(_fields(value))[field]) == name.encode()
 
     def narrow(graph: memoryview) -> bytes:
-        kept = ((n, value) for n, value in _fields(graph) if n not in dropped or dropped[n] not in _fields(value))
+        kept = ((n, value) for n, value in _fields(graph) if n not in dropped or not is_dropped(n, value))
         return b"".join(_encoded(number, value) for number, value in kept)
 
     fields = _fields(memoryview(data)[len(_HEADER) :])
