@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from logs import TRUNCATED, Array, Log
 
+import brink
+
 BRINK = os.environ.get("BRINK_BIN", "brink")
 
 Report = dict[str, Any]
@@ -36,6 +38,21 @@ def explain(log: Log, states: Array, *flags: str) -> list[Report]:
         learned = log.states_only().write(folder / "learned.npz")
         report_of("analyze", learned, "--episodes", asked.write(folder / "asked.npz"), "--out", folder, *flags)
         return list(steps(folder))[:-1]
+
+
+def fit(log: Log, *flags: object) -> brink.Forecast:
+    """The forecast that `brink fit` writes."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        report_of("fit", log.states_only().write(folder / "log.npz"), "--out", folder / "forecast.onnx", *flags)
+        return brink.Forecast.load(folder / "forecast.onnx")
+
+
+def forecast_directions(forecast: brink.Forecast, states: Array) -> Array:
+    """A forecast's direction at each state. It is zero where there is none."""
+    return np.array(
+        [np.zeros(states.shape[1]) if e.direction is None else e.direction for e in forecast.explain(states)]
+    )
 
 
 def directions(log: Log, states: Array, *flags: str) -> Array:

@@ -3,7 +3,8 @@
 It takes one state of each episode of the bad and the better actor, 10 to 30 steps before a crash, a sideways exit or
 the touchdown. It moves the lander half a deviation along each method's direction, and against it, and flies 50 steps
 with the same noise. A good direction opens a wide gap between the two failure rates. It exits with 1 where the forecast
-is worse than LIME beyond sampling error, or names x or its velocity before fewer than 90% of the exits.
+is worse than LIME beyond sampling error, opens a gap under 0.71 at a quarter of a deviation, or names x or its
+velocity before fewer than 90% of the exits.
 
 Half a deviation of height is more than most of these landers have left. The simulator's ground is a line with nothing
 beneath it, so a hull that is put under it can fall for ever without a crash. Such a lander counts as failed. The gap by
@@ -18,7 +19,7 @@ from typing import Any
 import actors
 import gymnasium
 import numpy as np
-from binary import directions
+from binary import directions, fit, forecast_directions
 from boosted_lime import lime_directions
 from gymnasium.envs.box2d.lunar_lander import FPS, SCALE, VIEWPORT_H, VIEWPORT_W
 from logs import FATAL, Array, Log, data_sets
@@ -108,7 +109,7 @@ def find_directions(log: Log, states: Array, seed: int) -> dict[str, Array]:
     constant = LogisticRegression(class_weight="balanced").fit((x - x.mean(axis=0)) / x.std(axis=0), y).coef_[0]
     paper = ("--scale", "minmax", "--epsilon", "0.1", "--depth", "10", "--direction", "reachable")
     return {
-        "forecast": directions(log, states),
+        "forecast": forecast_directions(fit(log), states),
         "LIME on boosting": lime_directions(x, y, states, seed),
         "one constant direction": np.tile(constant, (len(states), 1)),
         "the paper's": directions(log, states, *paper) * x.std(axis=0) / np.ptp(x, axis=0),
@@ -157,7 +158,8 @@ def main() -> int:
     gaps = gaps_for(MOVE)
     print_gaps("half a deviation", gaps, FAILED)
     print_gaps("by the flag alone", gaps, FLAGGED)
-    print_gaps("a quarter of a deviation", gaps_for(MOVE / 2), FAILED)
+    near_gaps = gaps_for(MOVE / 2)
+    print_gaps("a quarter of a deviation", near_gaps, FAILED)
     print("\nx or its velocity on top before exits")
     sideways = {name: actors.sideways(rows[kinds == "exit"]) for name, rows in found.items()}
     for name, on_top in sideways.items():
@@ -166,7 +168,8 @@ def main() -> int:
     if "exit" not in kinds:
         print("No episode ended in an exit: ask for more --episodes.")
         return 1
-    return 0 if lead.mean() <= margin(lead) and sideways["forecast"].mean() >= 0.9 else 1
+    wide_enough = lead.mean() <= margin(lead) and near_gaps["forecast"][:, FAILED].mean() >= 0.71
+    return 0 if wide_enough and sideways["forecast"].mean() >= 0.9 else 1
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import sys
 
 import actors
 import numpy as np
-from binary import directions
+from binary import fit, forecast_directions
 from logs import FATAL, Log, data_sets
 
 
@@ -27,7 +27,8 @@ def main() -> int:
                 exits.append(np.array(episode.states[-31:-10]))
     if not exits:
         sys.exit("No episode ended in an exit: ask for more --episodes.")
-    sideways = actors.sideways(directions(Log.read(data_sets() / "lunar_train.npz"), np.concatenate(exits)))
+    forecast = fit(Log.read(data_sets() / "lunar_train.npz"))
+    sideways = actors.sideways(forecast_directions(forecast, np.concatenate(exits)))
     print(f"x or its velocity is on top in {sum(sideways)} of {len(sideways)} states before {len(exits)} exits")
     return 0 if np.mean(sideways) >= 0.9 else 1
 

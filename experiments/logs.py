@@ -67,3 +67,13 @@ class Log:
     def fails_within(self, horizon: int) -> Array:
         doomed: Array = self.per_state(self.episode_ends == FATAL) & (self.steps_left <= horizon)
         return doomed
+
+    def scored(self, horizon: int) -> Array:
+        """Whether it is known if a failure followed each state within the horizon, and not too late to warn."""
+        left = self.steps_left
+        known: Array = (left > 0) & (self.per_state(self.episode_ends != TRUNCATED) | (left >= horizon))
+        return known
+
+    def episodes(self) -> list[Array]:
+        """Each episode's states."""
+        return np.split(self.observations, self.final_rows[:-1] + 1)

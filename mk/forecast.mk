@@ -1,12 +1,20 @@
-.PHONY: experiment-forecast experiment-directions bench-explain
+.PHONY: experiment-forecast experiment-directions bench-forecast bench-explain
 
-experiment-forecast: build $(VENV)/.light ## Print the figures of docs/forecast.md that the full-size logs give
+FORECASTS := PYTHONPATH=$(PYTHONPATH):experiments $(PYTHON) -m forecasts
+
+experiment-forecast: build $(VENV)/.heavy ## Score the forecast beside gradient boosting, and print the other figures of docs/forecast.md
 	go test -tags datasets -count 1 -v -run '^TestDatasets' ./internal/engine
 	$(PYTHON) -m pytest --capture no tests/datasets/test_forecast.py
+	$(FORECASTS) table pi0 alarms
 
-experiment-directions: build $(VENV)/.heavy ## Try the direction of risk in the lander's simulator, beside LIME
+experiment-directions: build $(VENV)/.heavy ## Try the direction of risk in the lander's simulator and in MiniGrid, beside LIME and SHAP
+	$(FORECASTS) naming masking
 	$(PYTHON) experiments/directions.py
 	$(PYTHON) experiments/exits.py
 
-bench-explain: ## Time default explanations on the walker and the lander
+bench-forecast: build $(VENV)/.heavy ## Time the forecast's fit, risks and explanations beside gradient boosting's
+	go build -o bin/timing ./experiments/forecasts/timing
+	$(FORECASTS) speed
+
+bench-explain: ## Time default explanations on the walker and the lander, with the graph's evidence
 	go test -tags datasets -run '^$$' -bench '^BenchmarkExplain$$' ./internal/engine

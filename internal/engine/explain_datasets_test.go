@@ -150,7 +150,10 @@ func TestDatasetsTheOfferedChangesHalveTheRisk(t *testing.T) {
 					if f.ToHalve != nil {
 						moved := slices.Clone(s.States.Row(step))
 						moved[slices.Index(m.Settings().Features, f.Name)] += float32(*f.ToHalve)
-						if counts.changes++; math.Abs(*explain(m, spec.Query{}, moved...).Risk / *e.Risk - 0.5) <= 0.101 {
+						left := *explain(m, spec.Query{}, moved...).Risk / *e.Risk
+						isFlag := math.Abs(*f.ToHalve) == 1 // a leg's contact has no values between, so it may leave less
+						counts.changes++
+						if math.Abs(left-0.5) <= 0.101 || isFlag && left <= 0.5 {
 							counts.halved++
 						}
 					}

@@ -80,3 +80,25 @@ func TestADiscreteModelPointsAtTheLava(t *testing.T) {
 		t.Errorf("between two cells, got %+v", between)
 	}
 }
+
+// BenchmarkFitALargeChain has 40,000 states, and a horizon of 1,000.
+func BenchmarkFitALargeChain(b *testing.B) {
+	settings, rng := gridSettings, seeded(1)
+	settings.Horizon = 1000
+	segments := make([]episode.Segment, 2000)
+	for i := range segments {
+		s, x, y := &segments[i], rng.IntN(200), 1+rng.IntN(199)
+		s.States.Width, s.End = 2, episode.Truncated
+		for s.Steps() < 400 && s.End != episode.Fatal {
+			s.States.Values = append(s.States.Values, float32(x), float32(y))
+			if y == 0 {
+				s.End = episode.Fatal
+			}
+			x, y = (x+199+rng.IntN(3))%200, min(y-1+rng.IntN(3), 199)
+		}
+	}
+	episodes := episodesOf(settings, segments...)
+	for b.Loop() {
+		fitted(b, settings, episodes, Options{Discrete: true})
+	}
+}

@@ -6,6 +6,9 @@ import (
 	"slices"
 	"sync"
 
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/brink-rl/brink/internal/kernel/parallel"
 	"github.com/brink-rl/brink/pkg/episode"
 )
 
@@ -99,37 +102,85 @@ func (s *chainSteps) tally(ctx context.Context, leftOut int) *transitions {
 
 // risks returns the risk of each state within each of the horizons, by cause, laid out like a chain's.
 func (t *transitions) risks(ctx context.Context, horizons []int) []float32 {
-	states := len(t.visits)
+	states, sweep := len(t.visits), t.sweep()
 	table := make([]float32, states*len(horizons)*t.causes)
-	now, next := make([]float64, states), make([]float64, states)
-	for c := range t.causes {
-		clear(now)
+	parallel.For(t.causes, 1, func(c int) {
+		// Fresh is the chance of a failure at exactly the round's step.
+		total, fresh, next := make([]float64, states), make([]float64, states), make([]float64, states)
+		for id := range fresh {
+			fresh[id] = t.failing[id*t.causes+c]
+		}
 		round, change := 0, 1.0
 		for b, horizon := range horizons {
 			for ; round < horizon && change > settled && ctx.Err() == nil; round++ {
-				change = t.advance(next, now, c)
-				now, next = next, now
+				floats.Add(total, fresh)
+				sweep.advance(next, fresh)
+				fresh, next, change = next, fresh, floats.Sum(next)
 			}
-			for id, risk := range now {
+			for id, risk := range total {
 				table[(id*len(horizons)+b)*t.causes+c] = float32(min(risk, 1))
 			}
 		}
-	}
+	})
 	return table
 }
 
-// advance looks one step further ahead for a cause, and returns the sum of the changes.
-func (t *transitions) advance(next, now []float64, cause int) (change float64) {
-	for id := range next {
-		risk := t.failing[id*t.causes+cause]
-		shares := t.shares[t.starts[id]:t.starts[id+1]]
-		for k, to := range t.to[t.starts[id]:t.starts[id+1]] {
-			risk += shares[k] * now[to]
-		}
-		next[id] = risk
-		change += risk - now[id]
+// A sweep holds the transitions of four states at a time, interleaved. States with equally
+// many are together, so the loop over them is well predicted and has four sums under way.
+type sweep struct {
+	quads []quad
+	steps [][4]sweepStep
+}
+
+type quad struct {
+	states [4]int32
+	steps  int
+}
+
+type sweepStep struct {
+	to    int32
+	share float32
+}
+
+func (t *transitions) sweep() sweep {
+	count := func(id int32) int { return int(t.starts[id+1] - t.starts[id]) }
+	order := make([]int32, len(t.visits))
+	for id := range order {
+		order[id] = int32(id)
 	}
-	return change
+	slices.SortStableFunc(order, func(a, b int32) int { return cmp.Compare(count(b), count(a)) })
+	var s sweep
+	for four := range slices.Chunk(order, 4) {
+		q := quad{steps: count(four[0])}
+		steps := make([][4]sweepStep, q.steps)
+		for lane := range q.states {
+			id := four[min(lane, len(four)-1)] // the last state fills the spare lanes
+			q.states[lane] = id
+			for k := range count(id) {
+				at := int(t.starts[id]) + k
+				steps[k][lane] = sweepStep{t.to[at], float32(t.shares[at])}
+			}
+		}
+		s.quads, s.steps = append(s.quads, q), append(s.steps, steps...)
+	}
+	return s
+}
+
+// advance sets next to each state's mean of now over the states that follow it.
+func (s sweep) advance(next, now []float64) {
+	steps := s.steps
+	for _, q := range s.quads {
+		var a, b, c, d float64
+		for k := range steps[:q.steps] {
+			four := &steps[k]
+			a += float64(four[0].share) * now[four[0].to]
+			b += float64(four[1].share) * now[four[1].to]
+			c += float64(four[2].share) * now[four[2].to]
+			d += float64(four[3].share) * now[four[3].to]
+		}
+		next[q.states[0]], next[q.states[1]], next[q.states[2]], next[q.states[3]] = a, b, c, d
+		steps = steps[q.steps:]
+	}
 }
 
 // hops searches backwards from the failures.

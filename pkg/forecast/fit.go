@@ -36,7 +36,7 @@ type Options struct {
 // On one kind of CPU, its risks and its id depend on nothing but the settings, and
 // the order, states, outcomes and weights of the episodes. Each member of the
 // ensemble leaves out a quarter of the episodes. The threshold and the scores of
-// Info come from judging each episode by the members that left it out.
+// Info come from judging each episode by the member that left it out.
 func Fit(ctx context.Context, settings spec.Settings, episodes []*dataset.Episode, options Options) (*Forecast, error) {
 	schema, err := spec.Compile(settings)
 	if err != nil {
@@ -79,7 +79,7 @@ func checkEpisodes(settings spec.Settings, episodes []*dataset.Episode, discrete
 				i, e.States.Len(), e.States.Width, len(settings.Features))
 		}
 		if !(e.Weight >= 0 && e.Weight <= 1e12) {
-			return fmt.Errorf("episode %d has the weight %v; it must be positive", i, e.Weight)
+			return fmt.Errorf("episode %d has the weight %v; it must be from 0, which counts as 1, to 1e12", i, e.Weight)
 		}
 		failed = failed || e.Failed()
 		for step := 0; step < e.States.Len() && !survived; step++ {
@@ -118,12 +118,14 @@ func count(c *api.EpisodeCounts, e *dataset.Episode) {
 // learn fits the scale, the networks and what is familiar.
 func (c *content) learn(ctx context.Context, l *log, rng *rand.Rand) error {
 	lesson := &lesson{log: l, chances: l.emphasis(), base: l.baseLogits(), steps: stepsFor(len(l.rows))}
-	misleading := l.misleading(c.Scale)
+
+	// What is usual is measured on samples of the rows: by their weights, or with those near a failure favoured.
+	misleading := l.misleading(ctx, c.Scale)
 	weights := make([]float32, len(l.rows))
 	for i, r := range l.rows {
 		weights[i] = r.weight
 	}
-	usual, mixed := l.ordinary(weights, misleading), l.ordinary(lesson.chances, misleading)
+	usual, mixed := without(weights, misleading), without(lesson.chances, misleading)
 	sampleSize := min(2*len(l.rows), 8192)
 	sample, _ := draw(usual, sampleSize, rng)
 	c.Scale.fitDeviations(l.statesAt(sample))
@@ -204,7 +206,7 @@ func (l *log) splitForFamiliarity(mixed, usual []float32, size int, rng *rand.Ra
 		for i := range excluded {
 			excluded[i] = isOther(&l.rows[i]) != other
 		}
-		sample, _ := draw(l.ordinary(chances, excluded), size, rng)
+		sample, _ := draw(without(chances, excluded), size, rng)
 		return l.statesAt(sample)
 	}
 	return pick(mixed, false), pick(usual, true)

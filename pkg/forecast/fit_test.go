@@ -7,6 +7,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/brink-rl/brink/pkg/api"
@@ -51,11 +52,35 @@ func TestAFitNeedsAFailureAndASurvival(t *testing.T) {
 	}
 }
 
-func TestACancelledFitStops(t *testing.T) {
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := Fit(ctx, gridSettings, walks(50, 1), Options{Discrete: true}); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
+// A countdown is a context that ends once it has been asked so many times.
+type countdown struct {
+	context.Context
+	left atomic.Int64
+}
+
+func (c *countdown) Err() error {
+	if c.left.Add(-1) < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestAFitThatIsCancelledAtAnyStageStops(t *testing.T) {
+	episodes := walks(30, 1)
+	looks := func(allowed int64) (int64, error) {
+		ctx := &countdown{Context: t.Context()}
+		ctx.left.Store(allowed)
+		_, err := Fit(ctx, gridSettings, episodes, Options{Discrete: true})
+		return allowed - ctx.left.Load(), err
+	}
+	all, err := looks(math.MaxInt32)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for stage := range int64(24) {
+		if _, err := looks(all * stage / 24); !errors.Is(err, context.Canceled) {
+			t.Errorf("cancelled at look %d of %d, it returned %v", all*stage/24, all, err)
+		}
 	}
 }
 
@@ -245,4 +270,14 @@ func BenchmarkFitASmallLog(b *testing.B) {
 	for b.Loop() {
 		fitted(b, settings, episodes, Options{})
 	}
+}
+
+func BenchmarkFitAWideLog(b *testing.B) {
+	settings := cartSettings(episode.MaxWidth - 2)
+	episodes := carts(settings, 200, 1)
+	var f *Forecast
+	for b.Loop() {
+		f = fitted(b, settings, episodes, Options{})
+	}
+	b.ReportMetric(scored(b, f, carts(settings, 100, 2)).AveragePrecision, "precision")
 }

@@ -46,7 +46,7 @@ type log struct {
 type piece struct {
 	episode, first, end int
 	fold                int
-	fails               bool
+	fails               bool // it holds a failure
 }
 
 // A row is a sampled state and what followed it.
@@ -176,7 +176,8 @@ func (l *log) sample(rng *rand.Rand) {
 			if fate.Steps > 0 || fate.End != episode.Truncated {
 				r := l.rowOf(fate)
 				r.episode, r.step, r.fold, r.near = int32(p.episode), int32(i), int8(p.fold), kind == 1
-				r.left, r.weight, r.outcome = int32(fate.Steps), float32(cmp.Or(e.Weight, 1)*strides[kind]), e.Scored(i, horizon)
+				r.left, r.outcome = int32(fate.Steps), e.Scored(i, horizon)
+				r.weight = float32(cmp.Or(e.Weight, 1) * strides[kind])
 				l.rows, l.weight = append(l.rows, r), l.weight+float64(r.weight)
 			}
 		}
@@ -250,12 +251,11 @@ func draw(chances []float32, count int, rng *rand.Rand) (drawn []int32, total fl
 	return drawn, total
 }
 
-// ordinary returns the chances without those of the rows that would mislead a
-// measure of what is usual: wild ones, and ones that repeat the state before.
-func (l *log) ordinary(chances []float32, misleading []bool) []float32 {
+// without returns the chances with those of the marked rows set to zero, unless that would leave none.
+func without(chances []float32, marked []bool) []float32 {
 	kept := slices.Clone(chances)
 	for i := range kept {
-		if misleading[i] {
+		if marked[i] {
 			kept[i] = 0
 		}
 	}
@@ -265,13 +265,16 @@ func (l *log) ordinary(chances []float32, misleading []bool) []float32 {
 	return kept
 }
 
-func (l *log) misleading(s scale) []bool {
+// misleading marks the rows that would mislead a measure of what is usual: wild ones, and ones that repeat the state before.
+func (l *log) misleading(ctx context.Context, s scale) []bool {
 	marks := make([]bool, len(l.rows))
-	for i := range l.rows {
-		r := &l.rows[i]
-		state := l.state(r)
-		marks[i] = s.excess(state) > wildExcess || !r.near && r.step > 0 && slices.Equal(state, l.states[r.episode].Row(int(r.step)-1))
-	}
+	inParts(ctx, len(l.rows), func(first, end int) {
+		for i := first; i < end; i++ {
+			r := &l.rows[i]
+			repeats := r.step > 0 && slices.Equal(l.state(r), l.states[r.episode].Row(int(r.step)-1))
+			marks[i] = s.excess(l.state(r)) > wildExcess || repeats && !r.near
+		}
+	})
 	return marks
 }
 

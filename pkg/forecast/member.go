@@ -79,7 +79,7 @@ type memberTrainer struct {
 // It first draws rows by the lesson's chances, and learns what followed them. Then it
 // favours the rows that it misjudges, and leans on its own forecast of later states.
 func (l *lesson) train(ctx context.Context, fold int, rng *rand.Rand) *neural.Network[float32] {
-	t := &memberTrainer{lesson: l, decay: decayPerInput * float64(len(l.shapes)) / float64(l.steps), table: newTableWeights(l.shapes, rng)}
+	t := &memberTrainer{lesson: l, decay: decayFor(len(l.shapes), l.steps), table: newTableWeights(l.shapes, rng)}
 	t.trainer = newTrainer(l.log, l.base, rng, t.table.knots, memberLayers)
 	t.ahead = t.net.NewForwardPass()
 	t.table.expand(t.net.Layers[0].Weights)

@@ -23,9 +23,8 @@ const (
 	maxSteps     int     = 3000
 	learningRate float64 = 0.02
 	lasso        float64 = 0.02
-	// The weight decay is this, times the inputs, over the steps. So a short fit shrinks
-	// as much as a long one, and a network that could memorise more shrinks more.
-	decayPerInput float64 = 35
+	// shrinkage is the weight decay times the steps, for each input.
+	shrinkage float64 = 60
 	// farWeight is the weight in the loss of a bin beyond the model's horizon.
 	farWeight float32 = 0.15
 	// leastSkip is the fewest steps after which a row leans on the forecast of a later state.
@@ -40,5 +39,11 @@ const (
 var screenLayers, memberLayers = []int{32, 32}, []int{32, 32, 32}
 
 func stepsFor(rows int) int { return min(max(rows/20, leastSteps), maxSteps) }
+
+// decayFor returns the weight decay. A short fit shrinks about as much as a long
+// one, and a network with more inputs to memorise episodes by shrinks more.
+func decayFor(inputs, steps int) float64 {
+	return min(shrinkage*float64(min(inputs, 12))/float64(steps), 0.2*float64(inputs))
+}
 
 func batchFor(rows int) int { return min(max(rows/128*4, 32), 128) }

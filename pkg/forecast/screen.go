@@ -43,49 +43,59 @@ func sourcesOf(l *log) []source {
 	return sources
 }
 
-// newScreen draws rows by their chances, and standardises the sources by those that are not misleading.
+// newScreen draws rows by their chances, and finds their sources.
 func newScreen(ctx context.Context, l *log, chances []float32, misleading []bool, rng *rand.Rand) *screen {
-	const maxRows, maxValues, maxDeviations = 50_000, 1 << 24, 6
+	const leastRows, maxRows, maxValues = 2000, 50_000, 1 << 24
 	s := &screen{log: l, sources: sourcesOf(l)}
-	drawn, total := draw(chances, min(2*len(l.rows), maxRows, max(maxValues/len(s.sources), 2000)), rng)
-	s.values = matrix.New[float32](len(drawn), len(s.sources))
-	parallel.For(len(drawn), 64, func(k int) {
-		if cancelled(ctx, 0) {
-			return
-		}
-		m, values := l.moment(&l.rows[drawn[k]]), s.values.Row(k)
-		for j, from := range s.sources {
-			values[j] = from.value(&m, l.lags)
-		}
-	})
-	moments := make([]runningMoments, len(s.sources))
-	s.varies = make([]bool, len(s.sources))
+	drawn, total := draw(chances, min(2*len(l.rows), maxRows, max(maxValues/len(s.sources), leastRows)), rng)
+	var ordinary []int
 	for k, i := range drawn {
 		r := l.rows[i]
 		r.weight *= float32(total/l.weight) / chances[i]
 		s.rows = append(s.rows, r)
-		for j, x := range s.values.Row(k) {
-			if x != s.values.Values[j] {
-				s.varies[j] = true
-			}
+		if !misleading[i] {
+			ordinary = append(ordinary, k)
 		}
-		if !misleading[i] && (k%8 == 0 || len(drawn) < maxRows/4) || k == len(drawn)-1 && moments[0].count == 0 {
-			for j, x := range s.values.Row(k) {
-				moments[j].add(x)
-			}
+	}
+	s.values = matrix.New[float32](len(drawn), len(s.sources))
+	parallel.For(len(drawn), 64, func(k int) {
+		if ctx.Err() != nil {
+			return
+		}
+		m, values := l.moment(&s.rows[k]), s.values.Row(k)
+		for j, from := range s.sources {
+			values[j] = from.value(&m, l.lags)
+		}
+	})
+	s.standardise(ordinary)
+	return s
+}
+
+// standardise scales the values by the moments of some of the rows, and notes which sources vary.
+func (s *screen) standardise(measured []int) {
+	const enough, maxDeviations = 6000, 6
+	if len(measured) == 0 {
+		measured = []int{0}
+	}
+	moments := make([]runningMoments, len(s.sources))
+	for k := 0; k < len(measured); k += 1 + len(measured)/enough {
+		for j, x := range s.values.Row(measured[k]) {
+			moments[j].add(x)
 		}
 	}
 	means, factors := make([]float32, len(moments)), make([]float32, len(moments))
 	for j, m := range moments {
 		means[j], factors[j] = m.mean(), 1/m.deviation()
 	}
-	parallel.For(len(drawn), 256, func(k int) {
+	first := slices.Clone(s.values.Row(0))
+	s.varies = make([]bool, len(first))
+	for k := range s.rows {
 		values := s.values.Row(k)
 		for j, x := range values {
+			s.varies[j] = s.varies[j] || x != first[j]
 			values[j] = clamp((x-means[j])*factors[j], -maxDeviations, maxDeviations)
 		}
-	})
-	return s
+	}
 }
 
 // importance returns for each source how much it moves the risk, and 0 only for a constant.

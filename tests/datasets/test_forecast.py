@@ -3,8 +3,9 @@
 import actors
 import numpy as np
 import pytest
-from binary import directions, explain, steps
+from binary import explain, fit, forecast_directions, steps
 from brink_fixtures import run, run_json
+from forecasts import accuracy, features, tasks
 from logs import FATAL, Log, data_sets
 from sepsis import LIVE, Sepsis
 
@@ -14,7 +15,7 @@ DATA = data_sets()
 AGENTS = ("bad", "better", "good")
 
 
-@pytest.mark.parametrize(("task", "least"), [("lunar", 0.85), ("bipedal", 0.97)])
+@pytest.mark.parametrize(("task", "least"), [("lunar", 0.91), ("bipedal", 0.975)])
 def test_it_warns_on_held_out_agents_and_ranks_them(task, least):
     episodes = [part for agent in AGENTS for part in ("--episodes", DATA / f"{task}_{agent}.npz")]
     report = run_json("evaluate", DATA / f"{task}_train.npz", *episodes)
@@ -27,6 +28,32 @@ def test_it_warns_on_held_out_agents_and_ranks_them(task, least):
     low, high = alerts["false_alarms"]["interval"]
     assert low <= 0.05 <= high
     assert alerts["warned"]["rate"] >= 0.9
+
+
+@pytest.mark.parametrize(
+    "row",
+    [row for row in accuracy.ROWS if row.least and (row.horizon != 20 or row.task is tasks.noisy_lander)],
+    ids=lambda row: f"{row.name} {row.horizon}",
+)
+def test_it_ranks_fresh_states_on_other_horizons_and_on_noisy_and_small_logs(row):
+    precision, loss = accuracy.score_forecast(row)
+    print(f"{row.name}, horizon {row.horizon}: average precision {precision:.3f}, log loss {loss:.4f}")
+    assert precision >= row.least
+
+
+def test_false_alarms_keep_to_the_rate_across_refits():
+    alarms, episodes, calibrating = accuracy.false_alarms(tasks.box2d("lunar"), refits=3)
+    print("false alarms in", alarms, "of", episodes)
+    assert np.all(abs(alarms / episodes - 0.05) <= 2.6 * np.sqrt(0.05 * 0.95 * (1 / episodes + 1 / calibrating)))
+
+
+def test_an_irrelevant_feature_is_seldom_on_top():
+    assert features.irrelevant_on_top() < 0.02
+
+
+def test_one_step_before_lava_the_cell_ahead_is_on_top():
+    train, fresh = tasks.lava_crossing()
+    assert features.is_ahead(forecast_directions(fit(train), features.before_failures(fresh, 1))) >= 0.9
 
 
 def test_icu_sepsis_is_near_the_exact_probabilities(tmp_path, server):
@@ -43,16 +70,14 @@ def test_icu_sepsis_is_near_the_exact_probabilities(tmp_path, server):
     assert np.mean(errors) <= 0.035
 
 
-@pytest.mark.parametrize(
-    "half", [0, pytest.param(1, marks=pytest.mark.xfail(strict=True, reason="height is on top too often: 79%"))]
-)
+@pytest.mark.parametrize("half", [0, 1])
 def test_before_a_sideways_exit_x_or_its_velocity_is_on_top(half):
     """The recorded actors hardly ever leave the screen, so this holds out every other exit of the training log."""
     log = Log.read(DATA / "lunar_train.npz")
     exits = np.flatnonzero((log.episode_ends == FATAL) & (abs(log.observations[log.final_rows, 0]) >= 1))
     held = np.isin(np.arange(len(log.episode_ends)), exits[half::2])
     states = log.observations[log.per_state(held) & np.isin(log.steps_left, (10, 15, 20, 25, 30))]
-    sideways = actors.sideways(directions(log.select(~held), states)).mean()
+    sideways = actors.sideways(forecast_directions(fit(log.select(~held)), states)).mean()
     print(f"x or its velocity is on top in {sideways:.1%} of {len(states)} states before {held.sum()} exits")
     assert sideways >= 0.9
 
@@ -70,8 +95,10 @@ def test_cartpole_fails_by_the_carts_position_or_velocity(tmp_path):
     assert by_cart >= 0.95
 
 
-def test_lava_behind_a_wall_gives_the_start_no_direction():
-    start, beside_lava = explain(Log.read(DATA / "lava_train.npz"), np.array([[0, 0], [3, 0]], np.float32))
-    assert (start["direction"], start["reason"]) == (None, "no node within 6 edges is risky")
-    assert start["risk"] < 0.01 < 0.3 < beside_lava["risk"]
-    assert beside_lava["direction"] is not None
+def test_lava_behind_a_wall_gives_the_start_no_direction_and_lava_ahead_gives_x():
+    states = np.array([[0, 0], [3, 0], [3, 3]], np.float32)
+    start, *beside_lava = explain(Log.read(DATA / "lava_train.npz"), states)
+    assert (start["direction"], start["reason"]) == (None, "no logged failure is within 6 steps")
+    for e in beside_lava:
+        assert start["risk"] < 0.01 < 0.3 < e["risk"]
+        assert e["direction"][0] == 1

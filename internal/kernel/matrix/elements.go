@@ -21,7 +21,20 @@ func Exp(values []float32) {
 	}
 }
 
-func exp(x float32) float32 { return float32(math.Exp(float64(min(max(x, -expLimit), expLimit)))) }
+// exp takes a power of 2 apart into a whole number, which goes to the exponent's bits, and a rest, for a polynomial.
+func exp(x float32) float32 {
+	const offset = 64 // makes the power positive, so that it rounds by truncation
+	if x > expLimit {
+		x = expLimit
+	} else if !(x >= -expLimit) {
+		x = -expLimit
+	}
+	power := x * math.Log2E
+	whole := int32(power+offset+0.5) - offset
+	r := power - float32(whole)
+	rest := 1 + r*(6.9314719e-1+r*(2.4022107e-1+r*(5.5503272e-2+r*(9.6760367e-3+r*1.3400432e-3))))
+	return math.Float32frombits(math.Float32bits(rest) + uint32(whole)<<23)
+}
 
 // SiLU replaces each value x by x*sigmoid(x). It writes the derivatives to slopes, unless that is nil.
 func SiLU(values, slopes []float32) {

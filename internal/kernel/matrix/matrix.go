@@ -85,19 +85,19 @@ func Multiply[F Float](out Matrix[F], a View[F], b Matrix[F], start []F) {
 	multiply(out, a, b, start)
 }
 
+// multiplyPortable keeps eight sums in registers, and takes each in the order of its terms.
 func multiplyPortable[F Float](out Matrix[F], a View[F], b Matrix[F], start []F) {
 	for i := range out.Rows {
-		for j := 0; j < out.Stride; j += 4 {
-			s0, s1, s2, s3 := start[j], start[j+1], start[j+2], start[j+3]
-			for k := range b.Rows {
-				factor, terms := a.Values[i*a.RowStride+k*a.ColStride], b.Values[k*b.Stride+j:][:4]
-				s0 += factor * terms[0]
-				s1 += factor * terms[1]
-				s2 += factor * terms[2]
-				s3 += factor * terms[3]
+		factors := a.Values[i*a.RowStride:]
+		for j := 0; j < out.Stride; j += 8 {
+			first, column := (*[8]F)(start[j:]), b.Values[j:]
+			s0, s1, s2, s3, s4, s5, s6, s7 := first[0], first[1], first[2], first[3], first[4], first[5], first[6], first[7]
+			for inA, inB := 0, 0; inB < b.Rows*b.Stride; inA, inB = inA+a.ColStride, inB+b.Stride {
+				factor, terms := factors[inA], (*[8]F)(column[inB:inB+8])
+				s0, s1, s2, s3 = s0+factor*terms[0], s1+factor*terms[1], s2+factor*terms[2], s3+factor*terms[3]
+				s4, s5, s6, s7 = s4+factor*terms[4], s5+factor*terms[5], s6+factor*terms[6], s7+factor*terms[7]
 			}
-			sums := out.Values[i*out.Stride+j:][:4]
-			sums[0], sums[1], sums[2], sums[3] = s0, s1, s2, s3
+			*(*[8]F)(out.Values[i*out.Stride+j:]) = [8]F{s0, s1, s2, s3, s4, s5, s6, s7}
 		}
 	}
 }

@@ -72,8 +72,9 @@ func Interpolate(out, table Matrix[float32], cells []Cell, start []float32) {
 		copy(sums, start)
 		for _, cell := range own {
 			lower, upper := cell.rows(table)
+			lower, upper = lower[:len(sums)], upper[:len(sums)]
 			for j := range sums {
-				sums[j] += (1-cell.Share)*lower[j] + cell.Share*upper[j]
+				sums[j] += lower[j] + cell.Share*(upper[j]-lower[j])
 			}
 		}
 	}
@@ -95,6 +96,7 @@ func Scatter(table, values Matrix[float32], cells []Cell) {
 		}
 		for _, cell := range own {
 			lower, upper := cell.rows(table)
+			lower, upper = lower[:len(row)], upper[:len(row)]
 			for j, value := range row {
 				lower[j] += (1 - cell.Share) * value
 				upper[j] += cell.Share * value
