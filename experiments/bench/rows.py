@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from forecasts.methods import boosting
 from logs import Log
 
 from bench import synthetic
-from bench.forecast_peer import ForecastPeer
 from bench.processes import BRINK, Run, fleet, redis_bytes, run, single, wait_for
 
 TRAFFIC = Path(BRINK).with_name("traffic")
@@ -100,17 +100,26 @@ class Bench:
             yield race(measured, analyze(log, epsilon), "faiss", run(*peer_command(log, epsilon), "faiss"))
 
     def load(self) -> Iterator[Row]:
-        def once(*settings: object) -> Run:
-            with single() as env:
-                return run(BRINK, "load", "bench", self.log, *settings, "--wait", "--json", env=env)
+        def until(goal: str, *settings: object) -> float:
+            """The median time from the start of a load until its last batch is visible, or queryable."""
+            times = []
+            for _ in range(REPEATS):
+                with single() as env:
+                    loaded = run(BRINK, "load", "bench", self.log, *settings, "--json", env=env)
+                    started = time.perf_counter()
+                    wait_for(f"{env['BRINK_URL']}/v1/models/bench?{goal}={loaded.printed['position']}")
+                    times.append(loaded.seconds + time.perf_counter() - started)
+            return statistics.median(times)
 
-        loaded = median_run(lambda: once("--scale", "minmax", "--epsilon", self.epsilon), lambda done: done.seconds)
-        engine, peer = self.peer
-        against = f"{engine} {peer.seconds:.1f} s"
-        yield Row(
-            "`load --wait`, whole run", f"{loaded.seconds:.2f} s", against, peer.seconds / loaded.seconds, (4, 10)
-        )
-        yield Row("The same with default settings", f"{median_run(once, lambda done: done.seconds).seconds:.2f} s")
+        (engine, peer), declared = self.peer, ("--scale", "minmax", "--epsilon", self.epsilon)
+        ours, against = until("wait_for_visible", *declared), f"{engine} {peer.seconds:.1f} s"
+        yield Row("`load`, until the graph has it all", f"{ours:.2f} s", against, peer.seconds / ours, (4, 10))
+        yield Row("The same with default settings", f"{until('wait_for_visible'):.2f} s")
+        log, started = Log.read(self.log), time.perf_counter()
+        boosting(log, 20)
+        theirs = peer.seconds + time.perf_counter() - started
+        ours, against = until("wait_for", *declared), f"{engine} and boosting {theirs:.1f} s"
+        yield Row("`load --wait`, forecast included", f"{ours:.2f} s", against, theirs / ours, (5, 15))
 
     def producers(self) -> Iterator[Row]:
         in_redis = []
@@ -150,18 +159,7 @@ class Bench:
         ours = median_run(
             lambda: run(TRAFFIC, "explain", self.log, self.episodes), lambda done: done.printed["rate"]
         ).printed
-        peer, states = ForecastPeer(Log.read(self.log), ours["epsilon"]), Log.read(self.episodes).observations
-        started = time.perf_counter()
-        for first in range(0, len(states), 5000):
-            peer.risk(states[first : first + 5000])
-        theirs = len(states) / (time.perf_counter() - started)
-        yield Row(
-            "Default explanations",
-            per_second(ours["rate"]),
-            f"NumPy {per_second(theirs)}",
-            ours["rate"] / theirs,
-            (5, 15),
-        )
+        yield Row("Default explanations", per_second(ours["rate"]))
         yield Row(
             f"Heap for each of that model's {ours['nodes']:,} nodes", f"{ours['bytes'] / ours['nodes']:,.0f} bytes"
         )

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// A fit that nobody waits for starts this long after the log has grown.
-	refitAfter = time.Second
+	// A fit that nobody waits for starts this long after the log has grown. While the log grows by
+	// a quarter in that time, as during a load, it is put off, but no more than so many times.
+	refitAfter, mostDelays = time.Second, 30
 	// The replica then rests restRatio times as long as it took, so such fits take a fifth of its time.
 	restRatio = 4
 	// keepSampleFor is how long a sample stays in memory after a fit. The next then reads only what is new.
@@ -188,7 +189,13 @@ func (f *fitter) start(ctx context.Context, t *target, awaited bool) {
 // awaitTurn waits until no other fit of this replica runs unasked, or is resting.
 // A model's first fit needs no rest after it, since the models that queue behind it may have none either.
 func (f *fitter) awaitTurn(ctx context.Context, first bool) (release func(), err error) {
-	bus.Await(ctx, nil, refitAfter)
+	for range mostDelays {
+		before, _, _ := f.model.Positions()
+		bus.Await(ctx, nil, refitAfter)
+		if acknowledged, _, _ := f.model.Positions(); acknowledged < before+max(before/4, stage.Backlog) {
+			break
+		}
+	}
 	select {
 	case f.refitting <- struct{}{}:
 	case <-ctx.Done():

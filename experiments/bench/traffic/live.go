@@ -76,7 +76,7 @@ func live(ctx context.Context, m *client.Model, log *logfile.Log, states episode
 				if acknowledged, position := time.Now(), producer.Position(); (round+i)%watchEvery == 0 {
 					watching.Go(func() error {
 						defer visible.since(acknowledged)
-						_, err := m.Wait(ctx, position)
+						_, err := m.WaitVisible(ctx, position)
 						return err
 					})
 				}

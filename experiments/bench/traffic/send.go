@@ -65,7 +65,7 @@ func settle(ctx context.Context, m *client.Model) error {
 	}
 }
 
-// send times a log from its first batch until the last is in the answers.
+// send times a log from its first batch until the last is in the graph that answers.
 func send(ctx context.Context, m *client.Model, log *logfile.Log, producers, batchSteps int, epsilon float64) (figures, error) {
 	settings := spec.Settings{Features: log.Features(), Scale: spec.MinMax, Epsilon: spec.FixedEpsilon(epsilon)}
 	settings, err := engine.DeclareRange(ctx, settings, log.Source())
@@ -100,6 +100,6 @@ func send(ctx context.Context, m *client.Model, log *logfile.Log, producers, bat
 	if err := sending.Wait(); err != nil {
 		return nil, err
 	}
-	status, err := m.Wait(ctx, slices.Max(positions))
+	status, err := m.WaitVisible(ctx, slices.Max(positions))
 	return figures{"seconds": time.Since(started).Seconds(), "transitions": float64(status.Transitions), "nodes": float64(status.Nodes)}, err
 }
