@@ -1,7 +1,6 @@
 package nearest
 
 import (
-	"runtime"
 	"slices"
 	"sync"
 
@@ -51,7 +50,7 @@ func (c cover) placeRound(run table, ids []int32) int {
 	r.founders, r.values = r.founders[:0], table{run.width, r.values.values[:0]}
 
 	r.scans = c.prepareScan(run)
-	cores := max(min(runtime.GOMAXPROCS(0), len(ids)/share), 1)
+	cores := max(min(parallel.Cores(), len(ids)/share), 1)
 	c.spread(cores, cores, func(own cover, core int) { own.lookUp(r, core, cores) })
 	placed := c.found(r)
 	c.spread(cores, roundUp(placed, share)/share, func(own cover, n int) {

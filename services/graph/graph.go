@@ -6,10 +6,10 @@ package graph
 import (
 	"context"
 	"log/slog"
-	"runtime"
 
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/brink-rl/brink/internal/kernel/parallel"
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
 	"github.com/brink-rl/brink/internal/pipeline/lease"
@@ -32,7 +32,7 @@ type Service struct {
 // New returns a replica, which does nothing before Run.
 func New(b *bus.Bus, store *journal.Store, log *slog.Logger) *Service {
 	return &Service{
-		bus: b, store: store, log: log, builds: make(chan struct{}, max(runtime.GOMAXPROCS(0), 2)),
+		bus: b, store: store, log: log, builds: make(chan struct{}, max(parallel.Cores(), 2)),
 		transitions:   instrument.Counter("brink.graph.transitions", "Transitions taken from the stream, repeats included"),
 		rebuilds:      instrument.Counter("brink.graph.rebuilds", "Rebuilds that have ended, by outcome"),
 		repairs:       instrument.Counter("brink.graph.repairs", "Times that a lost, rewound or corrupt journal was written anew"),

@@ -9,6 +9,21 @@ import (
 	"sync/atomic"
 )
 
+var spareThreads atomic.Int64
+
+// Cores returns how many goroutines one piece of work should be spread over.
+func Cores() int { return max(runtime.GOMAXPROCS(0)-int(spareThreads.Load()), 1) }
+
+// AddThreads lets Go run on so many more threads than Cores. It is for a server.
+//
+// Go has a goroutine that wakes wait its turn behind every busy one, for 10 ms
+// each. The system runs a thread that wakes almost at once.
+func AddThreads(count int) {
+	cores := Cores()
+	spareThreads.Store(int64(count))
+	runtime.GOMAXPROCS(cores + count)
+}
+
 // For calls do once for each index below n, and returns when all are done.
 // Each goroutine takes grain indices at a time, so a small n starts none.
 // A panic in any of them reaches the caller, who may recover from it.
@@ -33,7 +48,7 @@ func For(n, grain int, do func(i int)) {
 		}
 	}
 	var others sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), (n+grain-1)/grain) - 1 {
+	for range min(Cores(), (n+grain-1)/grain) - 1 {
 		others.Go(work)
 	}
 	work()

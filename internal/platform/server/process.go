@@ -7,12 +7,16 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/brink-rl/brink/internal/kernel/parallel"
 	"github.com/brink-rl/brink/internal/platform/config"
 	"github.com/brink-rl/brink/internal/platform/telemetry"
 )
 
 // flushTimeout is how long the last metrics and spans have to leave.
 const flushTimeout = 5 * time.Second
+
+// spareThreads keep one model's rebuilds, fits, studies and queries from delaying another's small steps.
+const spareThreads = 22
 
 // Version returns the release or the commit that the binary was built from.
 func Version() string {
@@ -26,6 +30,7 @@ func Version() string {
 // until ctx ends. Beside it runs the given function, with the server's URL; an
 // error from that ends the server too. No error that Serve returns holds a secret.
 func Serve(ctx context.Context, c config.Config, service string, beside func(ctx context.Context, url string) error) error {
+	parallel.AddThreads(spareThreads)
 	t, err := telemetry.Start(ctx, c, service, Version())
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@
 package fleettest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -211,7 +210,7 @@ func BenchmarkIdle(b *testing.B) {
 // alone, and while another model is rebuilt, studied and flooded with queries.
 func BenchmarkIsolation(b *testing.B) {
 	onEachShape(b, func(b *testing.B, f *Fleet) {
-		const bound = 3
+		const bound, watched = 3, 15 * time.Second
 		small, walker := f.create("small", api.Settings{Settings: declared}), newWalker("walker", 1)
 		heavy, n := f.newHeavy("heavy")
 		f.learn(heavy, n, 1)
@@ -220,9 +219,9 @@ func BenchmarkIsolation(b *testing.B) {
 			testbed.Check(b, err)
 		}
 		walker.mode = episode.MonitorAndLearn
-		f.timeToVisible(small, walker, 20)
+		f.timeToVisible(small, walker, time.Second)
 		f.awaitRest(f.Replicas()...)
-		quiet := f.timeToVisible(small, walker, 300)
+		quiet := f.timeToVisible(small, walker, watched)
 
 		ctx, stop := context.WithCancel(b.Context())
 		var rebuilds, studies, queries atomic.Int64
@@ -255,9 +254,13 @@ func BenchmarkIsolation(b *testing.B) {
 				return err
 			})
 		}
-		busy := f.timeToVisible(small, walker, 300)
+		before, _ := small.Status(b.Context())
+		busy := f.timeToVisible(small, walker, watched)
 		stop()
 		load.Wait()
+		if alerts, err := small.Alerts(b.Context(), 1); len(alerts) == 0 || alerts[0].Position <= before.Position {
+			b.Errorf("the small model raised no alert meanwhile: %v", err)
+		}
 
 		b.Logf("median and 95th percentile: %v quiet, %v beside %d rebuilds, %d studies and %d queries", quiet, busy, rebuilds.Load(), studies.Load(), queries.Load())
 		ratio := float64(busy.median) / float64(quiet.median)
@@ -275,25 +278,21 @@ func (l latency) String() string {
 	return fmt.Sprint(l.median.Round(100*time.Microsecond), " and ", l.high.Round(100*time.Microsecond))
 }
 
-// timeToVisible sends batches one by one, and times each from its acknowledgement until it is
-// in the graph that answers. The model must answer after each, and raise an alert within a long run.
-func (f *Fleet) timeToVisible(m *client.Model, w *walker, batches int) latency {
-	ctx, times := f.t.Context(), make([]time.Duration, batches)
-	var first uint64
-	for i := range times {
+// timeToVisible sends batches one by one for a while, and times each from its
+// acknowledgement until it is in the graph that answers. The model must answer after each.
+func (f *Fleet) timeToVisible(m *client.Model, w *walker, span time.Duration) latency {
+	ctx := f.t.Context()
+	var times []time.Duration
+	for started := time.Now(); time.Since(started) < span; time.Sleep(50 * time.Millisecond) {
 		position, err := m.Ingest(ctx, w.next())
 		testbed.Check(f.t, err)
 		acknowledged := time.Now()
 		_, err = m.WaitVisible(ctx, position)
-		times[i], first = time.Since(acknowledged), cmp.Or(first, position)
+		times = append(times, time.Since(acknowledged))
 		testbed.Check(f.t, err)
 		_, err = m.Explain(ctx, origin)
 		testbed.Check(f.t, err)
-		time.Sleep(50 * time.Millisecond)
-	}
-	if alerts, err := m.Alerts(ctx, 1); batches > 100 && (len(alerts) == 0 || alerts[0].Position < first) {
-		f.t.Fatalf("%d batches raised no alert: %v", batches, err)
 	}
 	slices.Sort(times)
-	return latency{times[batches/2], times[batches*95/100]}
+	return latency{times[len(times)/2], times[len(times)*95/100]}
 }
