@@ -83,6 +83,7 @@ func (x *explainer) explain(explanations []api.Explanation, moments []moment, ca
 	}
 	all := x.slopes(len(moments), wanted)
 	slopes, slopesByCause := all[0], all[1:]
+	var requests []request
 	for i, m := range moments {
 		e := &explanations[i]
 		x.judge(e, i)
@@ -105,10 +106,13 @@ func (x *explainer) explain(explanations []api.Explanation, moments []moment, ca
 		}
 		x.top = topIndices(x.schema, e.Direction, x.top)
 		e.TopFeatures, e.Groups = featuresAt(x.schema, m.state, e.Direction, x.top), weighGroups(x.schema, x.groups, e.Direction)
-		if x.found[i].rule == "" { // the forecast's changes say nothing of a risk that a rule has set
-			x.addChanges(e, m, cause, options.Changes)
+		// The forecast's changes say nothing of a risk that a rule has set.
+		if r, ok := x.requestFor(e, m, cause, options.Changes); ok && x.found[i].rule == "" {
+			requests = append(requests, r)
 		}
 	}
+	x.halving.cause = cause
+	x.halving.serve(requests)
 }
 
 // judge sets state i's risks, and what follows from them.
@@ -168,22 +172,15 @@ func (x *explainer) doubt(i int) *float64 {
 	return &doubt
 }
 
-func (x *explainer) addChanges(e *api.Explanation, m moment, cause, wanted int) {
-	h := &x.halving
-	h.cause, h.from = cause, *e.Risk
+// requestFor asks for the changes of an explanation's top features, unless its risk is negligible or only says that it is unfamiliar.
+func (x *explainer) requestFor(e *api.Explanation, m moment, cause, wanted int) (request, bool) {
+	risk := *e.Risk
 	if cause != anyCause {
-		h.from = e.RiskByCause[x.Description.Causes[cause]]
+		risk = e.RiskByCause[x.Description.Causes[cause]]
 	}
-	onlyUnfamiliar := !e.Familiar && *e.Risk <= unfamiliarRisk
-	if wanted <= 0 || h.from < negligible || onlyUnfamiliar {
-		return
+	if wanted <= 0 || risk < negligible || !e.Familiar && *e.Risk <= unfamiliarRisk {
+		return request{}, false
 	}
-	h.at = moment{append(h.at.state[:0], m.state...), m.past}
-	for k := 0; k < len(x.top) && wanted > 0; k++ {
-		if change, found := h.change(x.top[k], e.Direction[x.top[k]]*e.Steepness); found {
-			e.TopFeatures[k].ToHalve = &change
-			wanted--
-		}
-	}
-	h.at.past.Values = nil
+	slope := func(feature int) float64 { return e.Direction[feature] * e.Steepness }
+	return request{m, risk, wanted, e.TopFeatures, slices.Clone(x.top), slope}, true
 }

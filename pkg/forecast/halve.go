@@ -3,6 +3,8 @@ package forecast
 import (
 	"math"
 	"slices"
+
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 const (
@@ -16,77 +18,163 @@ const (
 )
 
 // A halving seeks changes of one feature that halve a state's risk, of one cause or of any.
+// Each has been tried on the forecast, and ends at a familiar state: half of a guess is no advice.
 type halving struct {
 	*workspace
-	at    moment // its state is a copy, which each try changes and restores
 	cause int
-	from  float64 // the risk now
+	moved []float32 // the states of the tries
+	tries []moment
 }
 
-// try returns the risk with one feature set to a value, and whether that state is familiar.
-func (h *halving) try(feature int, value float32) (risk float64, familiar bool) {
-	was := h.at.state[feature]
-	h.at.state[feature] = value
-	h.predict([]moment{h.at}, h.horizonBin+1)
-	h.at.state[feature] = was
-	if h.cause == anyCause || h.found[0].rule != "" {
-		return h.risk(0, h.horizonBin), h.found[0].novelty <= 1
+// A request asks for changes of a state's top features.
+type request struct {
+	at      moment
+	risk    float64
+	wanted  int
+	listed  []api.Feature // those that have not been tried; a change is written there
+	indices []int         // of the same
+	slope   func(feature int) float64
+}
+
+// A search goes down one feature's slope until the risk is under a half, and then
+// closes in by the secant method on its logit.
+type search struct {
+	*request
+	feature     int
+	listed      *api.Feature
+	unit        float64 // a deviation down the slope
+	move        float64 // the next to try, in units
+	short, past point   // the nearest tries on either side
+}
+
+// A point is a move, and the logits by which its risk exceeds the half.
+type point struct{ move, excess float64 }
+
+// serve takes each request's features in order, until it has the changes that it
+// wants. The searches of all requests go through the networks together.
+func (h *halving) serve(requests []request) {
+	for more := true; more; {
+		more = false
+		var searches []search
+		for i := range requests {
+			r := &requests[i]
+			for range min(r.wanted, len(r.listed)) {
+				if s, started := h.start(r); started {
+					searches = append(searches, s)
+				}
+				r.listed, r.indices, more = r.listed[1:], r.indices[1:], true
+			}
+		}
+		for range maxTries {
+			searches = h.advance(searches)
+		}
 	}
-	return h.risksOf(0)[h.horizonBin*len(h.Description.Causes)+h.cause], h.found[0].novelty <= 1
+	clear(h.tries[:cap(h.tries)]) // the pool must not keep the caller's states alive
 }
 
-// change returns a change in the feature's own units that has been tried on the
-// forecast, given the feature's slope. It returns false where it finds none that
-// ends at a familiar state: half of a guess is no advice.
-func (h *halving) change(feature int, slope float64) (float64, bool) {
+// start begins the search of a request's next feature, or settles it at once.
+func (h *halving) start(r *request) (s search, started bool) {
+	s = search{request: r, feature: r.indices[0], listed: &r.listed[0]}
+	if levels := h.levelsOf(s.feature); levels != nil {
+		h.amongLevels(&s, levels)
+		return s, false
+	}
+	slope := r.slope(s.feature)
+	s.unit = -math.Copysign(float64(h.Scale.Deviation[s.feature]), slope)
+	s.short = point{0, logit(r.risk) - logit(r.risk/2)}
+	expected := s.short.excess / math.Abs(slope)
+	s.move = min(expected, farthestChange/2)
+	return s, expected <= 2*farthestChange
+}
+
+// advance gives each search one try, and returns those that go on.
+func (h *halving) advance(searches []search) []search {
+	going := searches[:0]
+	for block := range slices.Chunk(searches, blockSize) {
+		h.moved, h.tries = h.moved[:0], h.tries[:0]
+		for i := range block {
+			h.addTry(&block[i], block[i].next())
+		}
+		h.predict(h.tries, h.horizonBin+1)
+		for i, s := range block {
+			if s.learn(h.outcome(i)) {
+				going = append(going, s)
+			}
+		}
+	}
+	return going
+}
+
+// addTry adds the search's state, with its feature set to a value.
+func (h *halving) addTry(s *search, value float32) {
+	h.moved = append(h.moved, s.at.state...)
+	state := h.moved[len(h.moved)-len(s.at.state):]
+	state[s.feature] = value
+	h.tries = append(h.tries, moment{state, s.at.past})
+}
+
+func (h *halving) outcome(try int) (risk float64, familiar bool) {
+	found := h.found[try]
+	if h.cause == anyCause || found.rule != "" {
+		return h.risk(try, h.horizonBin), found.novelty <= 1
+	}
+	return h.risksOf(try)[h.horizonBin*len(h.Description.Causes)+h.cause], found.novelty <= 1
+}
+
+// next returns the feature's value for the next try.
+func (s *search) next() float32 {
+	return bounded(float32(float64(s.at.state[s.feature]) + s.move*s.unit))
+}
+
+func (s *search) settleAt(value float32) {
+	change := float64(value) - float64(s.at.state[s.feature])
+	s.listed.ToHalve = &change
+	s.wanted--
+}
+
+// learn takes the outcome of a try, and reports whether to try again.
+func (s *search) learn(risk float64, familiar bool) bool {
+	if math.Abs(risk/s.risk-0.5) <= halfWithin {
+		if familiar {
+			s.settleAt(s.next())
+		}
+		return false
+	}
+	tried, before := point{s.move, logit(risk) - logit(s.risk/2)}, s.short
+	if tried.excess < 0 {
+		s.past = tried
+	} else {
+		s.short = tried
+	}
+	switch {
+	case s.past.move > 0:
+		share := s.short.excess / (s.short.excess - s.past.excess)
+		s.move = s.short.move + min(max(share, 0.15), 0.85)*(s.past.move-s.short.move)
+	case tried.excess >= before.excess || !familiar || s.move == farthestChange:
+		return false
+	default:
+		s.move += min(1.2*tried.excess/(before.excess-tried.excess), 3) * (s.move - before.move)
+		s.move = min(s.move, farthestChange)
+	}
+	return true
+}
+
+// levelsOf returns the logged values of a feature that has none between them, or nil.
+func (h *halving) levelsOf(feature int) []float32 {
 	if h.table != nil {
-		return h.amongLevels(feature, h.table.levels()[feature])
+		return h.table.levels()[feature]
 	}
 	for j := range h.Inputs {
 		if in := &h.Inputs[j]; in.Levels && in.source == (source{feature, present}) {
-			return h.amongLevels(feature, in.Knots)
+			return in.Knots
 		}
 	}
-	return h.along(feature, slope)
+	return nil
 }
 
-// along goes down the slope until the risk is under a half, and then closes in by the secant method on its logit.
-func (h *halving) along(feature int, slope float64) (float64, bool) {
-	type point struct{ move, excess float64 } // in deviations down the slope, and in logits over the target
-	target, value := logit(h.from/2), h.at.state[feature]
-	unit := -math.Copysign(float64(h.Scale.Deviation[feature]), slope)
-	short, past := point{0, logit(h.from) - target}, point{}
-	move := min(short.excess/math.Abs(slope), farthestChange/2)
-	for range maxTries {
-		to := bounded(float32(float64(value) + move*unit))
-		risk, familiar := h.try(feature, to)
-		if math.Abs(risk/h.from-0.5) <= halfWithin {
-			return float64(to) - float64(value), familiar
-		}
-		tried, before := point{move, logit(risk) - target}, short
-		if tried.excess < 0 {
-			past = tried
-		} else {
-			short = tried
-		}
-		switch {
-		case past.move > 0:
-			share := short.excess / (short.excess - past.excess)
-			move = short.move + min(max(share, 0.15), 0.85)*(past.move-short.move)
-		case tried.excess >= before.excess || !familiar || move == farthestChange:
-			return 0, false
-		default:
-			move += min(1.2*tried.excess/(before.excess-tried.excess), 3) * (move - before.move)
-			move = min(move, farthestChange)
-		}
-	}
-	return 0, false
-}
-
-// amongLevels returns the change to the nearest of a feature's logged values that
-// leaves at most half the risk. Such a feature has no values between.
-func (h *halving) amongLevels(feature int, levels []float32) (float64, bool) {
-	value := h.at.state[feature]
+// amongLevels settles a search at the nearest level that leaves at most half the risk.
+func (h *halving) amongLevels(s *search, levels []float32) {
+	value := s.at.state[s.feature]
 	above, equal := slices.BinarySearch(levels, value)
 	below := above - 1
 	if equal {
@@ -99,21 +187,17 @@ func (h *halving) amongLevels(feature int, levels []float32) (float64, bool) {
 		} else {
 			to, below = levels[below], below-1
 		}
-		if h.table != nil && !h.logged(feature, to) {
-			continue
+		h.moved, h.tries = h.moved[:0], h.tries[:0]
+		h.addTry(s, to)
+		if h.table != nil {
+			if _, logged := h.table.rows.find(h.moved); !logged {
+				continue
+			}
 		}
-		if risk, familiar := h.try(feature, to); familiar && risk <= h.from/2 {
-			return float64(to) - float64(value), true
+		h.predict(h.tries, h.horizonBin+1)
+		if risk, familiar := h.outcome(0); familiar && risk <= s.risk/2 {
+			s.settleAt(to)
+			return
 		}
 	}
-	return 0, false
-}
-
-// logged reports whether the chain has the state with one feature set to a value.
-func (h *halving) logged(feature int, value float32) bool {
-	was := h.at.state[feature]
-	h.at.state[feature] = value
-	_, found := h.table.rows.find(h.at.state)
-	h.at.state[feature] = was
-	return found
 }

@@ -29,8 +29,8 @@ func (s scale) excess(state []float32) float32 {
 	var worst float32
 	middle, reach := s.Middle[:len(state)], s.Reach[:len(state)]
 	for j, x := range state {
-		if share := abs((x - middle[j]) / reach[j]); share > worst {
-			worst = share
+		if distance := abs(x - middle[j]); distance > worst*reach[j] {
+			worst = distance / reach[j]
 		}
 	}
 	return worst
