@@ -145,7 +145,7 @@ func (t *memberTrainer) step(rate float64, number int) {
 	t.descend(rate, t.decay)
 	t.table.descend(t.gradient.Layers[0].Weights, rate, t.decay)
 	if number%lassoEvery == 0 {
-		shrinkRows(t.table.weights, lassoEvery*rate*lasso)
+		shrinkRows(t.table.weights, lassoEvery*rate*lasso/float64(t.lesson.steps))
 	}
 	t.table.expand(t.net.Layers[0].Weights)
 }

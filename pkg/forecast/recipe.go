@@ -6,7 +6,7 @@ const (
 	// The screen keeps the sources whose importance is at least leastImportance of the
 	// greatest, but from leastInputs to maxInputs of them. An input's scale is its
 	// share of the greatest importance, to the power of gatePower.
-	leastImportance float64 = 0.02
+	leastImportance float64 = 0.03
 	leastInputs     int     = 8
 	maxInputs       int     = 40
 	gatePower       float64 = 0.25
@@ -22,7 +22,8 @@ const (
 	leastSteps   int     = 150
 	maxSteps     int     = 3000
 	learningRate float64 = 0.02
-	lasso        float64 = 0.02
+	// lasso is the strength of the group lasso times the steps.
+	lasso float64 = 60
 	// shrinkage is the weight decay times the steps, for each input.
 	shrinkage float64 = 60
 	// farWeight is the weight in the loss of a bin beyond the model's horizon.
