@@ -20,7 +20,7 @@ from brink.status import Status
 from brink.step import Step
 from brink.views import RecordedEpisode
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Alert",
