@@ -47,7 +47,7 @@ func (r *Replica) graphDirection(z []float32, node stategraph.NodeID, query spec
 func (r *Replica) replaceDirection(e *api.Explanation, state []float32, found slope) {
 	before := e.TopFeatures
 	if found.weights != nil {
-		found.weights = r.Geometry.Direction(found.weights)
+		found.weights = r.Direction(found.weights)
 	}
 	e.Direction, e.Reason, e.Reachable, e.Steepness = direction.Normalised(found.weights), found.reason, found.reachable, 0
 	e.TopFeatures, e.Groups = forecast.TopFeatures(r.schema, state, e.Direction), forecast.Groups(r.schema, e.Direction)

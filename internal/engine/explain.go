@@ -95,7 +95,7 @@ const rounding = 1e-4
 
 // addEvidence adds what the graph knows of a state that has its derived features.
 func (e *Explainer) addEvidence(to *api.Explanation, state []float32, query spec.Query, labelsOnly bool) {
-	z := e.Geometry.Append(nil, state)
+	z := e.Append(nil, state)
 	nearest, _ := e.graph.Nearest(z)
 	node := nearest.ID
 	to.Node, to.Distance, to.Version = node, math.Sqrt(nearest.Squared), e.counts.version

@@ -88,7 +88,7 @@ func (w *Writer) prepare(batch *episode.Batch, runs []ledger.Run) []piece {
 		}
 		w.unsaved[run.Ordinal] = struct{}{}
 		start := len(w.scaled)
-		w.scaled = w.Geometry.Append(w.scaled, w.schema.Extend(run.FreshStates()).Values)
+		w.scaled = w.Append(w.scaled, w.schema.Extend(run.FreshStates()).Values)
 		p.z = w.scaled[start:]
 		pieces[i] = p
 	}

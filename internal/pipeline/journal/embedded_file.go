@@ -25,9 +25,9 @@ var errDamagedFile = errors.New("the journals' file is damaged")
 // A file is a bbolt database that is replaced by an empty one when it turns out
 // to be damaged. To its journals that is a store that was emptied.
 type file struct {
-	path     string
-	replaced func()
-	current  atomic.Pointer[database]
+	path      string
+	replaced  func()
+	current   atomic.Pointer[database]
 	replacing sync.Mutex
 }
 
@@ -88,7 +88,7 @@ func (f *file) replace(old *database, damage error) error {
 	return nil
 }
 
-func (f *file) View(read func(*bolt.Tx) error) error { return f.transact((*bolt.DB).View, read) }
+func (f *file) View(read func(*bolt.Tx) error) error    { return f.transact((*bolt.DB).View, read) }
 func (f *file) Update(write func(*bolt.Tx) error) error { return f.transact((*bolt.DB).Update, write) }
 
 // transact runs a transaction. One that meets damage fails, and the next finds the database empty.

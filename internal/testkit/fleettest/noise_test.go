@@ -87,13 +87,13 @@ func (f *Fleet) learn(m *client.Model, n *noise, batches int) api.Status {
 	return status
 }
 
-func (f *Fleet) statusWhen(m *client.Model, what string, holds func(api.Status) bool) (status api.Status) {
+func (f *Fleet) statusWhen(m *client.Model, what string, holds func(api.Status) bool) {
 	f.t.Helper()
-	testbed.Eventually(f.t, what, func() (err error) {
-		if status, err = m.Status(f.t.Context()); err == nil && !holds(status) {
+	testbed.Eventually(f.t, what, func() error {
+		status, err := m.Status(f.t.Context())
+		if err == nil && !holds(status) {
 			err = fmt.Errorf("the status is %+v", status)
 		}
 		return err
 	})
-	return status
 }
