@@ -111,10 +111,10 @@ def lava_crossing() -> Task:
     """A random walk in MiniGrid, as the agent sees it: 7 by 7 cells of object, colour and state."""
 
     def episodes(steps: int, seed: int) -> Iterable[Episode]:
-        env = ImgObsWrapper(gymnasium.make("MiniGrid-LavaCrossingS9N1-v0"))
+        env = ImgObsWrapper(gymnasium.make("MiniGrid-LavaCrossingS9N1-v0"))  # type: ignore[no-untyped-call]
         random = np.random.default_rng(seed)
         while steps > 0:
-            views, reward, ended, stopped = [env.reset(seed=int(random.integers(2**31)))[0]], 0, False, False
+            views, ended, stopped = [env.reset(seed=int(random.integers(2**31)))[0]], False, False
             while not (ended or stopped):
                 view, reward, ended, stopped, _ = env.step(random.choice(3, p=[0.25, 0.25, 0.5]))
                 views.append(view)
