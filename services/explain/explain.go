@@ -137,7 +137,7 @@ func (s *Service) follower(m *bus.Model) *follower {
 	if f := s.followers[m.ID]; f != nil {
 		return f
 	}
-	f := &follower{Follower: replica.NewFollower(s.bus, s.store, m), service: s, model: m}
+	f := &follower{Follower: replica.NewFollower(s.bus, s.store, m), service: s, model: m, explaining: make(chan struct{}, queriesAtOnce)}
 	f.ctx, f.stop = m.Context(s.running)
 	if s.bus.ByID(m.ID) == nil || s.running.Err() != nil {
 		f.stop()

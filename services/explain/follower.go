@@ -27,6 +27,10 @@ type follower struct {
 	ctx     context.Context // ends when the model is deleted, or the service stops
 	stop    context.CancelFunc
 
+	// explaining has a slot for each long query that may work at once. Each uses all cores,
+	// so more would only crowd out other models.
+	explaining chan struct{}
+
 	monitor atomic.Pointer[envelope.Monitor] // nil until there is a record
 
 	// awaited is a position that was acknowledged by awaitedAt and is not shown yet.

@@ -17,6 +17,9 @@ import (
 // A query of at most so many states and values is over too soon to need a copy of the model.
 const briefStates, briefValues = 64, 4096
 
+// queriesAtOnce bounds the longer queries of one model that are worked on together.
+const queriesAtOnce = 2
+
 func (s *Service) registerQuery(a *httpapi.API) {
 	httpapi.Register(a, httpapi.Route{
 		Pattern: "POST /v1/models/{model}/explain", MaxBytes: api.MaxQueryBytes,
@@ -51,6 +54,13 @@ func (s *Service) explain(ctx context.Context, in *queryInput) (answer api.Expla
 	read := s.read
 	if count <= briefStates && len(query.States.Values) <= briefValues && cmp.Or(query.Direction, m.Settings.Direction) == spec.ByForecast {
 		read = s.glance
+	} else {
+		slots := s.follower(m).explaining
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		case <-ctx.Done(): // which read reports
+		}
 	}
 	err = read(ctx, name, func(v View) (err error) {
 		answer = api.Explanations{Features: v.Model.Schema().Features(), Generation: v.Generation, Staleness: v.Staleness}
