@@ -36,7 +36,7 @@ test-python: build tools $(VENV)/.light
 	$(PYTEST)
 
 test-heavy: build tools $(VENV)/.heavy ## Run the tests that need torch or a Kubernetes API server
-	scripts/install-tool $(TOOLS) kube-apiserver kubectl etcd kustomize docker-compose promtool
+	scripts/install-tool $(TOOLS) kube-apiserver kubectl etcd kustomize docker-compose promtool redis-cli
 	$(PYTEST) sdk/python/tests/heavy tests/heavy
 
 test-datasets: build tools $(VENV)/.heavy ## Run the checks on the full-size logs in DATA

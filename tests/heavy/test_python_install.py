@@ -38,7 +38,9 @@ def test_the_readme_example_runs_on_a_built_wheel(checkout, new_server, tmp_path
     python = install(f"{wheel}[gym]", tmp_path)
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "sdk/python/README.md").read_text(), re.DOTALL)
     output = call(python, "-c", example, cwd=tmp_path, env={"BRINK_URL": new_server().url, "BRINK_SPOOL": spool})
-    assert re.fullmatch(r"20000 transitions\nRisk .*% \(high\)\nWeightiest feature: (angle|spin)\n", output)
+    expected = r"20000 transitions\nRisk .* (\d+)% \(high\)\nWeightiest feature: (?:angle|spin)\nThe same .*: (.*)\n"
+    printed = re.fullmatch(expected, output)
+    assert printed and f"{float(printed[2]):.0%}" == f"{printed[1]}%"
 
 
 def test_a_git_url_installs_a_typed_package_that_needs_no_extra(checkout, tmp_path):
