@@ -98,6 +98,9 @@ def test_the_file_answers_as_the_server_does(server, model_name, kind):
     alone = model.explain(states[:50])
     np.testing.assert_allclose([forecast.risk(state) for state in states[:50]], alone.risk, atol=TOLERANCE, rtol=0)
     check_bare(bytes(forecast), states[:50], alone.risk)
+    packed = [forecast.pack(state) for state in logged]  # as a Monitor asks
+    scored = forecast.score_many(packed, [state * forecast.history for state in packed])
+    assert [verdict for _, verdict in scored] == list(model.explain(logged).verdict)
 
 
 def check_bare(data, states, risks):

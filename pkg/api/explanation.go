@@ -10,7 +10,7 @@ const (
 	High Verdict = "high"
 	// Unfamiliar: the risk is not high, but the log holds nothing like the state.
 	Unfamiliar Verdict = "unfamiliar"
-	// Raised: the risk is at least one in twenty.
+	// Raised: the risk is at least one in twenty, or within the forecast's doubt of that.
 	Raised Verdict = "raised"
 	Low    Verdict = "low"
 )

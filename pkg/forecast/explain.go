@@ -14,8 +14,9 @@ import (
 	"github.com/brink-rl/brink/pkg/api"
 )
 
-// The risks from which the verdict is High, and Raised.
-const highRisk, raisedRisk = 0.5, 0.05
+// The risks from which the verdict is High, and Raised. From doubtedRisk it is Raised
+// too if twice the doubt would make it so, since Low says that the members agree.
+const highRisk, raisedRisk, doubtedRisk = 0.5, 0.05, 0.01
 
 // ExplainOptions say what an explanation holds.
 type ExplainOptions struct {
@@ -145,7 +146,7 @@ func (x *explainer) judge(e *api.Explanation, i int) {
 		e.Verdict = api.High
 	case !e.Familiar:
 		e.Verdict = api.Unfamiliar
-	case risk >= raisedRisk:
+	case risk >= raisedRisk, risk >= doubtedRisk && e.Doubt != nil && risk+2*(*e.Doubt) >= raisedRisk:
 		e.Verdict = api.Raised
 	default:
 		e.Verdict = api.Low

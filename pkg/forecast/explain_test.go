@@ -184,3 +184,25 @@ func TestBadStatesAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAStateIsLowOnlyIfTheMembersAgree(t *testing.T) {
+	settings := cartSettings(2)
+	f, doubted := fitted(t, settings, carts(settings, 300, 1), Options{}), 0
+	for _, fresh := range carts(settings, 30, 2) {
+		explanations, err := f.Explain(t.Context(), States{Rows: fresh.States}, ExplainOptions{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, e := range explanations {
+			if e.Verdict == api.Low && *e.Risk >= 0.01 && *e.Risk+2*(*e.Doubt) >= 0.05 {
+				t.Fatalf("a risk of %v with the doubt %v is low", *e.Risk, *e.Doubt)
+			}
+			if e.Verdict == api.Raised && *e.Risk < 0.05 {
+				doubted++
+			}
+		}
+	}
+	if doubted == 0 {
+		t.Error("no verdict was raised by its doubt")
+	}
+}

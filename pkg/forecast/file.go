@@ -47,7 +47,7 @@ func (c *content) sections(l *layout) map[string]any {
 func (f *Forecast) MarshalBinary() ([]byte, error) {
 	g := onnx.NewGraph(fileFormat.Kind)
 	sections := f.sections(f.store(g))
-	sections["outputs"] = map[string]any{"causes": f.outputCauses(), "high": highRisk, "raised": raisedRisk}
+	sections["outputs"] = map[string]any{"causes": f.outputCauses(), "high": highRisk, "raised": raisedRisk, "doubted": doubtedRisk}
 	f.writeGraph(g)
 	metadata := map[string]string{}
 	for key, section := range sections {

@@ -58,11 +58,6 @@ BAD = {
 }
 
 
-@pytest.mark.xfail(strict=True, reason="19 are low, with no bad episode: touchdowns on a slope, 13 to 20 steps ahead")
-def test_at_most_ten_doomed_states_are_low(clean):
-    assert sum(risk < 0.05 for risk in clean[1]) <= 10
-
-
 @pytest.mark.parametrize("at", [100, 0], ids=["later", "first"])
 @pytest.mark.parametrize(("spoil", "kind"), BAD.values(), ids=BAD)
 def test_one_bad_episode(server, model_name, good, doomed, clean, spoil, kind, at):
@@ -75,7 +70,7 @@ def test_one_bad_episode(server, model_name, good, doomed, clean, spoil, kind, a
     print(f"{status.nodes} nodes for {clean_status.nodes}; {low} of {len(doomed)} low")
     assert 1 / 1.5 <= status.nodes / clean_status.nodes <= 1.5
     assert [(sign["producer"], sign["kind"]) for sign in status["damage"]] == [("bad", kind)]
-    assert len(doomed) == 200 and low <= sum(risk < 0.05 for risk in clean_risks) + 10
+    assert len(doomed) == 200 and low <= 10
 
     forgotten = model.forget(producer="bad")
     assert [forgotten[name] for name in GRAPH] == [clean_status[name] for name in GRAPH]

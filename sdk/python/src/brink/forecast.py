@@ -8,7 +8,7 @@ import json
 import math
 import operator
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,7 @@ class Forecast:
             self.threshold: float = info["alerting"]["threshold"]  # for the settings' false-alarm rate
             self.scores: Mapping[str, float] | None = info["scores"]  # on held-out episodes
             self._high, self._raised, self._cause_columns = outputs["high"], outputs["raised"], outputs["causes"]
+            self._doubted = outputs["doubted"]
         except (KeyError, TypeError, ValueError) as error:
             raise modelfile.damaged(_KIND, "its metadata cannot be read") from error
         self._names = Names(self.features)
@@ -122,14 +123,24 @@ class Forecast:
         The state is what `pack` returns, and its past is exactly `history` of those, joined.
         """
         risk, novelty = self._single.run(state + past)
-        return risk, self._verdict(risk, novelty)
+        return risk, self._verdict(risk, novelty, lambda: self._doubt(state, past))
 
     def score_many(self, states: Sequence[bytes], pasts: Sequence[bytes]) -> list[tuple[float, Verdict]]:
+        risks, novelties = self._session.run(_RISKS, self._feed(states, pasts))
+        return [
+            (risk, self._verdict(risk, novelty, functools.partial(self._doubt, state, past)))
+            for risk, novelty, state, past in zip(risks.tolist(), novelties.tolist(), states, pasts, strict=True)
+        ]
+
+    def _feed(self, states: Sequence[bytes], pasts: Sequence[bytes]) -> Outputs:
         feed = {"state": self.unpack(b"".join(states))}
         if self.history:
             feed["history"] = self.unpack(b"".join(pasts)).reshape(len(states), self.history, -1)
-        risks, novelties = self._session.run(_RISKS, feed)
-        return [(risk, self._verdict(risk, n)) for risk, n in zip(risks.tolist(), novelties.tolist(), strict=True)]
+        return feed
+
+    def _doubt(self, state: bytes, past: bytes) -> float:
+        [doubts] = self._session.run(["doubt"], self._feed([state], [past]) | {"detail": np.array(1, np.int64)})
+        return float(doubts[0])
 
     def pack(self, observation: Any) -> bytes:
         """Return one observation's float32 values, in the order of `features`."""
@@ -195,12 +206,15 @@ class Forecast:
         risks: NDArray[np.float64] = curves[:, after] - short * (curves[:, after] - curves[:, after - 1])
         return risks
 
-    def _verdict(self, risk: float, novelty: float) -> Verdict:
+    def _verdict(self, risk: float, novelty: float, doubt: Callable[[], float]) -> Verdict:
+        """The doubt costs another run of the graph, so it is asked for only where it decides."""
         if risk >= self._high:
             return "high"
         if novelty > 1:
             return "unfamiliar"
-        return "raised" if risk >= self._raised else "low"
+        if risk >= self._raised or (risk >= self._doubted and risk + 2 * doubt() >= self._raised):
+            return "raised"
+        return "low"
 
     def _answer(self, outputs: Outputs) -> dict[str, Any]:
         """Return one state's outputs in the form of the server's answer."""
@@ -210,7 +224,7 @@ class Forecast:
         similar = zip(outputs["similar"].tolist(), outputs["similar_distance"].tolist(), strict=True)
         answer = {
             "risk": risk,
-            "verdict": self._verdict(risk, novelty),
+            "verdict": self._verdict(risk, novelty, lambda: doubt),
             "risk_by_horizon": [{"horizon": horizon, "risk": value} for horizon, value in curve],
             "risk_by_cause": {cause: value for cause, value in by_cause if value or cause in self.causes},
             "doubt": None if math.isnan(doubt) else doubt,
