@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -22,13 +23,20 @@ const holdsReal, holdsInt, holdsGraph, holdsInts = 1, 2, 5, 7
 type Graph struct {
 	*scope
 	name                   string
+	parts                  message // the fields that Include added
 	nodes, inputs, outputs []message
-	initializers           []message
+	initializers           []initializer
+}
+
+type initializer struct {
+	name    Value
+	encoded message
 }
 
 // A scope is what a graph shares with its subgraphs.
 type scope struct {
 	root      *Graph
+	prefix    string           // of the names that are made up
 	count     int              // of the names that were made up
 	constants map[string]Value // by their encoding
 	stored    []Value
@@ -78,12 +86,34 @@ func NewGraph(name string) *Graph {
 	return g
 }
 
+// NewPart returns an empty graph that another can Include. The names that it makes up start with a prefix.
+func NewPart(prefix string) *Graph {
+	g := NewGraph(prefix)
+	g.prefix = prefix
+	return g
+}
+
+// MarshalPart returns a GraphProto of the nodes and of the tensors that they use, in which a result has the given name.
+func (g *Graph) MarshalPart(name, result Value) []byte {
+	g.node("Identity", []Value{name}, []Argument{result})
+	m := message{}.repeated(graphNode, g.nodes)
+	for _, tensor := range g.initializers {
+		if g.used[tensor.name] {
+			m = m.bytes(graphInitializer, tensor.encoded)
+		}
+	}
+	return m
+}
+
+// Include puts what MarshalPart returned before the graph's own nodes. It may use the graph's inputs.
+func (g *Graph) Include(part []byte) { g.parts = append(g.parts, part...) }
+
 // Subgraph returns an empty body for an If or a Loop of g. It may use the values that g has so far.
 func (g *Graph) Subgraph() *Graph { return &Graph{scope: g.scope, name: string(g.fresh("body"))} }
 
 func (s *scope) fresh(stem string) Value {
 	s.count++
-	return Value(stem + "_" + strconv.Itoa(s.count))
+	return Value(s.prefix + stem + "_" + strconv.Itoa(s.count))
 }
 
 // A Port declares an input or an output. The length of an axis is an int, or a
@@ -124,7 +154,7 @@ func (g *Graph) Input(p Port) Value {
 
 // Optional adds an input that has a default.
 func (g *Graph) Optional(p Port, otherwise Tensor) Value {
-	g.initializers = append(g.initializers, otherwise.encode(Value(p.Name)))
+	g.initializers = append(g.initializers, initializer{Value(p.Name), otherwise.encode(Value(p.Name))})
 	return g.Input(p)
 }
 
@@ -137,7 +167,7 @@ func (g *Graph) Output(p Port, value Argument) {
 
 // Store adds a tensor that Read gives back under its name.
 func (g *Graph) Store(name string, t Tensor) Value {
-	g.root.initializers = append(g.root.initializers, t.encode(Value(name)))
+	g.root.initializers = append(g.root.initializers, initializer{Value(name), t.encode(Value(name))})
 	g.stored = append(g.stored, Value(name))
 	return Value(name)
 }
@@ -196,6 +226,9 @@ func (g *Graph) node(operator string, results []Value, arguments []Argument) {
 }
 
 func (g *Graph) encode() message {
-	m := message{}.repeated(graphNode, g.nodes).text(graphName, g.name).repeated(graphInitializer, g.initializers)
+	m := slices.Concat(g.parts, message{}.repeated(graphNode, g.nodes).text(graphName, g.name))
+	for _, tensor := range g.initializers {
+		m = m.bytes(graphInitializer, tensor.encoded)
+	}
 	return m.repeated(graphInput, g.inputs).repeated(graphOutput, g.outputs)
 }

@@ -25,7 +25,7 @@ func newShape(from source, values []float32, unit, gate float32) shape {
 	slices.Sort(values)
 	var m runningMoments
 	for _, x := range values {
-		m.add(clamp(x, quantile(values, 0.005), quantile(values, 0.995)))
+		m.add(matrix.Clamp(x, quantile(values, 0.005), quantile(values, 0.995)))
 	}
 	for i := 0; m.constant() && i < len(values); i += max(len(values)-1, 1) {
 		m.add(values[i])

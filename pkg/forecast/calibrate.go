@@ -19,12 +19,12 @@ type heldOutRow struct {
 // calibrate scales how far the members' outputs stray from the log's mean hazards, by
 // the factor that suits the rows that they left out. Members that have learned a small
 // or noisy log by heart are too sure, and ones that were stopped early are not sure enough.
-func (l *lesson) calibrate(ctx context.Context, members []member, rng *rand.Rand) {
+func (l *lesson) calibrate(ctx context.Context, members []*member, rng *rand.Rand) {
 	const sampleSize, leastFactor, mostFactor = 12_000, 0.1, 1.5
 	drawn, total := draw(l.chances, min(len(l.rows), sampleSize), rng)
 	var rows []heldOutRow
 	for k, m := range members {
-		pass := m.Network.NewForwardPass()
+		pass := m.NewForwardPass()
 		own := slices.DeleteFunc(slices.Clone(drawn), func(i int32) bool { return int(l.rows[i].fold) != k })
 		for block := range slices.Chunk(own, blockSize) {
 			outputs := neural.ForwardCells(pass, l.appendCells(nil, block), len(block))
@@ -55,7 +55,7 @@ func (l *lesson) calibrate(ctx context.Context, members []member, rng *rand.Rand
 	}
 	factor := float32(math.Pow((low+high)/2, failing/(failing+10)))
 	for _, m := range members {
-		last := m.Network.Layers[len(m.Network.Layers)-1]
+		last := m.Layers[len(m.Layers)-1]
 		for i := range last.Weights.Values {
 			last.Weights.Values[i] *= factor
 		}

@@ -106,7 +106,7 @@ func (x *explainer) gradients(states, cause int) []float64 {
 	for k, m := range x.Members {
 		ofTable := x.passes[k].Backward(x.outputGradient(k, cause), nil)
 		for i := range states {
-			matrix.Project(x.effects, ofTable.Values[i*ofTable.Stride:], m.Network.Layers[0].Weights, x.moves[2*i*inputs:][:2*inputs])
+			matrix.Project(x.effects, ofTable.Values[i*ofTable.Stride:], m.Layers[0].Weights, x.moves[2*i*inputs:][:2*inputs])
 			for j := range x.Inputs {
 				if in := &x.Inputs[j]; !in.Levels {
 					slopes[i*features+in.Feature] += float64(in.Gain * (x.effects[inputs+j] - x.effects[j]))
@@ -153,7 +153,7 @@ func (x *explainer) outputGradient(member, cause int) matrix.Matrix[float32] {
 				}
 			}
 			none := 1 / (1 + counted + others)
-			factor := float64(x.Members[member].Shares[b]) * none * none
+			factor := none * none / float64(len(x.Members))
 			for c, e := range own {
 				ofHazard := -counted
 				if cause == anyCause || cause == c {

@@ -118,7 +118,7 @@ func TestTheLossGradientsMatchFiniteDifferences(t *testing.T) {
 		logits, gradient := random()
 		_, later := random()
 		hazards, risks := make([]float64, len(l.edges)*(len(causes)+1)), make([]float64, columns)
-		addHazards(hazards, later, slices.Repeat([]float32{1}, len(l.edges)), len(causes))
+		addHazards(hazards, later, 1, len(l.edges), len(causes))
 		accumulate(risks, hazards, len(causes))
 		risks = append(make([]float64, len(causes)), risks...)
 		s.bootstrapped(gradient, later, skip, 1)

@@ -45,7 +45,7 @@ func newSpace(importance []float64, s scale) space {
 // appendPoint appends a state's coordinates.
 func (sp space) appendPoint(points, state []float32, s scale) []float32 {
 	for k, j := range sp.Features {
-		points = append(points, clamp((bounded(state[j])-s.Middle[j])*sp.Factors[k], -maxCoordinate, maxCoordinate))
+		points = append(points, matrix.Clamp((bounded(state[j])-s.Middle[j])*sp.Factors[k], -maxCoordinate, maxCoordinate))
 	}
 	return points
 }

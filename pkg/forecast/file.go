@@ -1,11 +1,6 @@
 package forecast
 
 import (
-	"encoding/json"
-	"fmt"
-	"slices"
-
-	"github.com/brink-rl/brink/internal/kernel/matrix"
 	"github.com/brink-rl/brink/internal/onnx"
 )
 
@@ -14,19 +9,18 @@ var fileFormat = onnx.Format{Kind: "forecast", Version: 1}
 
 // The names of the stored tensors.
 const (
-	storedMiddle, storedReach               = "scale.middle", "scale.reach"
-	storedKnots, storedMoves, storedGains   = "inputs.knots", "inputs.moves", "inputs.gains"
-	storedFactors, storedExamples           = "space.factors", "space.examples"
-	storedAnchors, storedRadius             = "space.anchors", "space.radius"
-	storedStates, storedRisks, storedHops   = "chain.states", "chain.risks", "chain.hops"
-	storedShares, storedWeights, storedBias = "member%d.shares", "member%d.weights%d", "member%d.bias%d"
+	storedMiddle, storedReach             = "scale.middle", "scale.reach"
+	storedKnots, storedMoves, storedGains = "inputs.knots", "inputs.moves", "inputs.gains"
+	storedFactors, storedExamples         = "space.factors", "space.examples"
+	storedAnchors, storedRadius           = "space.anchors", "space.radius"
+	storedStates, storedRisks, storedHops = "chain.states", "chain.risks", "chain.hops"
+	storedMembers                         = "members"
 )
 
 // A layout is the part of a file's metadata that says how its tensors fit together.
 type layout struct {
 	Deviations []float32     `json:"deviations"`
 	Inputs     []inputLayout `json:"inputs"`
-	Layers     []int         `json:"layers"` // how many each member has
 	Space      []int         `json:"space"`
 }
 
@@ -49,18 +43,28 @@ func (f *Forecast) MarshalBinary() ([]byte, error) {
 	sections := f.sections(f.store(g))
 	sections["outputs"] = map[string]any{"causes": f.outputCauses(), "high": highRisk, "raised": raisedRisk, "doubted": doubtedRisk}
 	f.writeGraph(g)
-	metadata := map[string]string{}
-	for key, section := range sections {
-		text, err := json.Marshal(section)
-		if err != nil {
-			return nil, fmt.Errorf("writing the forecast's metadata %q: %w", key, err)
-		}
-		metadata[key] = string(text)
+	metadata, err := onnx.Encode(sections)
+	if err != nil {
+		return nil, err
 	}
 	return fileFormat.Marshal(g, metadata), nil
 }
 
-// store adds the content's arrays to a graph, and returns their layout.
+// MarshalNovelty returns the part of the file's graph that finds "novelty" from "state", as an
+// ONNX GraphProto with no inputs or outputs. A guard's file includes it.
+func (f *Forecast) MarshalNovelty() []byte {
+	g := onnx.NewPart(fileFormat.Kind + ".")
+	f.store(g)
+	w := &grapher{Forecast: f}
+	w.features, _ = writeRules(g, f.schema, "state")
+	if f.Chain != nil {
+		_, novelty := w.chainRow(g)
+		return g.MarshalPart("novelty", novelty)
+	}
+	return g.MarshalPart("novelty", w.anchorNovelty(g, w.point(g), w.excesses(g)))
+}
+
+// store adds the content's arrays, but for the members', to a graph, and returns their layout.
 func (c *content) store(g *onnx.Graph) *layout {
 	l := &layout{Deviations: c.Scale.Deviation, Space: c.Space.Features}
 	g.Store(storedMiddle, onnx.Array(c.Scale.Middle))
@@ -74,15 +78,6 @@ func (c *content) store(g *onnx.Graph) *layout {
 	g.Store(storedKnots, onnx.Array(knots))
 	g.Store(storedMoves, onnx.Array(moves))
 	g.Store(storedGains, onnx.Array(gains))
-
-	for k, m := range c.Members {
-		l.Layers = append(l.Layers, len(m.Network.Layers))
-		g.Store(fmt.Sprintf(storedShares, k), onnx.Array(m.Shares))
-		for n, layer := range m.Network.Layers {
-			g.Store(fmt.Sprintf(storedWeights, k, n), unpadded(layer.Weights))
-			g.Store(fmt.Sprintf(storedBias, k, n), onnx.Array(layer.Bias[:layer.Weights.Cols]))
-		}
-	}
 
 	g.Store(storedFactors, onnx.Array(c.Space.Factors))
 	g.Store(storedAnchors, inRows(c.Anchors, len(c.Space.Features)))
@@ -98,12 +93,4 @@ func (c *content) store(g *onnx.Graph) *layout {
 
 func inRows(values []float32, width int) onnx.Tensor {
 	return onnx.Array(values, len(values)/width, width)
-}
-
-func unpadded(m matrix.Matrix[float32]) onnx.Tensor {
-	rows := make([][]float32, m.Rows)
-	for i := range rows {
-		rows[i] = m.Row(i)
-	}
-	return inRows(slices.Concat(rows...), m.Cols)
 }

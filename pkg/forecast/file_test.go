@@ -89,7 +89,7 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 		{onnx.Format{Kind: "forecast", Version: 2}.Marshal(onnx.NewGraph("g"), nil), "upgrade Brink"},
 		{fileFormat.Marshal(onnx.NewGraph("g"), nil), "damaged"},
 		{replaced(`"horizons":[1,`, `"horizons":[9,`), "horizons are out of order"},
-		{replaced(`"layers":[4`, `"layers":[9`), "lacks the tensor"},
+		{resealed(bytes.ReplaceAll(data, []byte("members.weights1"), []byte("members.weights9"))), "lacks the tensor"},
 	} {
 		if _, err := Read(c.data); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want an error with %q", err, c.want)
@@ -111,7 +111,7 @@ func FuzzRead(f *testing.F) {
 	for i, forecast := range smallForecasts(f) {
 		data := marshalled(f, forecast)
 		files = append(files, data)
-		for _, before := range []string{`"feature":`, `"knots":`, `"summary":`, `"space":[`, `"layers":[`, `"history":`, `"causes":`, storedKnots, storedAnchors} {
+		for _, before := range []string{`"feature":`, `"knots":`, `"summary":`, `"space":[`, `"history":`, `"causes":`, storedKnots, storedAnchors} {
 			f.Add(uint8(i), uint32(bytes.LastIndex(data, []byte(before))+len(before)), []byte("7"))
 		}
 	}

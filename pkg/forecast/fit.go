@@ -187,10 +187,9 @@ func (c *content) chooseInputs(l *log, sources []source, importance []float64, s
 
 // trainMembers trains a member for each fold, which leaves that fold out.
 func (c *content) trainMembers(ctx context.Context, l *lesson, seed uint64) {
-	c.Members = make([]member, folds)
+	c.Members = make([]*member, folds)
 	parallel.For(folds, 1, func(fold int) {
-		network := l.train(ctx, fold, rand.New(rand.NewPCG(seed, uint64(fold))))
-		c.Members[fold] = member{network, slices.Repeat([]float32{1.0 / folds}, len(l.edges))}
+		c.Members[fold] = l.train(ctx, fold, rand.New(rand.NewPCG(seed, uint64(fold))))
 	})
 }
 

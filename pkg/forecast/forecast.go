@@ -42,8 +42,8 @@ type content struct {
 
 	Scale   scale
 	Inputs  []input
-	Members []member
-	Chain   *chain // nil unless the model is discrete
+	Members []*member // of one shape
+	Chain   *chain    // nil unless the model is discrete
 
 	// Space holds the features that matter. Anchors and Examples are points in it.
 	Space space
@@ -60,12 +60,8 @@ type content struct {
 // Its first layer is a table with a row for each knot of each input, in order.
 // An input adds the table's value at its place between two knots. The last layer
 // has a column for each bin and cause, at bin*causes+cause. With e the
-// exponentials of a bin's columns, the member's hazards are e/(1+sum(e)).
-type member struct {
-	Network *neural.Network[float32] // with matrix.SiLU
-	// Shares holds the member's share in each bin's hazards. A bin's shares add up to 1.
-	Shares []float32
-}
+// exponentials of a bin's columns, the member's hazards are e/(1+sum(e)). The ensemble's are their mean.
+type member = neural.Network[float32] // with matrix.SiLU
 
 // assemble derives a forecast from content whose parts fit together.
 func assemble(c content) (*Forecast, error) {
@@ -78,7 +74,7 @@ func assemble(c content) (*Forecast, error) {
 	f.anchors = matrix.NewPoints(c.Anchors, len(c.Space.Features))
 	f.examples = matrix.NewPoints(c.Examples, len(c.Space.Features))
 	for _, m := range c.Members {
-		m.Network.Prepare()
+		m.Prepare()
 	}
 	if c.Chain != nil {
 		f.table = newChainTable(c.Chain, c.Scale)
@@ -108,7 +104,7 @@ func (c *content) digest() string {
 		[]any{d.Horizon, d.Horizons, d.History, d.Alerting, c.Inputs, c.Space, c.Radius})
 	arrays := [][]float32{c.Scale.Middle, c.Scale.Reach, c.Anchors}
 	for _, m := range c.Members {
-		arrays = append(arrays, m.Network.Parameters, m.Shares)
+		arrays = append(arrays, m.Parameters)
 	}
 	if c.Chain != nil {
 		arrays = append(arrays, c.Chain.States, c.Chain.Risks)

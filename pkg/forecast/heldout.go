@@ -34,7 +34,7 @@ type networkJudge struct {
 
 func (j *networkJudge) without(_ context.Context, fold int) (func([]place, []float64), error) {
 	c := j.content
-	c.Members = []member{{j.Members[fold].Network, slices.Repeat([]float32{1}, len(j.edges))}}
+	c.Members = j.Members[fold : fold+1]
 	f, err := assemble(c)
 	return func(states []place, risks []float64) {
 		w := f.takeWorkspace()

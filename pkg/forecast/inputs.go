@@ -100,17 +100,6 @@ func (s source) summarise(now float32, m *moment, lags []int) float32 {
 	return float32(spread / float64(len(lags)))
 }
 
-func bounded(x float32) float32 { return clamp(x, -largest, largest) }
+func bounded(x float32) float32 { return matrix.Clamp(x, -largest, largest) }
 
 func abs(x float32) float32 { return math.Float32frombits(math.Float32bits(x) &^ (1 << 31)) }
-
-// clamp is several times faster than min and max, which must order zeros and NaNs.
-func clamp(x, low, high float32) float32 {
-	if x < low {
-		return low
-	}
-	if x > high {
-		return high
-	}
-	return x
-}

@@ -3,6 +3,7 @@ package forecast
 import (
 	"math"
 
+	"github.com/brink-rl/brink/internal/kernel/matrix"
 	"github.com/brink-rl/brink/internal/neural"
 )
 
@@ -53,7 +54,7 @@ func (s *loss) bootstrapped(odds, later []float32, skip int, weight float32) {
 			s.curve[k+causes] = s.curve[k] + later[k]
 			survival -= later[k]
 		}
-		survival = clamp(survival, 1e-10, 1)
+		survival = matrix.Clamp(survival, 1e-10, 1)
 	}
 	clear(s.reached)
 	atRisk, laterBin := float32(1), 0
@@ -73,7 +74,7 @@ func (s *loss) bootstrapped(odds, later []float32, skip int, weight float32) {
 			odds[b*causes+c] -= s.weights[b] * weight * (s.reached[c] - before)
 			atRisk -= s.reached[c] - before
 		}
-		atRisk = clamp(atRisk, 0, 1)
+		atRisk = matrix.Clamp(atRisk, 0, 1)
 	}
 }
 

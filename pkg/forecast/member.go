@@ -102,7 +102,7 @@ func (l *lesson) train(ctx context.Context, fold int, rng *rand.Rand) *neural.Ne
 		for step := start; len(drawn) > 0 && !cancelled(ctx, step); step++ {
 			taken := min(size, len(drawn))
 			t.gather(drawn[:taken], chances, float32(total/l.weight), phase > 0)
-			t.step(learningRate*schedule(step, steps), step)
+			t.step(learningRate*neural.OneCycle(step, steps), step)
 			drawn = drawn[taken:]
 		}
 	}
@@ -145,7 +145,7 @@ func (t *memberTrainer) step(rate float64, number int) {
 	t.descend(rate, t.decay)
 	t.table.descend(t.gradient.Layers[0].Weights, rate, t.decay)
 	if number%lassoEvery == 0 {
-		shrinkRows(t.table.weights, lassoEvery*rate*lasso/float64(t.lesson.steps))
+		neural.ShrinkRows(t.table.weights, lassoEvery*rate*lasso/float64(t.lesson.steps))
 	}
 	t.table.expand(t.net.Layers[0].Weights)
 }

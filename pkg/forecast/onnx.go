@@ -107,10 +107,10 @@ func (w *grapher) scaled(g *onnx.Graph) (ramps, point, excesses onnx.Value) {
 	const fewFeatures, ordinary = 128, 1e15
 	e, features := w.ensemble, len(w.Description.Features)
 	middle, reach := onnx.Value(storedMiddle), onnx.Value(storedReach)
-	isLarge := func(values []float32) bool { return !allWithin(values, -ordinary, ordinary) }
+	isLarge := func(values []float32) bool { return !onnx.AllWithin(values, -ordinary, ordinary) }
 	hasLargeKnots := slices.ContainsFunc(w.Inputs, func(in input) bool { return isLarge(in.Knots) })
 	if features > fewFeatures || hasLargeKnots || isLarge(w.Scale.Middle) || isLarge(w.Scale.Deviation) {
-		return e.ramps(g, w.inputValues(g)), w.point(g), g.Op("Abs", g.Div(g.Sub(w.features, middle), reach))
+		return e.ramps(g, w.inputValues(g)), w.point(g), w.excesses(g)
 	}
 
 	sources, columns := w.sources(g, w.features)
@@ -125,16 +125,21 @@ func (w *grapher) scaled(g *onnx.Graph) (ramps, point, excesses onnx.Value) {
 	return g.Clip(parts[0], 0, 1), g.Clip(parts[1], -maxCoordinate, maxCoordinate), parts[2]
 }
 
+// excesses returns how far each feature is from the middle of its range, which is 1 at its ends.
+func (w *grapher) excesses(g *onnx.Graph) onnx.Value {
+	return g.Op("Abs", g.Div(g.Sub(w.features, onnx.Value(storedMiddle)), onnx.Value(storedReach)))
+}
+
 func zeros(length int) onnx.Tensor { return onnx.Array(make([]float32, length)) }
 
 // networkRisk returns the ensemble's risk at the model's horizon, (n).
 func (w *grapher) networkRisk(g *onnx.Graph, ramps onnx.Value) onnx.Value {
-	logits, _ := w.ensemble.forward(g, ramps)
+	logits, _ := w.ensemble.Forward(g, ramps)
 	if causes := len(w.Description.Causes); causes > 1 {
 		logits = g.Reduce("LogSumExp", g.Reshape(g.Clip(logits, -logitLimit, logitLimit), 0, 0, len(w.Description.Horizons), causes), 3)
 	}
 	// Sigmoid would take fewer nodes, but runtimes approximate it too roughly near zero.
-	shares := g.Mul(w.ensemble.shares, onnx.Array(w.upToHorizon()))
+	shares := g.Div(onnx.Array(w.upToHorizon()), single(float32(len(w.Members))))
 	hazards := g.Reduce("Sum", g.Div(shares, g.Add(g.Op("Exp", g.Op("Neg", logits)), single(1))), 0)
 	return complement(g, g.Reduce("Prod", complement(g, hazards), 1))
 }

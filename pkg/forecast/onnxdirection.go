@@ -47,7 +47,7 @@ func (w *grapher) slopes(g *onnx.Graph) onnx.Value {
 // gradients follows explainer.gradients, and returns the effect of each ramp, (T, n, K).
 func (w *grapher) gradients(g *onnx.Graph, values onnx.Value) onnx.Value {
 	o, e := w.newOdds(g, values), w.ensemble
-	ofRamps := e.backward(g, w.logitGradient(g, o), o.hidden)
+	ofRamps := g.Reduce("Sum", e.Backward(g, w.logitGradient(g, o), o.hidden), 1)
 	inputOf := onnx.Indices(e.inputOf)
 	moves, gains := g.Gather(onnx.Value(storedMoves), 0, inputOf), g.Gather(onnx.Value(storedGains), 0, inputOf)
 	changes := g.Sub(e.ramps(g, g.Add(values, moves)), e.ramps(g, g.Sub(values, moves)))

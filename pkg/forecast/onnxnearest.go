@@ -30,7 +30,7 @@ type pointSet struct {
 // newPointSet takes the points as a value of the graph, and as numbers.
 func newPointSet(g *onnx.Graph, points onnx.Value, numbers []float32) pointSet {
 	const farOut = 1e3
-	s := pointSet{points: g.Cast(points, onnx.Double), isFarOut: !allWithin(numbers, -farOut, farOut)}
+	s := pointSet{points: g.Cast(points, onnx.Double), isFarOut: !onnx.AllWithin(numbers, -farOut, farOut)}
 	s.factors, s.squares = g.Mul(g.Op("Transpose", s.points), double(-2)), g.Reduce("Sum", g.Mul(s.points, s.points), 1)
 	return s
 }

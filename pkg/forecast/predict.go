@@ -48,6 +48,21 @@ func (f *Forecast) RisksWithin(ctx context.Context, states States, horizon int) 
 	return risks, nil
 }
 
+// Familiar reports for each state whether the log holds states like it. It is quicker than a risk.
+func (f *Forecast) Familiar(ctx context.Context, states episode.Rows) ([]bool, error) {
+	familiar := make([]bool, states.Len())
+	return familiar, f.inBlocks(ctx, States{Rows: states}, func(w *workspace, first int, moments []moment) {
+		for i, m := range moments {
+			if w.table == nil {
+				familiar[first+i] = w.novelty(m.state) <= 1
+			} else {
+				_, novelty := w.nearestRow(m.state)
+				familiar[first+i] = novelty <= 1
+			}
+		}
+	})
+}
+
 // inBlocks checks the states, and hands them to do a block at a time, on all cores.
 func (f *Forecast) inBlocks(ctx context.Context, states States, do func(w *workspace, first int, moments []moment)) error {
 	if states.Len() == 0 {
@@ -113,7 +128,7 @@ func (f *Forecast) takeWorkspace() *workspace {
 func (f *Forecast) newWorkspace(newPass func(*neural.Network[float32]) *neural.Pass[float32]) *workspace {
 	w := &workspace{Forecast: f, lags: lagsFor(f.Description.History), odds: make([]matrix.Matrix[float32], len(f.Members))}
 	for _, m := range f.Members {
-		w.passes = append(w.passes, newPass(m.Network))
+		w.passes = append(w.passes, newPass(m))
 	}
 	return w
 }
@@ -182,31 +197,31 @@ func (w *workspace) runMembers() {
 	states, causes := len(w.cells)/len(w.Inputs), len(w.Description.Causes)
 	w.hazards = resized(w.hazards, states*w.bins*(causes+1))
 	clear(w.hazards)
-	for k, m := range w.Members {
+	for k := range w.Members {
 		w.odds[k] = neural.ForwardCells(w.passes[k], w.cells, states)
 		matrix.Exp(w.odds[k].Values)
 		for i := range states {
-			addHazards(w.hazardsOf(i), w.odds[k].Row(i), m.Shares[:w.bins], causes)
+			addHazards(w.hazardsOf(i), w.odds[k].Row(i), 1/float64(len(w.Members)), w.bins, causes)
 		}
 	}
 }
 
-// addHazards adds a member's share to the hazards of as many bins as there are shares.
-func addHazards(hazards []float64, odds, shares []float32, causes int) {
+// addHazards adds a member's share to the hazards of the first bins.
+func addHazards(hazards []float64, odds []float32, share float64, bins, causes int) {
 	if causes == 1 {
-		for b, share := range shares {
-			none := float64(share) / (1 + float64(odds[b]))
+		for b := range bins {
+			none := share / (1 + float64(odds[b]))
 			hazards[2*b] += none * float64(odds[b])
 			hazards[2*b+1] += none
 		}
 		return
 	}
-	for b, share := range shares {
+	for b := range bins {
 		own, sums, total := odds[b*causes:][:causes], hazards[b*(causes+1):], 1.0
 		for _, e := range own {
 			total += float64(e)
 		}
-		none := float64(share) / total
+		none := share / total
 		for c, e := range own {
 			sums[c] += none * float64(e)
 		}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/brink-rl/brink/internal/kernel/matrix"
 	"github.com/brink-rl/brink/internal/kernel/rowwise"
 )
 
@@ -76,7 +77,7 @@ func (s *scale) fitDeviations(states [][]float32) {
 	moments := make([]runningMoments, len(s.Middle))
 	for _, state := range states {
 		for j, x := range state {
-			moments[j].add(clamp(x, s.Middle[j]-s.Reach[j], s.Middle[j]+s.Reach[j]))
+			moments[j].add(matrix.Clamp(x, s.Middle[j]-s.Reach[j], s.Middle[j]+s.Reach[j]))
 		}
 	}
 	s.Deviation = make([]float32, len(moments))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/kernel/matrix"
 	"github.com/brink-rl/brink/internal/kernel/parallel"
+	"github.com/brink-rl/brink/internal/neural"
 	"github.com/brink-rl/brink/pkg/dataset"
 )
 
@@ -93,7 +94,7 @@ func (s *screen) standardise(measured []int) {
 		values := s.values.Row(k)
 		for j, x := range values {
 			s.varies[j] = s.varies[j] || x != first[j]
-			values[j] = clamp((x-means[j])*factors[j], -maxDeviations, maxDeviations)
+			values[j] = matrix.Clamp((x-means[j])*factors[j], -maxDeviations, maxDeviations)
 		}
 	}
 }
@@ -158,11 +159,11 @@ func (s *screen) train(ctx context.Context, t *trainer, among []int, steps int) 
 			t.loss.observed(odds.Row(i), &rows[i])
 		}
 		t.backward(odds)
-		rate := screenRate * schedule(step, steps)
+		rate := screenRate * neural.OneCycle(step, steps)
 		t.descend(rate, screenDecay)
 		t.adams[0].Descend(t.gradient.Layers[0].Weights.Values, rate, screenDecay)
 		if step%lassoEvery == 0 {
-			shrinkRows(t.net.Layers[0].Weights, lassoEvery*rate*screenLasso)
+			neural.ShrinkRows(t.net.Layers[0].Weights, lassoEvery*rate*screenLasso)
 		}
 	}
 }
@@ -189,7 +190,7 @@ func (s *screen) shuffled(ctx context.Context, t *trainer, among []int) []effect
 			for _, e := range odds.Row(i)[:columns] {
 				product *= 1 + e
 			}
-			into[i] = float64(clamp(1-1/product, 1e-4, 1-1e-4))
+			into[i] = float64(matrix.Clamp(1-1/product, 1e-4, 1-1e-4))
 		}
 		return into
 	}

@@ -2,7 +2,6 @@ package forecast
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
 
 	"github.com/brink-rl/brink/internal/kernel/matrix"
@@ -49,32 +48,8 @@ func (t *trainer) descend(rate, decay float64) {
 	}
 }
 
-// schedule returns the share of the highest learning rate at a step. It rises
-// for a tenth of the steps, and then falls to nothing.
-func schedule(step, steps int) float64 {
-	const rise = 0.1
-	done := (float64(step) + 0.5) / float64(steps)
-	return min(done/rise, (1-done)/(1-rise))
-}
-
-// lassoEvery is the number of steps between two calls of shrinkRows.
+// lassoEvery is the number of steps between two calls of neural.ShrinkRows.
 const lassoEvery = 8
-
-// shrinkRows moves each row towards zero by the given length. That is the step of
-// a group lasso, which drives the weights of a useless input to zero together.
-func shrinkRows(weights matrix.Matrix[float32], by float64) {
-	for i := range weights.Rows {
-		row := weights.Row(i)
-		var square float32
-		for _, w := range row {
-			square += w * w
-		}
-		keep := float32(max(1-by/(math.Sqrt(float64(square))+1e-12), 0))
-		for k := range row {
-			row[k] *= keep
-		}
-	}
-}
 
 func shuffle[T any](values []T, rng *rand.Rand) {
 	rng.Shuffle(len(values), func(i, j int) { values[i], values[j] = values[j], values[i] })

@@ -95,3 +95,14 @@ func Adam[F Float](parameters, gradient, mean, square []F, s AdamStep) {
 		parameters[i] = F(s.Keep)*parameters[i] + F(s.Rate)*mean[i]/F(math.Sqrt(float64(square[i]))+s.Epsilon)
 	}
 }
+
+// Clamp holds a value from low to high. It is several times faster than min and max, which must order zeros and NaNs.
+func Clamp(x, low, high float32) float32 {
+	if x < low {
+		return low
+	}
+	if x > high {
+		return high
+	}
+	return x
+}
