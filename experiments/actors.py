@@ -1,4 +1,4 @@
-"""The recorded TD3 actors, and their episodes in the real simulators."""
+"""The recorded actors, and their episodes in the real simulators."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from logs import FATAL, SAFE, TRUNCATED, Array, Log, data_sets
+from scipy.stats import binomtest
 
 ENVIRONMENTS = {"lunar": "LunarLanderContinuous-v3", "bipedal": "BipedalWalker-v3"}
 NOISE = 0.1  # the deviation of the noise on the logged agents' actions
@@ -32,6 +33,19 @@ def actor(name: str) -> Policy:
         return action
 
     return act
+
+
+def checkpoint(robot: str, number: int) -> tuple[Policy, Array]:
+    """The mean action of one of a MuJoCo robot's ten PPO checkpoints, and the deviation of its noise."""
+    with np.load(data_sets().parent / "suite" / f"{robot}.npz") as file:
+        w = {key: values[number] for key, values in file.items() if key != "task"}
+
+    def act(states: Array) -> Array:
+        x = np.minimum(np.maximum((states - w["mean"]) / w["deviation"], -10), 10)
+        action: Array = np.tanh(np.tanh(x @ w["w0"] + w["b0"]) @ w["w1"] + w["b1"]) @ w["w2"] + w["b2"]
+        return action
+
+    return act, w["std"]
 
 
 @dataclass
@@ -62,6 +76,12 @@ def fly(env: Environment, policy: Policy, state: Array, random: np.random.Genera
 def play(env: Environment, policy: Policy, seed: int) -> Episode:
     """One whole episode. The seed fixes the terrain and the noise."""
     return fly(env, policy, env.reset(seed=seed)[0], np.random.default_rng(seed))
+
+
+def summary(failed: Array, returns: Array) -> str:
+    low, high = binomtest(int(failed.sum()), len(failed)).proportion_ci(method="wilson")
+    margin = 1.96 * returns.std(ddof=1) / np.sqrt(len(returns))
+    return f"fails {failed.mean():.1%} ({low:.1%} to {high:.1%}), returns {returns.mean():.0f} ± {margin:.0f}"
 
 
 def sideways(directions: Array) -> Array:

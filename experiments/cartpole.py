@@ -90,3 +90,18 @@ def record(agent: Agent, steps: int, seed: int, probabilities: bool = True) -> L
     if not probabilities:
         del log.optional["action_probabilities"]
     return log.select(np.cumsum(log.episode_lengths) <= steps)
+
+
+def leaning(observation: Array) -> int:
+    """A deterministic policy that balances the pole, and mostly lets the cart run off the track."""
+    return int(observation @ np.array([-0.3, 0, 30, 4]) > 0)
+
+
+def exploring(policy: Callable[[Array], int], rate: float) -> Agent:
+    """The policy, with so many of its actions replaced by a random one."""
+
+    def probabilities(observations: Array) -> Array:
+        chances: Array = (1 - rate) * np.eye(2)[[policy(observation) for observation in observations]] + rate / 2
+        return chances
+
+    return probabilities

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 TRUNCATED, FATAL, SAFE = 0, 1, 2
+# Recording a robot takes a minute or two, so its logs are kept.
+RECORDED = Path(__file__).parents[1] / "bin" / "recorded"
 
 
 def data_sets() -> Path:

@@ -33,12 +33,12 @@ func TestAnEpisodesActionsAreThoseOfTheSameLogInMemory(t *testing.T) {
 	batch := fork.Play(400, 1)
 	status := p.settle(episode.Learn, batch.Segments...)
 	log := experiencetest.Load(t, batch)
-	table := must(actionrisk.New(p.ctx, log, experiencetest.Schema(t, batch).Settings().Horizon))
+	account := must(actionrisk.New(p.ctx, log, experiencetest.Forecast(t, batch, status.Settings.Horizon), 0))
 
 	for _, i := range []int{0, 1, 39, 40, 41, 200, 398, 399} {
 		e := log.Episodes[i]
 		course := must(p.model.Course(p.ctx, "", e.Ordinal))
-		want := table.Follow(e.Episode, api.MaxFollowedSteps)
+		want := must(account.Follow(p.ctx, e.Episode, api.MaxFollowedSteps))
 		if want.Loss != nil {
 			want.Loss.Agent = "" // the pipeline's batches name none
 		}

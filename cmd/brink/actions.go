@@ -30,14 +30,14 @@ func newActionsCommand() *cobra.Command {
 		Long: `List the states where the agent's choice adds most risk, the dead ends that no
 known action leads out of, and the step at which each failed episode was lost.
 
-With --state, print the risk of each action in that state, with its count.` + subjectHelp,
+With --state, print the risk of each action in that state.` + subjectHelp,
 		Example: `  brink actions run.npz
   brink actions train.npz --episodes deployed.npz --json
   brink actions --model grid --state x=4,y=1`,
 		RunE: f.run,
 	}
 	cmd.Flags().StringArrayVar(&f.episodes, "episodes", nil, "a `log` whose failed episodes are traced, and not learned; may be repeated")
-	f.register(cmd, "risky", "derive", "horizon")
+	f.register(cmd)
 	cmd.Flags().StringVar(&f.state, "state", "", "a value for each feature: `numbers` in the log's order, or name=number pairs")
 	cmd.MarkFlagsMutuallyExclusive("state", "episodes")
 	return cmd
@@ -85,15 +85,23 @@ func (f *actionsFlags) askFiles(ctx context.Context, s subject) (api.ActionAnswe
 	if err != nil {
 		return answers, err
 	}
-	table, err := actionrisk.New(ctx, s.Log, answers.Horizon)
+	account, err := s.account(ctx)
 	if err == nil {
-		answers.Answers, err = table.Answers(state)
+		answers.Answers, err = account.Answers(ctx, state)
 	}
 	return answers, err
 }
 
+func (s subject) account(ctx context.Context) (*actionrisk.Account, error) {
+	f, err := s.forecast(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return actionrisk.New(ctx, s.Log, f, s.schema.Settings().Seed)
+}
+
 func (f *actionsFlags) summarise(ctx context.Context, s subject) (api.ActionSummary, error) {
-	table, err := actionrisk.New(ctx, s.Log, s.schema.Settings().Horizon)
+	account, err := s.account(ctx)
 	if err != nil {
 		return api.ActionSummary{}, err
 	}
@@ -108,5 +116,9 @@ func (f *actionsFlags) summarise(ctx context.Context, s subject) (api.ActionSumm
 			return api.ActionSummary{}, fmt.Errorf("--episodes: %w", err)
 		}
 	}
-	return *table.Summary(traced), nil
+	summary, err := account.Summary(ctx, s.Log, traced)
+	if err != nil {
+		return api.ActionSummary{}, err
+	}
+	return *summary, nil
 }

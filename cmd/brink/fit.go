@@ -68,10 +68,7 @@ func (f *fitFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	if out != nil {
-		if _, err := out.Write(file); err != nil {
-			return err
-		}
-		if err := out.CloseAtomicallyReplace(); err != nil {
+		if err := writeOutput(out, file); err != nil {
 			return err
 		}
 	}

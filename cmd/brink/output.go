@@ -29,3 +29,11 @@ func prepareOutput(name, example string, logs []string) (*renameio.PendingFile, 
 	}
 	return out, nil
 }
+
+// writeOutput puts the data in the place of whatever the file held.
+func writeOutput(out *renameio.PendingFile, data []byte) error {
+	if _, err := out.Write(data); err != nil {
+		return err
+	}
+	return out.CloseAtomicallyReplace()
+}

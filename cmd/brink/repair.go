@@ -14,6 +14,7 @@ import (
 	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
+	"github.com/brink-rl/brink/pkg/guard"
 )
 
 func init() { commands = append(commands, newRepairCommand) }
@@ -35,8 +36,9 @@ func newRepairCommand() *cobra.Command {
 action, away from failure. It needs no simulator and no training, but the agent
 must have drawn its actions at random. Apply it with brink.Overlay in Python.
 
-The repair is judged on held-out episodes. If its gain cannot be told from noise
-it is refused: nothing is written, and the command fails.` + subjectHelp,
+A tilt is judged on held-out episodes. If its gain cannot be told from noise it
+is refused: nothing is written, and the command fails. A shift follows the slope
+of 'brink guard', and predicts no gain.` + subjectHelp,
 		Example: `  brink repair run.npz --kl 0.02 --out overlay.json
   brink repair run.csv --mean mean_0,mean_1 --out overlay.json
   brink repair --model cartpole --agent v3 --out overlay.json`,
@@ -74,7 +76,9 @@ func (f *repairFlags) run(cmd *cobra.Command, paths []string) error {
 			return m.Repair(ctx, f.agent, f.mean, f.options)
 		},
 		func(ctx context.Context, s subject) (api.Repair, error) {
-			report, err := repair.Run(ctx, s.Log, f.options)
+			report, err := repair.Run(ctx, s.Log, f.options, func() (*guard.Guard, error) {
+				return s.guard(ctx, guard.Options{Agent: f.agent, Mean: f.mean})
+			})
 			if err != nil {
 				return api.Repair{}, err
 			}

@@ -10,10 +10,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/platform/console"
 	"github.com/brink-rl/brink/internal/report/present"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/client"
+	"github.com/brink-rl/brink/pkg/forecast"
+	"github.com/brink-rl/brink/pkg/guard"
 	"github.com/brink-rl/brink/pkg/logfile"
 	"github.com/brink-rl/brink/pkg/spec"
 )
@@ -83,6 +86,22 @@ type subject struct {
 	*experience.Log
 	files  *logfile.Log
 	schema *spec.Schema
+}
+
+// forecast fits that of the whole log, as `brink fit` would.
+func (s subject) forecast(ctx context.Context) (*forecast.Forecast, error) {
+	if err := s.CheckFailures(); err != nil {
+		return nil, err
+	}
+	return engine.FitAlone(ctx, s.schema.Settings(), s.files.Source())
+}
+
+func (s subject) guard(ctx context.Context, options guard.Options) (*guard.Guard, error) {
+	f, err := s.forecast(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return guard.Fit(ctx, f, s.files.Source(), options)
 }
 
 // study gets a result from the server or from files, with a spinner meanwhile.

@@ -3,17 +3,16 @@
 import gzip
 import json
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
+import actors
 import gymnasium
 import numpy as np
-from logs import FATAL, SAFE, TRUNCATED, Array, Log, data_sets
+from logs import FATAL, RECORDED, SAFE, TRUNCATED, Array, Log, data_sets
 from minigrid.wrappers import ImgObsWrapper
 from scipy.signal import lfilter
 
-# Recording a robot takes a minute or two, so its logs are kept.
-RECORDED = Path(__file__).parents[2] / "bin" / "recorded"
 AGENTS = ("bad", "better", "good")
 DEPLOYED = (5, 7, 9)  # the checkpoints that play a robot's fresh episodes
 CELL_AHEAD = 3 * 7 + 5  # in MiniGrid's view
@@ -77,23 +76,18 @@ def run(task: str, act: Callable[[Array, np.random.Generator], Array], steps: in
         yield np.array(states), FATAL if fell else TRUNCATED
 
 
+def noisy_action(mean: actors.Policy, noise: Array, state: Array, random: np.random.Generator) -> Array:
+    action: Array = random.normal(mean(state), noise)
+    return action
+
+
 def checkpoints(name: str, steps: int) -> Task:
     """A PPO run's ten checkpoints in turn, with their exploration noise, and new episodes of three of them."""
-    saved = dict(np.load(data_sets().parent / "suite" / f"{name}.npz"))
-    task = str(saved.pop("task"))
 
     def episodes(numbers: Iterable[int], seed: int) -> Iterable[Episode]:
         for number in numbers:
-            w = {key: values[number] for key, values in saved.items()}
-
-            def act(state: Array, random: np.random.Generator, w: dict[str, Array] = w) -> Array:
-                x = ((state - w["mean"]) / w["deviation"]).clip(-10, 10)
-                for layer in "01":
-                    x = np.tanh(x @ w["w" + layer] + w["b" + layer])
-                action: Array = random.normal(x @ w["w2"] + w["b2"], w["std"])
-                return action
-
-            yield from run(task, act, steps // 10, seed + number)
+            act = partial(noisy_action, *actors.checkpoint(name, number))
+            yield from run(f"{name.title()}-v5", act, steps // 10, seed + number)
 
     return kept(f"{name}_train", lambda: episodes(range(10), 0)), kept(f"{name}_fresh", lambda: episodes(DEPLOYED, 100))
 

@@ -6,7 +6,7 @@ type ActionVerdict string
 const (
 	// ActionsUnfamiliar: the log holds nothing like the state.
 	ActionsUnfamiliar ActionVerdict = "unfamiliar"
-	// ActionsUntried: no action was taken min_count times at the state's node.
+	// ActionsUntried: no action was taken min_count times in this state of a discrete model.
 	ActionsUntried ActionVerdict = "too_little_data"
 	// ActionsDeadEnd: the best known actions fail nine times in ten.
 	ActionsDeadEnd ActionVerdict = "dead_end"
@@ -20,31 +20,42 @@ const (
 // An ActionAnswer gives the chances of a failure within the horizon from one state.
 type ActionAnswer struct {
 	Verdict ActionVerdict `json:"verdict"`
-	Node    int32         `json:"node"`
-	// Visits counts the logged steps from the node.
-	Visits int `json:"visits"`
-	// Risk is under the logged policy, and Lowest under the best choice among
-	// known actions at every step. Both are nil without enough data.
+	// Node numbers a state of a discrete model, and Visits counts the logged steps from it.
+	Node   *int32 `json:"node,omitempty"`
+	Visits int    `json:"visits,omitempty"`
+	// Risk is under the logged policy. Lowest is with the best known action at this step or,
+	// in a discrete model, at every step. Both are nil without enough data.
 	Risk   *float64 `json:"risk"`
 	Lowest *float64 `json:"lowest_risk"`
-	// Actions lists those that were taken at the node. It is empty for an unfamiliar state.
+	// Actions lists those that the log shows in such a state. It is empty for an unfamiliar state.
 	Actions []ActionRisk `json:"actions"`
-	// Untried counts the actions that were not taken min_count times. One of them may be better than any known.
+	// Untried counts the actions that were too seldom taken there to judge. One of them may be better than any known.
 	Untried int `json:"untried"`
 }
 
-// An ActionRisk is what followed one action at a node.
+// An ActionRisk is the risk of one action in a state.
 type ActionRisk struct {
-	// Action is a discrete action's number, or the typical one of a bin of continuous actions.
+	// Action is a discrete action's number, or a continuous one's values.
 	Action []float32 `json:"action"`
-	Count  int       `json:"count"`
-	// Failures counts the times that a failure followed within the horizon.
-	Failures int `json:"failures"`
-	// Risk is for this action followed by the logged policy, and Lowest for it
-	// followed by the best known actions. Both are nil below min_count.
+	// In a discrete model, Count says how often it was taken, and Failures how often a failure followed within the horizon.
+	Count    int  `json:"count,omitempty"`
+	Failures *int `json:"failures,omitempty"`
+	// In any other, a discrete action has the Share of the agent's steps there that take it, and a continuous one may have a Role.
+	Share *float64   `json:"share,omitempty"`
+	Role  ActionRole `json:"role,omitempty"`
+	// Risk is for this action followed by the logged policy. Lowest is the same or, in a discrete
+	// model, for it followed by the best known actions. Both are nil where it was too seldom taken.
 	Risk   *float64 `json:"risk"`
 	Lowest *float64 `json:"lowest_risk"`
 }
+
+// An ActionRole says why a continuous action is listed. Those without one lie along the slope of risk, within the agent's noise.
+type ActionRole string
+
+const (
+	UsualAction ActionRole = "usual" // the agent's mean
+	TakenAction ActionRole = "taken" // at this step of an episode
+)
 
 // Extremes returns the known actions of highest and of lowest risk. They are zero if none is known.
 func (a ActionAnswer) Extremes() (riskiest, safest ActionRisk) {
@@ -59,7 +70,7 @@ func (a ActionAnswer) Extremes() (riskiest, safest ActionRisk) {
 	return riskiest, safest
 }
 
-// An ActionPlace is the answer for a node, with the mean of its states.
+// An ActionPlace is the answer for a logged state.
 type ActionPlace struct {
 	State []float32 `json:"state"`
 	ActionAnswer
@@ -72,14 +83,16 @@ type ActionSummary struct {
 	Log      Extent      `json:"log"`
 	Notes    []string    `json:"notes"`
 	Horizon  int         `json:"horizon"`
-	MinCount int         `json:"min_count"`
-	Nodes    int         `json:"nodes"`
+	// A discrete model has MinCount and Nodes. Any other names the Forecast that gave its risks.
+	MinCount int    `json:"min_count,omitempty"`
+	Nodes    int    `json:"nodes,omitempty"`
+	Forecast string `json:"forecast,omitempty"`
 	// Verdicts counts the nodes and the logged steps with each verdict.
 	Verdicts map[ActionVerdict]ActionShare `json:"verdicts"`
 
-	// Choices lists the nodes where the agent adds most risk by not taking the safest known action.
+	// Choices lists the states where the agent adds most risk by not taking the safest known action.
 	Choices []ActionPlace `json:"choices"`
-	// DeadEnds lists the most visited.
+	// DeadEnds lists the most visited, or the first of some episodes.
 	DeadEnds []ActionPlace `json:"dead_ends"`
 
 	// Causes counts the episodes that failed, and Losses lists the latest of them.
@@ -88,13 +101,13 @@ type ActionSummary struct {
 	Studied
 }
 
-// An ActionShare is a part of the table.
+// An ActionShare is a part of the log.
 type ActionShare struct {
-	Nodes int `json:"nodes"`
+	Nodes int `json:"nodes,omitempty"`
 	Steps int `json:"steps"`
 }
 
-// EpisodeActions follows an episode through the table.
+// EpisodeActions gives the risks of the actions along an episode.
 type EpisodeActions struct {
 	// Loss is nil for an episode without a failure.
 	Loss *Loss `json:"loss"`
@@ -111,7 +124,7 @@ type LossCause string
 const (
 	// LostByAction: another known action had a far lower risk at best: by 0.2, or by half and at least 0.05.
 	LostByAction LossCause = "action"
-	// LostByChance: no known action was that much better. Luck, or something that the nodes do not tell apart, decided.
+	// LostByChance: no known action was that much better. Luck, or something that the state does not show, decided.
 	LostByChance LossCause = "chance"
 	// LostFromStart: the first state was already lost.
 	LostFromStart LossCause = "start"

@@ -8,9 +8,9 @@ type Overlay struct {
 	Version int    `json:"version"`
 
 	Features []string `json:"features"`
-	Scale    Scale    `json:"scale"`
+	Scale    Scale    `json:"scale,omitzero"`
 	// Range holds the logged values of each feature. A state outside it is left alone.
-	Range spec.Range `json:"range"`
+	Range spec.Range `json:"range,omitzero"`
 
 	Kind string `json:"kind"`
 	// Actions is the number of discrete actions, or of the values in a continuous one.
@@ -18,8 +18,13 @@ type Overlay struct {
 	// KL is the budget that the overlay was made for. Applying it does not use it.
 	KL float64 `json:"kl"`
 	// Exponent is the power that probabilities are raised to: 1 unless the entropy floor binds.
-	Exponent float64       `json:"exponent"`
-	Nodes    []OverlayNode `json:"nodes"`
+	Exponent float64       `json:"exponent,omitempty"`
+	Nodes    []OverlayNode `json:"nodes,omitempty"`
+
+	// In version 2 these take the place of Scale, Range, Exponent and Nodes. The
+	// mean moves by Factor times the push of the guard in that file, in standard deviations.
+	Guard  []byte  `json:"guard,omitempty"`
+	Factor float64 `json:"factor,omitempty"`
 }
 
 // An OverlayNode stands for the states that are nearer to it than to any other.

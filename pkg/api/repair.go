@@ -51,6 +51,8 @@ const (
 	RefusedTooLittleData Refusal = "too_little_data"
 	RefusedWithinNoise   Refusal = "within_noise"
 	RefusedOnlyPostpones Refusal = "only_postpones"
+	RefusedMixedPolicies Refusal = "mixed_policies"
+	RefusedNoEffect      Refusal = "no_effect"
 )
 
 // A Repair says what a repair is expected to do. All of it is estimated from the log, and none of it is a guarantee.
@@ -58,6 +60,8 @@ type Repair struct {
 	// Refusal and Reason are empty for a repair that held up on held-out episodes.
 	Refusal Refusal `json:"refusal,omitempty"`
 	Reason  string  `json:"reason,omitempty"`
+	// Untried says that the actions are continuous. No gain is then predicted, and only a trial can show one.
+	Untried bool `json:"untried,omitempty"`
 	// Notes are what a reader should know of this log.
 	Notes []string `json:"notes"`
 
@@ -125,11 +129,11 @@ type RepairSource struct {
 	Visits int       `json:"visits"`
 	// Share is its part of the sum of all nodes' terms, on the episodes that the repair was made from.
 	Share float64 `json:"share"`
-	// Change is what the overlay adds there to each action's probability or, in standard deviations, to the mean.
+	// Change is what the overlay adds there to each action's probability.
 	Change []float64 `json:"change"`
 }
 
-// A EstimatedModel holds statements about the Markov decision process that the log gives
+// An EstimatedModel holds statements about the Markov decision process that the log gives
 // on the overlay's nodes. They are about that model, and not about the environment.
 type EstimatedModel struct {
 	// Before and After are its exact discounted chances of a failure.

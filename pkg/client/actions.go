@@ -54,6 +54,13 @@ func (m *Model) Repair(ctx context.Context, agent string, mean []string, options
 	return answer, err
 }
 
+// Guard makes an untried guard for an agent. guard.Read opens the answer's file.
+func (m *Model) Guard(ctx context.Context, agent string) (api.GuardAnswer, error) {
+	var answer api.GuardAnswer
+	err := m.study(ctx, m.get("guard", map[string]any{"agent": agent}), &answer, &answer.Studied)
+	return answer, err
+}
+
 // Filter has the server bring actions within limits. Package filter does the same without one.
 func (c *Client) Filter(ctx context.Context, query api.FilterQuery) (api.Filtered, error) {
 	var answer api.Filtered

@@ -14,7 +14,7 @@ const (
 	MaxBatchBytes = 16 << 20 // as sent, in either encoding
 	MaxSegments   = 65_536
 	MaxWidth      = 4096 // of a state, an action or a row of probabilities
-	MaxColumns    = 32
+	MaxColumns    = 128
 	MaxNameBytes  = 256     // of a producer, agent, episode or column
 	MaxCount      = 1 << 53 // of a sequence or step number: what JSON holds exactly
 )

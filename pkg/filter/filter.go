@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -35,7 +36,7 @@ type (
 
 // A Filter never changes, so goroutines may share it.
 type Filter struct {
-	size       int
+	anchor     []float64
 	projection *interpolate.Projection
 }
 
@@ -69,19 +70,38 @@ func New(limits Limits) (*Filter, error) {
 		return nil, errors.New("there are no limits: give low, high, linear or balls")
 	}
 	projection, err := interpolate.New(b.limits, limits.Anchor)
-	return &Filter{size, projection}, err
+	return &Filter{limits.Anchor, projection}, err
 }
 
 // Apply returns the action if it is feasible, and otherwise a feasible point on the way from it to the anchor.
 func (f *Filter) Apply(action []float64) (Result, error) {
-	if len(action) != f.size {
-		return Result{}, fmt.Errorf("the action has %d values, and the anchor %d", len(action), f.size)
+	if len(action) != len(f.anchor) {
+		return Result{}, fmt.Errorf("the action has %d values, and the anchor %d", len(action), len(f.anchor))
 	}
 	projected, err := f.projection.Project(action)
 	if err != nil {
 		return Result{}, errors.New("the action holds NaN or infinity, or is too large to measure")
 	}
 	return Result{Action: projected.Point, Kept: projected.Eta}, nil
+}
+
+// Apply32 is Apply for float32 values. The result is still feasible after its rounding.
+func (f *Filter) Apply32(action []float32) ([]float32, error) {
+	point, rounded := make([]float64, len(action)), slices.Clone(action)
+	// Rounding can leave the exact point just outside, so retreat a little, and further if that is not enough.
+	for retreat := 1e-7; retreat < 1; retreat *= 16 {
+		for i, value := range rounded {
+			point[i] = float64(value)
+		}
+		result, err := f.Apply(point)
+		if err != nil || slices.Equal(result.Action, point) {
+			return rounded, err
+		}
+		for i, value := range result.Action {
+			rounded[i] = float32(value + retreat*(f.anchor[i]-value))
+		}
+	}
+	return nil, errors.New("the anchor has too little room to stay feasible in float32")
 }
 
 // A builder gathers limits until the first fault.

@@ -208,7 +208,7 @@ func (l *Log) readAll(ctx context.Context, sources []source, options Options) (e
 	l.files, l.columns = l.withoutCopies(files), slices.Clone(files[0].Columns)
 	nameAgents(l.files)
 	for _, file := range l.files {
-		l.columns = slices.DeleteFunc(l.columns, func(name string) bool { return !slices.Contains(file.Columns, name) })
+		l.columns = slices.DeleteFunc(l.columns, func(name string) bool { return !slices.Contains(file.Columns, name) || episode.IsProposed(name) })
 		file.columns, file.tally.Pieces = nil, nil
 	}
 	return nil

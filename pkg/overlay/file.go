@@ -14,8 +14,9 @@ import (
 
 // What a File says of itself.
 const (
-	Format  = "brink-overlay"
-	Version = 1
+	Format = "brink-overlay"
+	// A file of the version WithNodes has a tilt for each node, and one of the version WithGuard follows a guard's slope.
+	WithNodes, WithGuard = 1, 2
 )
 
 // The kinds of action.
@@ -38,7 +39,7 @@ func Load(path string) (*Overlay, error) {
 	}
 	var file File
 	// Another version may have other types, and check says so better.
-	if err := json.Unmarshal(data, &file); err != nil && file.Version <= Version {
+	if err := json.Unmarshal(data, &file); err != nil && file.Version <= WithGuard {
 		return nil, fmt.Errorf("%s is not a Brink overlay: %w", path, err)
 	}
 	o, err := New(file)
@@ -52,8 +53,8 @@ func check(f File) error {
 	switch {
 	case f.Format != Format:
 		return fmt.Errorf("not a Brink overlay: its format is not %q", Format)
-	case f.Version != Version:
-		return fmt.Errorf("the overlay has format version %d, and this program reads version %d", f.Version, Version)
+	case f.Version != WithNodes && f.Version != WithGuard:
+		return fmt.Errorf("the overlay has format version %d, and this program reads up to %d", f.Version, WithGuard)
 	}
 	if err := damage(f); err != nil {
 		return fmt.Errorf("the overlay is damaged: %w", err)
@@ -67,6 +68,10 @@ func damage(f File) error {
 	switch {
 	case width == 0 || width > episode.MaxWidth:
 		return fmt.Errorf("it needs from 1 to %d features", episode.MaxWidth)
+	case f.Version == WithGuard && (f.Kind != Continuous || !(f.Factor > 0 && f.Factor <= 1)):
+		return errors.New("one with a guard needs continuous actions, and a factor above 0 and at most 1")
+	case f.Version == WithGuard:
+		return nil
 	case !sized(f.Scale.Offset, width) || !sized(f.Scale.Span, width) || slices.Min(f.Scale.Span) <= 0:
 		return errors.New("scale needs an offset and a positive span for each feature")
 	case !sized(f.Range.Min, width) || !sized(f.Range.Max, width):

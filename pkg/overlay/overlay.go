@@ -5,6 +5,7 @@
 package overlay
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -14,13 +15,15 @@ import (
 
 	"github.com/brink-rl/brink/internal/kernel/rowwise"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/guard"
 	"github.com/brink-rl/brink/pkg/nearest"
 )
 
 // An Overlay never changes, so goroutines may share it.
 type Overlay struct {
 	file  File
-	index *nearest.Index
+	index *nearest.Index // of the nodes, or else
+	guard *guard.Guard
 }
 
 // New checks a file's content, and keeps it.
@@ -28,7 +31,17 @@ func New(file File) (*Overlay, error) {
 	if err := check(file); err != nil {
 		return nil, err
 	}
-	o := &Overlay{file, nearest.New(len(file.Features))}
+	if file.Version == WithGuard {
+		g, err := guard.Read(file.Guard)
+		if err != nil {
+			return nil, fmt.Errorf("the overlay's guard: %w", err)
+		}
+		if info := g.Info(); info.Discrete || len(info.Low) != file.Actions || !slices.Equal(info.Features, file.Features) {
+			return nil, errors.New("the overlay is damaged: its guard has other features or actions")
+		}
+		return &Overlay{file: file, guard: g}, nil
+	}
+	o := &Overlay{file: file, index: nearest.New(len(file.Features))}
 	var centers []float32
 	for _, node := range file.Nodes {
 		for _, value := range node.Center {
@@ -75,7 +88,7 @@ func (o *Overlay) Shift(observation []float32, mean, std []float64) ([]float64, 
 	case !finite(mean...) || !finite(std...) || slices.Min(std) < 0:
 		return nil, errors.New("the mean and std must be finite, and std not negative")
 	}
-	tilt, err := o.tilt(observation)
+	tilt, err := o.shiftOf(observation, mean)
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +97,23 @@ func (o *Overlay) Shift(observation []float32, mean, std []float64) ([]float64, 
 		shifted[i] += float64(shift * std[i]) // the conversion keeps arm64 from fusing the two
 	}
 	return shifted, nil
+}
+
+// shiftOf returns the shift of a mean in standard deviations, or nil.
+func (o *Overlay) shiftOf(observation []float32, mean []float64) ([]float64, error) {
+	if o.guard == nil {
+		return o.tilt(observation)
+	}
+	action := episode.Rows{Width: len(mean)}
+	for _, value := range mean {
+		action.Values = append(action.Values, float32(value))
+	}
+	pushes, err := o.guard.Pushes(context.Background(), episode.Rows{Width: len(observation), Values: observation}, action)
+	var shift []float64
+	for _, push := range pushes.Values {
+		shift = append(shift, o.file.Factor*float64(push))
+	}
+	return shift, err
 }
 
 // tilt returns nil where the agent is left alone.

@@ -45,7 +45,7 @@ func TestDamagedFilesAreRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range [][3]string{
-		{`"version": 1`, `"version": 2`, "format version 2"},
+		{`"version": 1`, `"version": 3`, "format version 3"},
 		{"brink-overlay", "brink-policy", "not a Brink overlay"},
 		{"[0, 1, 5]", "[0, 1]", "nodes[0]"},
 		{`"span": [2]`, `"span": [0]`, "positive span"},

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/brink-rl/brink/internal/pipeline/study"
-
 	"golang.org/x/sync/semaphore"
 
 	"github.com/brink-rl/brink/internal/actions/actionrisk"
@@ -18,6 +16,7 @@ import (
 	"github.com/brink-rl/brink/internal/actions/prototype"
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/internal/pipeline/study"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
@@ -52,6 +51,10 @@ func (s *Service) registerActions(routes *httpapi.API) {
 		Pattern: "GET /v1/models/{model}/repair",
 		ID:      "repair", Summary: "Find an overlay that makes the logged agent fail less, or refuse to." + slow,
 	}, suited(a.repair))
+	httpapi.Register(routes, httpapi.Route{
+		Pattern: "GET /v1/models/{model}/guard",
+		ID:      "guard", Summary: "Make an untried guard, which steers a policy's actions away from failure." + slow,
+	}, suited(a.guard))
 }
 
 // StudyInput is what every question about actions has.
@@ -79,24 +82,37 @@ func suited[I interface{ fromDashboard() bool }, O any](handler func(context.Con
 	}
 }
 
-// An actionTable is the result of an Actions study.
-type actionTable struct {
-	actionrisk.Table
+// An actionStudy is the result of an Actions study.
+type actionStudy struct {
+	account *actionrisk.Account
 	summary api.ActionSummary
 }
 
-func decodeTable(stored *study.Result) (*actionTable, error) {
-	table := &actionTable{}
-	return table, errors.Join(table.UnmarshalBinary(stored.Table), json.Unmarshal(stored.Answer, &table.summary))
+func decodeActions(stored *study.Result) (actionStudy, error) {
+	s := actionStudy{account: &actionrisk.Account{}}
+	err := errors.Join(s.account.UnmarshalBinary(stored.Account), json.Unmarshal(stored.Answer, &s.summary))
+	return s, err
 }
 
-func (a *actions) table(ctx context.Context, name, agent string) (*actionTable, api.Studied, error) {
+// studied returns the study with the forecast that the model answers with now, so that a state has one risk.
+func (a *actions) studied(ctx context.Context, name, agent string) (actionStudy, error) {
 	found, version, err := a.service.studies.get(ctx, name, study.Question{Kind: study.Actions, Agent: agent})
 	if err != nil {
-		return nil, version, err
+		return actionStudy{}, err
 	}
-	table, err := found.table()
-	return table, version, err
+	s, err := found.actions()
+	if err != nil {
+		return s, err
+	}
+	s.summary.Studied = version
+	err = a.service.glance(ctx, name, func(v View) error {
+		if v.Model.Forecast == nil || !slices.Equal(v.Model.Settings().Features, s.summary.Features) {
+			return api.Errorf(api.Unavailable, "the model has just been replaced, or its forecast is not here yet: ask again")
+		}
+		s.account = s.account.With(v.Model.Forecast)
+		return nil
+	})
+	return s, err
 }
 
 // decodeAnswer fills in an answer, and the Studied within it, from the result of a study.
@@ -111,13 +127,8 @@ func (a *actions) decodeAnswer(ctx context.Context, name string, q study.Questio
 }
 
 func (a *actions) summary(ctx context.Context, in *AgentInput) (*api.ActionSummary, error) {
-	table, version, err := a.table(ctx, in.Model, in.Agent)
-	if err != nil {
-		return nil, err
-	}
-	summary := table.summary
-	summary.Studied = version
-	return &summary, nil
+	s, err := a.studied(ctx, in.Model, in.Agent)
+	return &s.summary, err
 }
 
 type risksInput struct {
@@ -130,19 +141,19 @@ func (a *actions) risks(ctx context.Context, in *risksInput) (*api.ActionAnswers
 	if count := query.States.Len(); count > api.MaxActionStates {
 		return nil, api.Errorf(api.TooLarge, "the query has %d states; the limit is %d: ask in several parts", count, api.MaxActionStates)
 	}
-	table, version, err := a.table(ctx, in.Model, query.Agent)
+	s, err := a.studied(ctx, in.Model, query.Agent)
 	if err != nil {
 		return nil, err
 	}
 	const actionBytes = 48
-	if err := httpapi.Reserve(ctx, int64(query.States.Len()*table.Bins()*actionBytes)); err != nil {
+	if err := httpapi.Reserve(ctx, int64(query.States.Len()*s.account.Listed()*actionBytes)); err != nil {
 		return nil, err
 	}
-	answers, err := table.Answers(query.States)
+	answers, err := s.account.Answers(ctx, query.States)
 	if err != nil {
 		return nil, api.Errorf(api.InvalidQuery, "%v", err)
 	}
-	return &api.ActionAnswers{Answers: answers, Horizon: table.summary.Horizon, Studied: version}, nil
+	return &api.ActionAnswers{Answers: answers, Horizon: s.summary.Horizon, Studied: s.summary.Studied}, nil
 }
 
 type episodeInput struct {
@@ -151,7 +162,7 @@ type episodeInput struct {
 }
 
 func (a *actions) followEpisode(ctx context.Context, in *episodeInput) (*api.EpisodeActions, error) {
-	table, version, err := a.table(ctx, in.Model, in.Agent)
+	s, err := a.studied(ctx, in.Model, in.Agent)
 	if err != nil {
 		return nil, err
 	}
@@ -168,10 +179,10 @@ func (a *actions) followEpisode(ctx context.Context, in *episodeInput) (*api.Epi
 	if unreadable != nil || !found {
 		return nil, api.Errorf(api.NotFound, "the model has no record of episode number %.20q", in.Ordinal)
 	}
-	if !slices.Equal(subject.Schema.Settings().Features, table.summary.Features) {
+	if !slices.Equal(subject.Schema.Settings().Features, s.summary.Features) {
 		return nil, api.Errorf(api.Unavailable, "the model has just been replaced: ask again")
 	}
-	all, err := subject.Follow(ctx, &table.Table, []ledger.Episode{e}, api.MaxFollowedSteps)
+	all, err := subject.Follow(ctx, s.account, []ledger.Episode{e}, api.MaxFollowedSteps)
 	if unsuited, ok := errors.AsType[experience.Unsuited](err); ok {
 		return nil, api.Errorf(api.UnsuitedLog, "%v", unsuited)
 	} else if err != nil {
@@ -181,7 +192,7 @@ func (a *actions) followEpisode(ctx context.Context, in *episodeInput) (*api.Epi
 	if !found {
 		return nil, api.Errorf(api.UnsuitedLog, "the episode has no steps yet")
 	}
-	followed.Studied = version
+	followed.Studied = s.summary.Studied
 	return &followed, nil
 }
 
@@ -206,6 +217,11 @@ func (a *actions) rules(ctx context.Context, in *rulesInput) (*api.Rules, error)
 		return nil, api.Errorf(api.EmptyModel, "the model has learned no transitions yet, so it cannot give the rules' risks")
 	}
 	return &rules, err
+}
+
+func (a *actions) guard(ctx context.Context, in *AgentInput) (*api.GuardAnswer, error) {
+	var answer api.GuardAnswer
+	return &answer, a.decodeAnswer(ctx, in.Model, study.Question{Kind: study.Guard, Agent: in.Agent}, &answer, &answer.Studied)
 }
 
 type repairInput struct {

@@ -41,8 +41,8 @@ func newStudies(s *Service) *studies {
 // A result is a stored one that has been read. It never changes.
 type result struct {
 	*study.Result
-	id    string
-	table func() (*actionTable, error) // decodes it once
+	id      string
+	actions func() (actionStudy, error) // decodes it once
 }
 
 // get returns the result of a study of the named model. Its error is the study's own, if that has failed.
@@ -121,7 +121,7 @@ func (s *studies) read(ctx context.Context, model string, request study.Request)
 		if stored == nil {
 			return nil, err
 		}
-		found = &result{stored, id, sync.OnceValues(func() (*actionTable, error) { return decodeTable(stored) })}
+		found = &result{stored, id, sync.OnceValues(func() (actionStudy, error) { return decodeActions(stored) })}
 		if request.Question.Kind == study.Actions {
 			s.latest.Store(found)
 		}

@@ -7,10 +7,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/brink-rl/brink/internal/actions/actionrisk"
 	"github.com/brink-rl/brink/internal/actions/experience"
-	"github.com/brink-rl/brink/internal/actions/prototype"
-	"github.com/brink-rl/brink/internal/actions/repair"
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/jobs"
@@ -20,7 +17,6 @@ import (
 	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
-	"github.com/brink-rl/brink/pkg/spec"
 )
 
 // studyAttempts is how many workers may die with a study before it is taken for the cause.
@@ -110,34 +106,11 @@ func (s *Service) runStudy(ctx context.Context, m *bus.Model, request study.Requ
 	case study.Agents:
 		answer, err = subject.Agents(ctx)
 	default:
-		answer, result.Table, err = studyActions(ctx, q, subject.Schema, between(state.First, result.Position))
+		answer, result.Account, err = studyActions(ctx, q, loaded, between(state.First, result.Position))
 	}
 	if err != nil {
 		return err
 	}
 	result.Answer, err = json.Marshal(answer)
 	return err
-}
-
-// studyActions answers a question that needs the log's steps in memory.
-func studyActions(ctx context.Context, q study.Question, schema *spec.Schema, source episode.Source) (answer any, encodedTable []byte, err error) {
-	log, err := experience.Load(ctx, schema, source, experience.Options{Agent: q.Agent, Mean: q.Mean})
-	if err != nil {
-		return nil, nil, err
-	}
-	switch q.Kind {
-	case study.Rules:
-		answer, err = prototype.Find(ctx, log, q.Rules)
-	case study.Repair:
-		answer, err = repair.Run(ctx, log, q.Repair)
-	case study.Actions:
-		var table *actionrisk.Table
-		if table, err = actionrisk.New(ctx, log, schema.Settings().Horizon); err == nil {
-			answer = table.Summary(log)
-			encodedTable, err = table.MarshalBinary()
-		}
-	default:
-		err = api.Errorf(api.Unavailable, "this release of risk has no study %q: ask again once it is upgraded", q.Kind)
-	}
-	return answer, encodedTable, err
 }

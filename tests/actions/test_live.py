@@ -18,7 +18,8 @@ def test_python_asks_for_all_of_it(server, live):
     loss = model.actions()["losses"][-1]
     assert model.lost_at(loss["ordinal"]) == loss
     answer = model.action_risks([0, 0, 0, 0])
-    assert sum(action["count"] for action in answer["actions"]) == answer["visits"] > 0
+    assert sum(action["share"] for action in answer["actions"]) == pytest.approx(1)
+    assert answer["risk"] == model.explain([0, 0, 0, 0]).risk
     assert model.action_risks([50, 0, 0, 0])["verdict"] == "unfamiliar"
     assert all(0 <= rule["risk"] <= 1 for rule in model.rules()["rules"])
     assert model.repair().overlay.apply([1, 1, 0, 0], [0.5, 0.5])[1] != 0.5

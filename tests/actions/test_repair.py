@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from dataclasses import replace
 
 import cartpole
 import numpy as np
@@ -25,6 +24,15 @@ def test_cartpole_fails_far_less_within_the_budget(tmp_path, name, probabilities
     assert abs(report["failure_rate"]["after"]["value"] - after.failed.mean()) < 0.15
 
 
+def test_a_log_of_several_agents_predicts_no_gain_without_their_probabilities(tmp_path):
+    logs = [
+        cartpole.record(cartpole.logistic(0, 0, 12, gain), 30_000, seed=3, probabilities=False) for gain in (0.5, 4)
+    ]
+    done = run("repair", *(log.write(tmp_path / f"{i}.npz") for i, log in enumerate(logs)), "--json", check=False)
+    report = json.loads(done.stdout)
+    assert done.returncode == 1 and report["refusal"] == "mixed_policies" and report["failure_rate"]["after"] is None
+
+
 def test_a_deterministic_agent_is_refused_and_the_old_overlay_kept(tmp_path):
     def greedy(observations):
         return cartpole.logistic(0, 0, 1, 0)(observations).round()
@@ -38,11 +46,8 @@ def test_a_deterministic_agent_is_refused_and_the_old_overlay_kept(tmp_path):
 
 
 @pytest.mark.parametrize("discrete", [True, False])
-def test_go_and_python_act_the_same(pole, tmp_path, discrete):
-    log, out, rng = cartpole.Log.read(pole), tmp_path / "overlay.json", np.random.default_rng(0)
-    if not discrete:
-        pushes = log.optional["actions"] + rng.normal(0, 0.1, log.optional["actions"].shape)
-        log = replace(log, optional={"actions": np.hstack([pushes, -pushes])})
+def test_go_and_python_act_the_same(pole, pucks, tmp_path, discrete):
+    log, out, rng = cartpole.Log.read(pole if discrete else pucks), tmp_path / "overlay.json", np.random.default_rng(0)
     run("repair", log.write(tmp_path / "log.npz"), "--out", out, "--force", "--kl", 0.3, "--entropy", 0.95)
     states = log.observations[::60] * rng.choice([1, 1, 2], (len(log.observations[::60]), 1)).astype(np.float32)
     own, std = rng.dirichlet([1, 1], len(states)), None if discrete else [0.1, 0.2]
@@ -52,9 +57,9 @@ def test_go_and_python_act_the_same(pole, tmp_path, discrete):
     go = subprocess.run(command, cwd=ROOT, input=lines, text=True, stdout=subprocess.PIPE, check=True)
 
     overlay = brink.Overlay.load(out)
-    python = overlay.apply(states, own, std)
-    np.testing.assert_allclose([json.loads(line) for line in go.stdout.splitlines()], python, rtol=0, atol=1e-14)
-    np.testing.assert_array_equal(overlay.apply(states[0], own[0], std), python[0])
+    python, tolerance = overlay.apply(states, own, std), 1e-14 if discrete else 1e-3  # a guard computes in float32
+    np.testing.assert_allclose([json.loads(line) for line in go.stdout.splitlines()], python, rtol=0, atol=tolerance)
+    np.testing.assert_allclose(overlay.apply(states[0], own[0], std), python[0], rtol=0, atol=tolerance)
     assert 0.5 < (python != own).any(axis=1).mean() < 0.99
 
 
@@ -69,7 +74,7 @@ def test_an_overlay_names_what_is_wrong(tmp_path):
     ]:
         with pytest.raises(ValueError, match=cause):
             overlay.apply(observation, own)
-    for old, new, cause in [('"version": 1', '"version": 2', "version 2"), ("[0, 1, 5]", "[0]", "damaged")]:
+    for old, new, cause in [('"version": 1', '"version": 3', "version 3"), ("[0, 1, 5]", "[0]", "damaged")]:
         (tmp_path / "changed.json").write_text(stored.read_text().replace(old, new))
         with pytest.raises(ValueError, match=cause):
             brink.Overlay.load(tmp_path / "changed.json")

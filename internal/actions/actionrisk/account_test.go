@@ -1,6 +1,7 @@
 package actionrisk_test
 
 import (
+	"encoding/json"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -12,6 +13,7 @@ import (
 	"github.com/brink-rl/brink/internal/actions/experience/experiencetest"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 )
 
 // corridor has a way out at 0. From 5 on it slides to a fall at 9, whatever the agent does.
@@ -52,45 +54,74 @@ func trueRisk(x, steps int) float64 {
 
 const horizon = 10
 
-func build(t *testing.T, log *experience.Log) *actionrisk.Table {
+type built struct {
+	*actionrisk.Account
+	t        *testing.T
+	log      *experience.Log
+	forecast *forecast.Forecast
+}
+
+func build(t *testing.T, batch *episode.Batch) built {
 	t.Helper()
-	table, err := actionrisk.New(t.Context(), log, horizon)
+	log, f := experiencetest.Load(t, batch), experiencetest.Forecast(t, batch, horizon)
+	account, err := actionrisk.New(t.Context(), log, f, 0)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return table
+	return built{account, t, log, f}
 }
 
+func (b built) answers(states ...float32) []api.ActionAnswer {
+	b.t.Helper()
+	answers, err := b.Answers(b.t.Context(), episode.Rows{Width: 1, Values: states})
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return answers
+}
+
+func (b built) summary() *api.ActionSummary {
+	b.t.Helper()
+	summary, err := b.Summary(b.t.Context(), b.log, b.log)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	return summary
+}
+
+// Jitter makes the states differ, so that the model is not discrete.
+const jitter = 0.02
+
 func TestRisksMatchTheTruth(t *testing.T) {
-	for _, jitter := range []float32{0, 0.02} {
-		table := build(t, experiencetest.Load(t, corridor(jitter).Play(4000, 1)))
-		answers, err := table.Answers(episode.Rows{Width: 1, Values: []float32{1, 2, 3, 4, 5, 6, 7, 8, 40}})
-		if err != nil {
-			t.Fatal(err)
-		}
-		// Jitter makes the states differ, so they are lumped into many nodes of fewer steps.
-		tolerance := map[bool]float64{true: 0.02, false: 0.25}[jitter == 0]
-		for i, answer := range answers[:8] {
-			x := i + 1
-			if dead := answer.Verdict == api.ActionsDeadEnd; dead != (x >= 5) || !dead && *answer.Lowest > 2*tolerance {
+	for _, jitter := range []float32{0, jitter} {
+		b := build(t, corridor(jitter).Play(4000, 1))
+		tolerance := map[bool]float64{true: 0.02, false: 0.08}[jitter == 0]
+		for x := 1; x <= 8; x++ {
+			answer := b.answers(float32(x) + jitter/2)[0]
+			if dead := answer.Verdict == api.ActionsDeadEnd; dead != (x >= 5) || (answer.Node != nil) != (jitter == 0) || jitter == 0 && !dead && *answer.Lowest > tolerance {
 				t.Errorf("jitter %v: %d is %s, with the lowest risk %v", jitter, x, answer.Verdict, *answer.Lowest)
 			}
 			for _, a := range answer.Actions {
-				if want := trueRisk(move(x, int(a.Action[0])), horizon-1); (a.Risk == nil) != (a.Count < actionrisk.MinCount) || a.Risk != nil && math.Abs(*a.Risk-want) > tolerance {
-					t.Errorf("jitter %v: at %d the action is %+v, and its true risk %v", jitter, x, a, want)
+				isRare := a.Action[0] == 2 && a.Count < actionrisk.MinCount
+				if want := trueRisk(move(x, int(a.Action[0])), horizon-1); (a.Risk == nil) != isRare || !isRare && math.Abs(*a.Risk-want) > tolerance {
+					t.Errorf("jitter %v: at %d the action is %s, and its true risk %v", jitter, x, asJSON(a), want)
 				}
 			}
 		}
-		if far := answers[8]; far.Verdict != api.ActionsUnfamiliar || far.Risk != nil {
+		if far := b.answers(40)[0]; far.Verdict != api.ActionsUnfamiliar || far.Risk != nil {
 			t.Errorf("jitter %v: a far state got %+v", jitter, far)
 		}
 	}
 }
 
+func asJSON(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}
+
 func TestTheStepOntoTheSlideLosesTheEpisode(t *testing.T) {
-	for _, jitter := range []float32{0, 0.02} {
-		log := experiencetest.Load(t, corridor(jitter).Play(2000, 2))
-		losses, right := build(t, log).Losses(log), 0
+	for _, jitter := range []float32{0, jitter} {
+		losses, right := build(t, corridor(jitter).Play(2000, 2)).summary().Losses, 0
 		for _, loss := range losses {
 			if loss.Step == loss.FailedAt-5 && loss.Cause == api.LostByAction && loss.Taken.Action[0] == 1 && loss.Best.Action[0] == 0 {
 				right++
@@ -103,8 +134,7 @@ func TestTheStepOntoTheSlideLosesTheEpisode(t *testing.T) {
 }
 
 func TestAFewEpisodesAreTooLittleData(t *testing.T) {
-	log := experiencetest.Load(t, corridor(0).Play(3, 3))
-	summary := build(t, log).Summary(log)
+	summary := build(t, corridor(0).Play(9, 3)).summary()
 	if len(summary.Losses) == 0 || len(summary.DeadEnds) > 0 {
 		t.Fatalf("the summary is %+v", summary)
 	}
@@ -115,63 +145,79 @@ func TestAFewEpisodesAreTooLittleData(t *testing.T) {
 	}
 }
 
-func TestContinuousActionsAreBinned(t *testing.T) {
+func TestADiscreteModelsContinuousActionsAreBinned(t *testing.T) {
 	world := corridor(0)
 	discrete := world.Step
 	world.Act = func(r *rand.Rand, _ []float32) (float32, []float32) { return 2*r.Float32() - 1, nil }
 	world.Step = func(r *rand.Rand, s []float32, action float32) ([]float32, episode.End) {
 		return discrete(r, s, map[bool]float32{true: 1}[action > 0])
 	}
-	answers, _ := build(t, experiencetest.Load(t, world.Play(1000, 4))).Answers(episode.Rows{Width: 1, Values: []float32{4}})
-	if riskiest, safest := answers[0].Extremes(); riskiest.Action[0] < 0 || *riskiest.Risk < 0.99 || safest.Action[0] > 0 || *safest.Risk > 0.5 {
+	if riskiest, safest := build(t, world.Play(1000, 4)).answers(4)[0].Extremes(); riskiest.Action[0] < 0 || *riskiest.Risk < 0.99 || safest.Action[0] > 0 || *safest.Risk > 0.5 {
 		t.Errorf("the riskiest is %+v, and the safest %+v", riskiest, safest)
 	}
 }
 
-func TestAnActionWhoseOutcomeNobodySawHasNoRisk(t *testing.T) {
-	for _, jitter := range []float32{0, 0.02} {
-		// Action 0 leads along a ledge on which every episode is cut off, and action 1 falls half the time.
-		ledge := experiencetest.World{
-			Start: func(*rand.Rand) []float32 { return []float32{0} }, Limit: 3,
-			Act: func(r *rand.Rand, _ []float32) (float32, []float32) { return float32(r.IntN(2)), nil },
-			Step: func(r *rand.Rand, s []float32, action float32) ([]float32, episode.End) {
-				if s[0] == 0 && action == 1 {
-					return []float32{-1}, []episode.End{episode.Fatal, episode.Safe}[r.IntN(2)]
-				}
-				return []float32{s[0] + 1 + jitter*r.Float32()}, episode.Open
-			},
+func wandering() experiencetest.World {
+	return experiencetest.Ridge(func(r *rand.Rand, _ []float32) (float32, []float32) { return 0.15 * float32(r.NormFloat64()), nil }, experiencetest.Directly)
+}
+
+func TestAContinuousActionHasTheRiskOfWhereItLeads(t *testing.T) {
+	b, states := build(t, wandering().Play(1500, 6)), []float32{-0.8, -0.6, 0.6, 0.8}
+	riskAt := func(x float32) float64 {
+		risks, _ := b.forecast.Risks(t.Context(), forecast.States{Rows: episode.Rows{Width: 1, Values: []float32{x}}})
+		return risks[0]
+	}
+	for i, answer := range b.answers(states...) {
+		x := states[i]
+		riskiest, safest := answer.Extremes()
+		if *answer.Risk != riskAt(x) || *answer.Lowest != *safest.Risk || safest.Action[0]*x > -0.1 || riskiest.Action[0]*x < 0.1 {
+			t.Errorf("at %v the forecast is %v, and the answer %s", x, riskAt(x), asJSON(answer))
 		}
-		answers, err := build(t, experiencetest.Load(t, ledge.Play(1000, 1))).Answers(episode.Rows{Width: 1, Values: []float32{0, 2}})
-		if err != nil {
-			t.Fatal(err)
-		}
-		start, onLedge := answers[0], answers[1]
-		if start.Actions[0].Risk != nil || math.Abs(*start.Actions[1].Risk-0.5) > 0.1 || math.Abs(*start.Risk-0.5) > 0.1 || *start.Lowest < 0.4 {
-			t.Errorf("jitter %v: the start has the risk %v, at best %v, and the actions %+v", jitter, *start.Risk, *start.Lowest, start.Actions)
-		}
-		if onLedge.Verdict != api.ActionsUntried {
-			t.Errorf("jitter %v: the ledge is %s", jitter, onLedge.Verdict)
+		for _, a := range answer.Actions {
+			if want := riskAt(x + a.Action[0]); math.Abs(*a.Risk-want) > 0.05 || a.Role == api.UsualAction && *a.Risk != *answer.Risk {
+				t.Errorf("at %v the action is %s, and leads to the risk %v", x, asJSON(a), want)
+			}
 		}
 	}
 }
 
-func TestADecodedTableGivesTheSameAnswers(t *testing.T) {
-	continuous := corridor(0.02)
-	continuous.Act = func(r *rand.Rand, _ []float32) (float32, []float32) { return 2 * r.Float32(), nil }
-	for _, world := range []experiencetest.World{corridor(0), continuous} {
-		log := experiencetest.Load(t, world.Play(500, 5))
-		table, decoded := build(t, log), &actionrisk.Table{}
-		encoded, err := table.MarshalBinary()
+func TestAnActionWhoseOutcomeNobodySawHasNoRisk(t *testing.T) {
+	// Action 0 leads along a ledge on which every episode is cut off, and action 1 falls half the time.
+	ledge := experiencetest.World{
+		Start: func(*rand.Rand) []float32 { return []float32{0} }, Limit: 3,
+		Act: func(r *rand.Rand, _ []float32) (float32, []float32) { return float32(r.IntN(2)), nil },
+		Step: func(r *rand.Rand, s []float32, action float32) ([]float32, episode.End) {
+			if s[0] == 0 && action == 1 {
+				return []float32{-1}, []episode.End{episode.Fatal, episode.Safe}[r.IntN(2)]
+			}
+			return []float32{s[0] + 1}, episode.Open
+		},
+	}
+	answers := build(t, ledge.Play(1000, 1)).answers(0, 2)
+	start, onLedge := answers[0], answers[1]
+	if start.Actions[0].Risk != nil || math.Abs(*start.Actions[1].Risk-0.5) > 0.1 || math.Abs(*start.Risk-0.5) > 0.1 || *start.Lowest < 0.4 {
+		t.Errorf("the start has the answer %s", asJSON(start))
+	}
+	if onLedge.Verdict != api.ActionsUntried {
+		t.Errorf("the ledge is %s", onLedge.Verdict)
+	}
+}
+
+func TestADecodedAccountGivesTheSameAnswers(t *testing.T) {
+	for _, world := range []experiencetest.World{corridor(0), corridor(jitter), wandering()} {
+		b := build(t, world.Play(500, 5))
+		decoded := b
+		decoded.Account = &actionrisk.Account{}
+		encoded, err := b.MarshalBinary()
 		if err := errors.Join(err, decoded.UnmarshalBinary(encoded)); err != nil {
 			t.Fatal(err)
 		}
-		want, _ := table.Answers(log.States)
-		got, _ := decoded.Answers(log.States)
-		if !reflect.DeepEqual(got, want) || !reflect.DeepEqual(decoded.Summary(log), table.Summary(log)) {
-			t.Error("the decoded table differs")
+		decoded.Account = decoded.With(b.forecast)
+		if states := b.log.States.Values[:500]; !reflect.DeepEqual(decoded.answers(states...), b.answers(states...)) || !reflect.DeepEqual(decoded.summary(), b.summary()) {
+			t.Error("the decoded account differs")
 		}
 		if decoded.UnmarshalBinary(encoded[:len(encoded)/2]) == nil {
-			t.Error("half a table was read")
+			t.Error("half an account was read")
 		}
 	}
 }

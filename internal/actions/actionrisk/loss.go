@@ -1,6 +1,7 @@
 package actionrisk
 
 import (
+	"context"
 	"slices"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
@@ -8,64 +9,57 @@ import (
 	"github.com/brink-rl/brink/pkg/dataset"
 )
 
-// Loss returns where an episode of any log with the table's features was lost, or false if it has no failure.
-func (t *Table) Loss(e *dataset.Episode) (api.Loss, bool) {
+// loss returns where an episode of any log with the account's features was lost, or nil if it has no failure.
+func (a *Account) loss(ctx context.Context, e *dataset.Episode) (*api.Loss, error) {
+	const stepsAtOnce = 24
 	failure, failed := experience.FirstFailure(e)
 	if !failed {
-		return api.Loss{}, false
+		return nil, nil
 	}
-	loss := api.Loss{Origin: experience.Origin(e, 0), FailedAt: e.FirstStep + int64(failure), Cause: api.LostUnknown}
+	loss := &api.Loss{Origin: experience.Origin(e, 0), FailedAt: e.FirstStep + int64(failure), Cause: api.LostUnknown}
 	lost := failure // the first state that is known to be lost, of those after the last that is not
-	for i := failure - 1; i >= 0; i-- {
-		id, familiar := t.locate(e.States.Row(i))
-		switch n := &t.nodes[id]; {
-		case !familiar || !n.known():
-		case n.lowest >= 0.5:
-			lost = i
-		default:
-			loss.Origin, loss.Through = experience.Origin(e, i), e.FirstStep+int64(lost-1)
-			if lost == i+1 {
-				t.blame(&loss, n, t.bins.of(e.Actions.Row(i)))
+	for end := failure; end > 0; end -= stepsAtOnce {
+		first := max(end-stepsAtOnce, 0)
+		judged, err := a.judgeSteps(ctx, e, first, end)
+		if err != nil {
+			return nil, err
+		}
+		for k, j := range slices.Backward(judged) {
+			switch i := first + k; {
+			case j.Lowest == nil:
+			case *j.Lowest >= 0.5:
+				lost = i
+			default:
+				loss.Origin, loss.Through = experience.Origin(e, i), e.FirstStep+int64(lost-1)
+				if lost == i+1 {
+					blame(loss, j)
+				}
+				return loss, nil
 			}
-			return loss, true
 		}
 	}
 	loss.Through = e.FirstStep + int64(max(lost-1, 0))
 	if lost == 0 {
 		loss.Cause = api.LostFromStart
 	}
-	return loss, true
+	return loss, nil
 }
 
-func (t *Table) blame(loss *api.Loss, n *node, bin int) {
-	best := action{prospect: prospect{lowest: 2}}
-	for _, a := range n.actions {
-		if a.known() && a.lowest < best.lowest {
-			best = a
+func blame(loss *api.Loss, j judgement) {
+	for _, action := range j.Actions {
+		if action.Lowest != nil && (loss.Best == nil || *action.Lowest < *loss.Best.Lowest) {
+			loss.Best = &action
 		}
 	}
-	loss.Best = new(t.describe(best))
-	i := slices.IndexFunc(n.actions, func(a action) bool { return a.bin == bin })
-	if i < 0 {
+	if j.taken < 0 {
 		return
 	}
-	loss.Taken = new(t.describe(n.actions[i]))
+	loss.Taken = &j.Actions[j.taken]
 	switch {
-	case !n.actions[i].known():
-	case n.best != nil && n.actions[i].lowest-best.lowest >= min(max(best.lowest, 0.05), 0.2):
+	case loss.Taken.Lowest == nil:
+	case *loss.Taken.Lowest-*loss.Best.Lowest >= min(max(*loss.Best.Lowest, 0.05), 0.2):
 		loss.Cause = api.LostByAction
 	default:
 		loss.Cause = api.LostByChance
 	}
-}
-
-// Losses returns those of a log's episodes that failed, in its order.
-func (t *Table) Losses(log *experience.Log) []api.Loss {
-	losses := []api.Loss{}
-	for _, e := range log.Episodes {
-		if loss, failed := t.Loss(e.Episode); failed {
-			losses = append(losses, loss)
-		}
-	}
-	return losses
 }

@@ -1,9 +1,3 @@
-// Package actionrisk says which action is dangerous in a state, how low the risk
-// could be with the best known actions, and where a fatal episode was lost.
-//
-// It counts what followed each action at each node of a cover, and solves the
-// decision process that those counts make. The cover is coarser than the
-// forecast's, because a node needs several steps for every action.
 package actionrisk
 
 import (
@@ -12,136 +6,142 @@ import (
 	"slices"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
-	"github.com/brink-rl/brink/internal/engine/stategraph"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/nearest"
 )
 
-// MinCount is how often the outcome of an action must have been seen at a node for its risk to be given.
+// MinCount is how often the outcome of an action must have been seen in a state of a discrete model for its risk to be given.
 const MinCount = 10
 
-// A Table keeps nothing of its log but counts. It never changes, so goroutines may share it.
-type Table struct {
-	features []string
-	horizon  int
-	extent   api.Extent
-	scale    stategraph.Scale
-	cover    partition
-	bins     bins
-	nodes    []node
+// A table holds the counts and the risks of a discrete model. Each distinct state is a node.
+// The fields of its parts are exported for package gob.
+type table struct {
+	index *nearest.Index // of the nodes' states
+	bins  bins
+	nodes []node
 }
 
 // A prospect is the chance of a failure within the horizon under the logged
 // policy, and under the best choice among known actions.
 type prospect struct {
-	risk, lowest float64
-	// unseen is the chance, under the logged policy, of getting to where the log
+	Risk, Lowest float64
+	// Unseen is the chance, under the logged policy, of getting to where the log
 	// says nothing of what follows. The risks are those of the other cases.
-	unseen float64
+	Unseen float64
 }
 
 type node struct {
-	prospect
-	visits  int
-	state   []float64 // the mean of those that the steps start from
-	actions []action  // those that were taken, by bin
-	best    *action   // nil where none is known to beat the logged policy
+	Prospect prospect
+	Visits   int
+	Actions  []action // those that were taken, by bin
 }
 
 type action struct {
-	prospect // of taking it first
-	bin      int
-	count    int
-	failures int // the steps that a failure followed within the horizon
-	// seen counts the steps whose outcome is known, from their own episode or, where states repeat, from others.
-	seen    int
-	squares float64 // the sum of the steps' squared lowest risks
+	Prospect prospect // of taking it first
+	Bin      int
+	Count    int
+	Failures int // the steps that a failure followed within the horizon
 }
 
-// A step is a row of the log. That of a final state has no action.
-type step struct {
-	node   *node
+// An edge is the steps of one action from one node that led to the same place.
+type edge struct {
 	action *action
-	// end is Fatal where the step leads to a failure, Safe or Truncated where it is its episode's last, and otherwise Open.
+	// to is nil where the step led to a failure or a safe end, as end says.
+	to  *node
 	end episode.End
 }
 
-// New counts a log's outcomes, and looks horizon steps ahead.
-func New(ctx context.Context, log *experience.Log, horizon int) (*Table, error) {
-	if err := log.CheckFailures(); err != nil {
-		return nil, err
-	}
-	t := &Table{features: log.Features, horizon: horizon, extent: log.Extent, scale: log.Scale, bins: newBins(ctx, log)}
-	outcomes := make([]dataset.Outcome, log.States.Len())
-	for _, e := range log.Episodes {
-		for row := e.First; row < e.Last; row++ {
-			outcomes[row] = e.After(row).Within(horizon)
-		}
-	}
-	var nodeOf []int32
-	t.cover, nodeOf = newPartition(ctx, log, outcomes, 2*MinCount*min(max(t.bins.len(), 2), 8))
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	t.nodes = make([]node, t.cover.nodes)
-	return t, t.solve(ctx, log, t.count(log, nodeOf, outcomes))
-}
-
-func (t *Table) count(log *experience.Log, nodeOf []int32, outcomes []dataset.Outcome) []step {
-	steps, binOf := make([]step, len(nodeOf)), make([]int, len(nodeOf))
-	for row, id := range nodeOf {
-		steps[row].node = &t.nodes[id]
-	}
-	find := func(row int) (int, bool) {
-		return slices.BinarySearchFunc(steps[row].node.actions, binOf[row], func(a action, bin int) int { return cmp.Compare(a.bin, bin) })
-	}
+// newTable counts a log's outcomes, and looks horizon steps ahead.
+func newTable(ctx context.Context, log *experience.Log, horizon int) (*table, error) {
+	t := &table{index: nearest.New(log.States.Width), bins: newBins(ctx, log)}
+	nodeOf, binOf := make([]int32, log.States.Len()), make([]int, log.States.Len())
+	t.index.Cover(log.States.Values, 0, len(nodeOf), nodeOf)
+	t.nodes = make([]node, t.index.Len())
 	for _, row := range log.StepRows() {
-		binOf[row] = t.bins.of(log.Actions.Row(row))
-		if i, found := find(row); !found {
-			steps[row].node.actions = slices.Insert(steps[row].node.actions, i, action{bin: binOf[row]})
+		n, bin := &t.nodes[nodeOf[row]], t.bins.of(log.Actions.Row(row))
+		if i, found := n.find(bin); !found {
+			n.Actions = slices.Insert(n.Actions, i, action{Bin: bin})
 		}
+		binOf[row] = bin
 	}
+	var edges []edge
+	counts := map[edge]float64{}
 	for _, e := range log.Episodes {
 		for row := e.First; row < e.Last; row++ {
-			s := &steps[row]
-			i, _ := find(row)
-			s.action = &s.node.actions[i]
-			if fate := e.After(row); fate.Steps == 1 {
-				s.end = fate.End
+			n, fate := &t.nodes[nodeOf[row]], e.After(row)
+			i, _ := n.find(binOf[row])
+			step := edge{action: &n.Actions[i], to: &t.nodes[nodeOf[row+1]]}
+			if fate.Steps == 1 && fate.End != episode.Truncated {
+				step.to, step.end = nil, fate.End
 			}
-			s.node.visit(log.States.Row(row))
-			s.action.record(outcomes[row])
+			if counts[step] == 0 {
+				edges = append(edges, step)
+			}
+			counts[step]++
+			n.Visits++
+			step.action.Count++
+			if fate.Within(horizon) == dataset.Failed {
+				step.action.Failures++
+			}
 		}
 	}
-	return steps
+	return t, t.solve(ctx, edges, counts, horizon)
 }
 
-func (n *node) visit(state []float32) {
-	if n.state == nil {
-		n.state = make([]float64, len(state))
-	}
-	n.visits++
-	for j, value := range state {
-		n.state[j] += (float64(value) - n.state[j]) / float64(n.visits)
-	}
+func (n *node) find(bin int) (int, bool) {
+	return slices.BinarySearchFunc(n.Actions, bin, func(a action, bin int) int { return cmp.Compare(a.Bin, bin) })
 }
 
-func (a *action) record(outcome dataset.Outcome) {
-	a.count++
-	if outcome != dataset.Unseen {
-		a.seen++
+// known reports whether enough of its outcomes are known, from its own episodes or from others through the same states.
+func (a action) known() bool { return float64(a.Count)*(1-a.Prospect.Unseen) > MinCount-0.5 }
+
+func (t *table) judge(states, taken episode.Rows) []judgement {
+	judged := make([]judgement, states.Len())
+	for i := range judged {
+		judged[i] = judgement{api.ActionAnswer{Verdict: api.ActionsUnfamiliar, Actions: []api.ActionRisk{}, Untried: t.bins.len()}, -1}
+		found, _ := t.index.Nearest(states.Row(i))
+		if found.Squared > 0 {
+			continue
+		}
+		judged[i].ActionAnswer = t.answer(found.ID)
+		if taken.Len() > 0 {
+			if k, known := t.nodes[found.ID].find(t.bins.of(taken.Row(i))); known {
+				judged[i].taken = k
+			}
+		}
 	}
-	if outcome == dataset.Failed {
-		a.failures++
-	}
+	return judged
 }
 
-func (a action) known() bool { return a.seen >= MinCount }
+func (t *table) answer(id int32) api.ActionAnswer {
+	n := &t.nodes[id]
+	answer := api.ActionAnswer{Verdict: api.ActionsUntried, Node: &id, Visits: n.Visits, Actions: []api.ActionRisk{}, Untried: t.bins.len()}
+	for _, a := range n.Actions {
+		described := api.ActionRisk{Action: t.bins.Typical[a.Bin], Count: a.Count, Failures: &a.Failures}
+		if a.known() {
+			described.Risk, described.Lowest = &a.Prospect.Risk, &a.Prospect.Lowest
+			answer.Verdict, answer.Risk, answer.Lowest = verdictOf(n.Prospect.Risk, n.Prospect.Lowest), new(n.Prospect.Risk), new(n.Prospect.Lowest)
+			answer.Untried--
+		}
+		answer.Actions = append(answer.Actions, described)
+	}
+	return answer
+}
 
-func (n *node) known() bool { return slices.ContainsFunc(n.actions, action.known) }
-
-// locate returns the nearest node to a logged state, and whether the state is familiar.
-func (t *Table) locate(state []float32) (int32, bool) {
-	return t.cover.locate(t.scale.Append(nil, state))
+func (t *table) places() []place {
+	places := make([]place, len(t.nodes))
+	for id := range int32(len(t.nodes)) {
+		p := &places[id]
+		p.ActionPlace = api.ActionPlace{State: slices.Clone(t.index.Point(id)), ActionAnswer: t.answer(id)}
+		p.steps = float64(p.Visits)
+		_, safest := p.Extremes()
+		for _, a := range p.Actions {
+			if a.Risk != nil && *a.Risk >= *safest.Risk+notable {
+				p.added += float64(a.Count) * (*a.Risk - *safest.Risk)
+			}
+		}
+	}
+	return places
 }

@@ -58,12 +58,20 @@ func FirstFailure(e *dataset.Episode) (int, bool) {
 	return 1 + fate.Steps, fate.End == episode.Fatal
 }
 
-// CheckFailures returns an Unsuited unless a step of the log leads to a failure.
-func (l *Log) CheckFailures() error {
+// Failures counts the episodes in which a step leads to a failure.
+func (l *Log) Failures() (count int) {
 	for _, e := range l.Episodes {
 		if _, failed := FirstFailure(e.Episode); failed {
-			return nil
+			count++
 		}
+	}
+	return count
+}
+
+// CheckFailures returns an Unsuited unless a step of the log leads to a failure.
+func (l *Log) CheckFailures() error {
+	if l.Failures() > 0 {
+		return nil
 	}
 	if l.Extent.Older > 0 {
 		return Unsuitedf("only the latest %d steps are used, and they hold no failure. Name an agent that failed, or give an earlier part of the log", l.Extent.Steps)

@@ -18,9 +18,7 @@ func (p *problem) deterministic(ctx context.Context) string {
 	switch {
 	case !p.logged() && p.repeatsItself(ctx):
 		return "the agent is deterministic: in like states it takes the same action" + advice
-	case p.logged() && !p.Space.Discrete && !slices.ContainsFunc(p.residuals(ctx, rowsOf(p.trials)).Values, func(s float32) bool { return s != 0 }):
-		return "the agent is deterministic: its actions equal its logged mean" + advice
-	case !p.logged() || !p.Space.Discrete:
+	case !p.logged():
 		return ""
 	}
 	// A step has explored if its action was not among the likeliest.
@@ -79,9 +77,5 @@ func (p *problem) repeatsItself(ctx context.Context) bool {
 	for _, pair := range closest {
 		alike += pair.difference / float64(len(closest))
 	}
-	// A discrete action jumps at the border between two choices; a continuous one hardly moves.
-	if p.Space.Discrete {
-		return alike <= 0.02*usual
-	}
-	return alike <= 0.001*usual
+	return alike <= 0.02*usual // an action jumps at the border between two choices
 }

@@ -20,7 +20,7 @@ type evidence struct {
 	slope []float64
 	// spread sums the squared residual.
 	spread []float64
-	// taken counts each discrete action; for a continuous one, each of its values counts every step.
+	// taken counts each action.
 	taken []float64
 	// residual sums the residual.
 	residual []float64
@@ -71,18 +71,14 @@ func (p *problem) gather(cover *experience.Cover, trials []trial, residuals epis
 			addScaled(e.at(e.residual, node), 1, residuals.Row(row))
 			e.advantage[node] += advantages[row]
 			e.visits[node]++
-			if p.Space.Discrete {
-				taken[p.Choice(row)]++
-			} else {
-				floats.AddConst(1, taken)
-			}
+			taken[p.Choice(row)]++
 		}
 	}
 	return slices.DeleteFunc(byFold, func(e *evidence) bool { return e == nil })
 }
 
-// estimate returns the advantage of each action, or of each unit of a continuous
-// one: the natural gradient, as if prior further steps had shown no advantage.
+// estimate returns the advantage of each action: the natural gradient,
+// as if prior further steps had shown no advantage.
 // It also returns the sum over the steps of that advantage's variance under the
 // logged policy, which for a small tilt is twice the KL.
 func (p *problem) estimate(e *evidence, prior float64) (advantage []float64, variance float64) {
@@ -91,7 +87,7 @@ func (p *problem) estimate(e *evidence, prior float64) (advantage []float64, var
 		own, taken, spread := e.at(advantage, node), e.at(e.taken, node), e.at(e.spread, node)
 		// Of the variety in a node's discrete actions, this share is chance, and the rest follows from the state.
 		chance := 0.0
-		if variety := visits - floats.Dot(taken, taken)/visits; p.Space.Discrete && variety > 1e-9 {
+		if variety := visits - floats.Dot(taken, taken)/visits; variety > 1e-9 {
 			chance = floats.Sum(spread) / variety
 		}
 		mean := 0.0
@@ -99,17 +95,12 @@ func (p *problem) estimate(e *evidence, prior float64) (advantage []float64, var
 			if taken[i] < float64(p.options.MinCount) {
 				continue
 			}
-			information := spread[i]
-			if p.Space.Discrete {
-				information = chance * taken[i]
-			}
+			information := chance * taken[i]
 			own[i] = e.covariance(node, i) / (information + prior)
 			variance += information * own[i] * own[i]
 			mean += own[i] * taken[i] / visits
 		}
-		if p.Space.Discrete {
-			variance -= chance * visits * mean * mean
-		}
+		variance -= chance * visits * mean * mean
 	}
 	return advantage, variance
 }

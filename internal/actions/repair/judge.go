@@ -135,6 +135,11 @@ func (t tally) interval(systematic float64) api.Interval {
 }
 
 func (p *problem) judge(r *api.Repair, held *heldOut) {
+	if p.mixesPolicies(held.lifts) {
+		refuse(r, api.RefusedMixedPolicies, "the episodes seem to come from several policies, whose habits would pass for a gain. Repair one agent's episodes, or log the action probabilities")
+		r.Sources, r.Model = []api.RepairSource{}, nil
+		return
+	}
 	systematic := p.systematic(held.lifts)
 	gain, change := mapInterval(held.risk.interval(systematic), func(x float64) float64 { return -x }), held.failures.interval(systematic)
 	r.Confounding = held.risk.confounding(systematic)
@@ -163,10 +168,8 @@ func (p *problem) advice(r *api.Repair) string {
 		return "Log more episodes, or an agent that explores more"
 	case p.logged():
 		return unexplained + "check that what is logged is what it drew from, afresh at each step"
-	case p.Space.Discrete:
-		return unexplained + "log its action probabilities"
 	}
-	return unexplained + "log its mean action as columns, and name them with --mean"
+	return unexplained + "log its action probabilities"
 }
 
 // moved applies a first-order change in log odds between two limits. That is

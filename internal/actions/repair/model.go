@@ -11,8 +11,8 @@ import (
 )
 
 // The actions of the estimated model. Each logged step is shared out among them
-// by its lift. That keeps both policies' transitions and their total variation,
-// for discrete and continuous actions alike. The agent's own actions would not
+// by its lift. That keeps both policies' transitions and their total variation.
+// The agent's own actions would not
 // do: within a node they go with different states.
 const (
 	shared  = iota // what both policies do

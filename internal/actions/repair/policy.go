@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
@@ -40,7 +39,7 @@ func (p *problem) change(t policy, old, tilted []float64, row int) {
 	}
 }
 
-// A cost holds means over steps. The entropies are zero for continuous actions, whose noise is left as it is.
+// A cost holds means over steps.
 type cost struct{ KL, before, after, changed float64 }
 
 func (p *problem) cost(t policy, rows []int) cost {
@@ -53,12 +52,9 @@ func (p *problem) cost(t policy, rows []int) cost {
 		key := [2]int32{t.cover.Node[row], int32(len(tilt))}
 		own, ok := known[key]
 		if !ok {
-			own = cost{KL: floats.Dot(tilt, tilt) / 2, changed: min(1, float64(len(tilt)))}
-			if p.Space.Discrete {
-				p.change(t, old, tilted, row)
-				own.KL, own.before, own.after = stat.KullbackLeibler(tilted, old), stat.Entropy(old), stat.Entropy(tilted)
-			}
-			if !p.logged() || !p.Space.Discrete {
+			p.change(t, old, tilted, row)
+			own = cost{stat.KullbackLeibler(tilted, old), stat.Entropy(old), stat.Entropy(tilted), min(1, float64(len(tilt)))}
+			if !p.logged() {
 				known[key] = own
 			}
 		}
@@ -74,12 +70,8 @@ func (p *problem) lifts(f *fit) func(row int) float64 {
 	t := f.policy
 	old, ratios := make([]float64, p.Space.Size), make([]float64, p.Space.Size)
 	return func(row int) float64 {
-		tilt := t.at(row)
-		switch {
-		case tilt == nil:
+		if t.at(row) == nil {
 			return 0
-		case !p.Space.Discrete:
-			return dot(tilt, f.residuals.Row(row))
 		}
 		p.change(t, old, ratios, row)
 		for a, q := range old {
@@ -96,12 +88,9 @@ func (p *problem) overlay(f *fit) *overlay.File {
 	var logged stategraph.Range
 	logged.Include(p.States.Values, p.States.Width)
 	file := &overlay.File{
-		Format: overlay.Format, Version: overlay.Version, Features: p.Features,
+		Format: overlay.Format, Version: overlay.WithNodes, Features: p.Features,
 		Scale: api.Scale{Offset: p.Scale.Offset, Span: p.Scale.Span}, Range: spec.Range{Min: logged.Min, Max: logged.Max},
-		Kind: overlay.Continuous, Actions: p.Space.Size, KL: p.options.KL, Exponent: f.exponent,
-	}
-	if p.Space.Discrete {
-		file.Kind = overlay.Discrete
+		Kind: overlay.Discrete, Actions: p.Space.Size, KL: p.options.KL, Exponent: f.exponent,
 	}
 	for node, tilt := range f.tilts {
 		center := make([]float64, p.Scaled.Width)

@@ -47,7 +47,7 @@ type problem struct {
 	covers    []*experience.Cover
 }
 
-func newProblem(ctx context.Context, log *experience.Log, options api.RepairOptions) (*problem, error) {
+func newProblem(log *experience.Log, options api.RepairOptions) (*problem, error) {
 	p := &problem{Log: log, options: options}
 	longest := 100
 	for _, e := range log.Episodes {
@@ -71,9 +71,7 @@ func newProblem(ctx context.Context, log *experience.Log, options api.RepairOpti
 	}
 	p.discount = 1 - 1/float64(longest)
 	p.assignFolds()
-	p.exact = log.Exact()
-	p.regressor = newRegressor(ctx, log, p.exact)
-	return p, ctx.Err()
+	return p, nil
 }
 
 // assignFolds gives each fold its share of the failures and of the rest.

@@ -1,10 +1,11 @@
 // Package repair finds, from a log alone, a small change to an agent's policy
-// that makes it fail less, and checks that change on episodes it has not seen.
+// that makes it fail less.
 //
-// An agent that draws its actions at random runs an experiment at every step.
+// An agent that draws discrete actions at random runs an experiment at every step.
 // The part of an action that the state does not explain is its residual, and
 // where one kind of residual tends to be followed by less risk, the policy is
-// tilted towards it. docs/repair.md gives the method.
+// tilted towards it. Outcomes say too little of continuous actions, so those
+// follow a guard's slope, and no gain is predicted. docs/repair.md gives the method.
 package repair
 
 import (
@@ -14,20 +15,29 @@ import (
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/guard"
 )
+
+// MakeGuard makes a guard from the log that is to be repaired. Only continuous actions need one.
+type MakeGuard func() (*guard.Guard, error)
 
 // Run repairs the agent of a log. A refusal is a Report without an overlay. It
 // returns an experience.Unsuited for a log that no repair can be sought in.
-func Run(ctx context.Context, log *experience.Log, options api.RepairOptions) (*api.Repair, error) {
+func Run(ctx context.Context, log *experience.Log, options api.RepairOptions, makeGuard MakeGuard) (*api.Repair, error) {
 	options, err := options.WithDefaults()
 	if err != nil {
 		return nil, err
 	}
-	p, err := newProblem(ctx, log, options)
+	p, err := newProblem(log, options)
 	if err != nil {
 		return nil, err
 	}
 	report := p.newReport()
+	if !log.Space.Discrete {
+		return p.followSlope(ctx, report, makeGuard)
+	}
+	p.exact = log.Exact()
+	p.regressor = newRegressor(ctx, log, p.exact)
 	if reason := p.deterministic(ctx); reason != "" {
 		return refuse(report, api.RefusedDeterministic, reason), ctx.Err()
 	}

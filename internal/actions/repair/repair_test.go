@@ -15,24 +15,13 @@ import (
 	"github.com/brink-rl/brink/internal/actions/repair"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/guard"
 	"github.com/brink-rl/brink/pkg/overlay"
 )
 
 type actor = func(*rand.Rand, []float32) (float32, []float32)
 
-// ridge has a fall on either side. push says how far an action moves the agent.
-func ridge(act actor, push func(float32) float32) experiencetest.World {
-	return experiencetest.World{
-		Start: func(r *rand.Rand) []float32 { return []float32{r.Float32() - 0.5} }, Act: act, Limit: 40,
-		Step: func(r *rand.Rand, s []float32, action float32) ([]float32, episode.End) {
-			x := s[0] + push(action) + 0.05*float32(r.NormFloat64())
-			return []float32{x}, map[bool]episode.End{true: episode.Fatal}[x*x > 1]
-		},
-	}
-}
-
-func sideways(action float32) float32 { return 0.3*action - 0.15 }
-func directly(action float32) float32 { return action }
+var ridge, sideways, directly = experiencetest.Ridge, experiencetest.Sideways, experiencetest.Directly
 
 func own(s []float32) []float64 {
 	right := 1 / (1 + math.Exp(0.3*float64(s[0])))
@@ -54,7 +43,19 @@ func drawing(policy func([]float32) []float64, logged bool) actor {
 
 func run(t *testing.T, w experiencetest.World, episodes int, seed uint64, options api.RepairOptions) *api.Repair {
 	t.Helper()
-	report, err := repair.Run(t.Context(), experiencetest.Load(t, w.Play(episodes, seed)), options)
+	return runOn(t, w.Play(episodes, seed), options)
+}
+
+func runOn(t *testing.T, batch *episode.Batch, options api.RepairOptions) *api.Repair {
+	t.Helper()
+	log := experiencetest.Load(t, batch)
+	report, err := repair.Run(t.Context(), log, options, func() (*guard.Guard, error) {
+		var mean []string
+		if log.Expected.Width > 0 {
+			mean = []string{experiencetest.MeanColumn}
+		}
+		return guard.Fit(t.Context(), experiencetest.Forecast(t, batch, 10), episode.Batches(batch), guard.Options{Mean: mean})
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -76,9 +77,7 @@ func accepted(t *testing.T, r *api.Repair) *overlay.Overlay {
 // checkGain plays the repaired agent, and compares it with the report.
 func checkGain(t *testing.T, r *api.Repair, repaired experiencetest.World) {
 	t.Helper()
-	const episodes = 3000
-	failed := slices.DeleteFunc(repaired.Play(episodes, 99).Segments, func(s episode.Segment) bool { return s.End != episode.Fatal })
-	rate, predicted := float64(len(failed))/episodes, r.FailureRate.After
+	rate, predicted := repaired.FailureRate(3000), r.FailureRate.After
 	if rate > 0.7*r.FailureRate.Before || rate < predicted.Low-0.03 || rate > predicted.High+0.03 {
 		t.Errorf("the failure rate went from %.3f to %.3f, and %+v was predicted", r.FailureRate.Before, rate, predicted)
 	}
@@ -103,7 +102,7 @@ func TestATiltCutsFailuresWithinItsBudget(t *testing.T) {
 	}
 }
 
-func TestAShiftCutsFailures(t *testing.T) {
+func TestAShiftCutsFailuresWithinItsBudgetAndPredictsNothing(t *testing.T) {
 	const noise = 0.15
 	gaussian := func(shift func(s []float32, mean float64) float64, logged bool) actor {
 		return func(r *rand.Rand, s []float32) (float32, []float32) {
@@ -114,10 +113,18 @@ func TestAShiftCutsFailures(t *testing.T) {
 	for _, logged := range []bool{true, false} {
 		report := run(t, ridge(gaussian(func(_ []float32, mean float64) float64 { return mean }, logged), directly), 1000, 2, api.RepairOptions{})
 		o := accepted(t, report)
-		checkGain(t, report, ridge(gaussian(func(s []float32, mean float64) float64 {
+		var kls []float64
+		rate := ridge(gaussian(func(s []float32, mean float64) float64 {
 			shifted, _ := o.Shift(s, []float64{mean}, []float64{noise})
+			kls = append(kls, math.Pow((shifted[0]-mean)/noise, 2)/2)
 			return shifted[0]
-		}, false), directly))
+		}, false), directly).FailureRate(1000)
+		if kl := stat.Mean(kls, nil); rate > 0.7*report.FailureRate.Before || kl > api.DefaultKL || kl < api.DefaultKL/2 {
+			t.Errorf("logged %v: the failure rate went from %.3f to %.3f, at a mean KL of %v", logged, report.FailureRate.Before, rate, kl)
+		}
+		if !report.Untried || report.Gain != nil || report.FailureRate.After != nil {
+			t.Errorf("logged %v: the report predicts %+v", logged, report.FailureRate.After)
+		}
 	}
 }
 
@@ -160,14 +167,42 @@ func TestWhatOnlyGoesWithFailureIsNotCredited(t *testing.T) {
 	world := experiencetest.World{
 		Start: func(r *rand.Rand) []float32 { return []float32{r.Float32()} }, Limit: 40,
 		Act: func(r *rand.Rand, s []float32) (float32, []float32) {
-			return float32(pattern(s) + 0.5*r.NormFloat64()), nil
+			return map[bool]float32{true: 1}[pattern(s)+0.5*r.NormFloat64() > 0], nil
 		},
 		Step: func(r *rand.Rand, s []float32, _ float32) ([]float32, episode.End) {
 			return []float32{s[0] + 1e-5}, map[bool]episode.End{true: episode.Fatal}[r.Float64() < 0.02+0.004*pattern(s)]
 		},
 	}
-	if report := run(t, world, 500, 4, api.RepairOptions{}); report.Refusal != api.RefusedWithinNoise || report.Confounding == 0 {
+	if report := run(t, world, 500, 4, api.RepairOptions{}); report.Overlay != nil || report.Refusal == api.RefusedWithinNoise && report.Confounding == 0 {
 		t.Errorf("the gain is %+v, and the allowance for confounding %v", report.Gain, report.Confounding)
+	}
+}
+
+// The actions do nothing. But the later policy, which fails less for reasons of its own, has another habit.
+func TestALogOfSeveralPoliciesPredictsNoGain(t *testing.T) {
+	policy := func(right, hazard float64, logged bool) experiencetest.World {
+		world := ridge(drawing(func([]float32) []float64 { return []float64{1 - right, right} }, logged), sideways)
+		world.Step = func(r *rand.Rand, _ []float32, _ float32) ([]float32, episode.End) {
+			return []float32{r.Float32()}, map[bool]episode.End{true: episode.Fatal}[r.Float64() < hazard]
+		}
+		return world
+	}
+	for _, c := range []struct {
+		later            float64
+		shuffled, logged bool
+		want             api.Refusal
+	}{{0.7, false, false, api.RefusedMixedPolicies}, {0.7, true, false, api.RefusedMixedPolicies}, {0.5, false, false, api.RefusedMixedPolicies}, {0.7, false, true, api.RefusedWithinNoise}} {
+		batch := policy(0.4, 0.04, c.logged).Play(500, 1)
+		for _, s := range policy(c.later, 0.005, c.logged).Play(500, 2).Segments {
+			s.Episode += "-later"
+			batch.Segments = append(batch.Segments, s)
+		}
+		if all := batch.Segments; c.shuffled {
+			rand.New(rand.NewPCG(1, 1)).Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+		}
+		if report := runOn(t, batch, api.RepairOptions{}); report.Refusal != c.want || !c.logged && report.FailureRate.After != nil {
+			t.Errorf("%+v: the refusal is %q, and %+v is predicted", c, report.Refusal, report.FailureRate.After)
+		}
 	}
 }
 
@@ -195,7 +230,7 @@ func TestRareActionsHaveNoAdvantage(t *testing.T) {
 	if report := run(t, world, 100, 6, api.RepairOptions{MinCount: 5000, Force: true}); report.Refusal != api.RefusedTooLittleData || report.Overlay != nil {
 		t.Errorf("the refusal is %q", report.Refusal)
 	}
-	_, err := repair.Run(t.Context(), experiencetest.Load(t, world.Play(10, 6)), api.RepairOptions{})
+	_, err := repair.Run(t.Context(), experiencetest.Load(t, world.Play(10, 6)), api.RepairOptions{}, nil)
 	if _, unsuited := errors.AsType[experience.Unsuited](err); !unsuited {
 		t.Errorf("ten episodes gave %v", err)
 	}

@@ -31,7 +31,7 @@ func (p *problem) newReport() *api.Repair {
 	if p.Space.Discrete && !p.logged() {
 		r.Notes = append(r.Notes, "The log has no action probabilities, so they are estimated. The true KL and entropy are then usually lower than these: log the probabilities to use the whole budget.")
 	}
-	if p.failures == len(p.trials) {
+	if p.Space.Discrete && p.failures == len(p.trials) {
 		r.Notes = append(r.Notes, "Every logged episode fails, so the log cannot show a lower failure rate. Any gain is in failing later.")
 	}
 	if open := p.Extent.Episodes - len(p.trials); open > 0 {

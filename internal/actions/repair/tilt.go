@@ -21,9 +21,6 @@ const (
 	nodeBudget = 10
 )
 
-// maxShift bounds the length of a continuous shift, in standard deviations. The log shows little beyond it.
-const maxShift = 1
-
 // tilt spends the budget on a choice's advantages.
 func (p *problem) tilt(ctx context.Context, trials []trial, c choice) (policy, error) {
 	t := policy{cover: c.cover, tilts: make([][]float64, c.cover.Len()), exponent: 1}
@@ -64,10 +61,8 @@ func (p *problem) evenOut(c choice) {
 	e := c.evidence
 	variances := make([]float64, len(e.visits))
 	for node, visits := range e.visits {
-		if advantage := e.at(c.advantage, node); !p.Space.Discrete {
-			variances[node] = floats.Dot(advantage, advantage)
-		} else if visits > 0 {
-			variances[node] = stat.PopVariance(advantage, e.at(e.taken, node))
+		if visits > 0 {
+			variances[node] = stat.PopVariance(e.at(c.advantage, node), e.at(e.taken, node))
 		}
 	}
 	// Lowering the highest lowers the mean too. Few rounds, since where nearly all nodes have no advantage there is no end to that.
@@ -84,30 +79,20 @@ func (p *problem) evenOut(c choice) {
 
 // update sets the tilts that gain most within a KL.
 func (p *problem) update(t *policy, c choice, rows []int, kl float64) error {
-	e, scale := c.evidence, 0.0
-	if p.Space.Discrete {
-		solution, err := p.solve(*t, c, rows, kl)
-		if err != nil {
-			return err
-		}
-		scale, t.exponent = 1/(solution.Eta+solution.Omega), solution.Eta/(solution.Eta+solution.Omega)
-	} else {
-		squares := 0.0
-		for node, visits := range e.visits {
-			squares += visits * math.Pow(floats.Norm(e.at(c.advantage, node), 2), 2)
-		}
-		scale = math.Sqrt(2 * kl * floats.Sum(e.visits) / squares)
+	solution, err := p.solve(*t, c, rows, kl)
+	if err != nil {
+		return err
 	}
+	e, scale := c.evidence, 1/(solution.Eta+solution.Omega)
+	t.exponent = solution.Eta / (solution.Eta + solution.Omega)
 	// Where the budget is more than the greedy policy needs, the update has no bound of its own.
 	const mostLogit = 5
 	scale = min(scale, math.MaxFloat32)
 	for node := range t.tilts {
 		tilt := floats.ScaleTo(make([]float64, e.size), scale, e.at(c.advantage, node))
-		excess := floats.Norm(tilt, 2) / maxShift
-		if p.Space.Discrete {
-			excess = floats.Norm(tilt, math.Inf(1)) / mostLogit
-		}
-		if floats.Scale(1/max(excess, 1), tilt); excess > 0 {
+		excess := floats.Norm(tilt, math.Inf(1)) / mostLogit
+		floats.Scale(1/max(excess, 1), tilt)
+		if excess > 0 {
 			t.tilts[node] = tilt
 		}
 	}

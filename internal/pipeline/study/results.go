@@ -38,7 +38,7 @@ func (s Results) Put(ctx context.Context, q Question, result Result) error {
 	w := wire.Writer{resultFormat}
 	w.Bytes(header)
 	w.Bytes(result.Answer)
-	w.Bytes(result.Table)
+	w.Bytes(result.Account)
 	if len(w) > keptBytes {
 		return api.Errorf(api.TooLarge, "the study's result has %s; the limit is %s: ask about one agent", humanize.IBytes(uint64(len(w))), humanize.IBytes(keptBytes))
 	}
@@ -68,7 +68,7 @@ func (s Results) Get(ctx context.Context, q Question) (*Result, error) {
 	r := wire.NewReader(data)
 	r.U8()
 	header := r.Bytes()
-	result := &Result{Answer: r.Bytes(), Table: r.Bytes()}
+	result := &Result{Answer: r.Bytes(), Account: r.Bytes()}
 	if err := r.Finish(); err != nil {
 		return nil, err
 	}

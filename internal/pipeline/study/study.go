@@ -24,6 +24,7 @@ const (
 	Actions Kind = "actions"
 	Rules   Kind = "rules"
 	Repair  Kind = "repair"
+	Guard   Kind = "guard"
 )
 
 // IsView reports whether the dashboard keeps such a study on show. An earlier result then stands in while a new one is worked out.
@@ -99,8 +100,8 @@ const (
 // A Result is what a study has found, or why it has found nothing.
 type Result struct {
 	Header
-	Answer json.RawMessage
-	Table  []byte // the encoded table of an Actions study
+	Answer  json.RawMessage
+	Account []byte // the encoded account of an Actions study
 }
 
 // A Header says where a result comes from.
@@ -111,9 +112,9 @@ type Header struct {
 	Error   *api.Error `json:"error,omitempty"`
 }
 
-// Outdated reports whether the model has changed since the result was worked out. Only views use its forecast.
+// Outdated reports whether the model has changed since the result was worked out. Only rules do without its forecast.
 func (h Header) Outdated(r Request) bool {
-	return h.Position < r.Seen.Position || r.Question.Kind.IsView() && h.Forecast < r.Seen.Forecast
+	return h.Position < r.Seen.Position || r.Question.Kind != Rules && h.Forecast < r.Seen.Forecast
 }
 
 // Applies reports whether the result can be shown at all. A rebuild may have changed what its numbers mean.

@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/guard"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 // actionStudies are the views of what the agent did. Each is an answer, or the reason why the log allows none.
 type actionStudies struct {
 	risks, rules, repair any
-	table                *actionrisk.Table // nil where there are no risks
+	account              *actionrisk.Account // nil where there are no risks
 }
 
 func studyActions(ctx context.Context, m *engine.Explainer, source episode.Source) (s actionStudies, err error) {
@@ -43,12 +45,15 @@ func studyActions(ctx context.Context, m *engine.Explainer, source episode.Sourc
 		}
 	}
 	study(&s.risks, func() (any, error) {
-		table, err := actionrisk.New(ctx, log, m.Settings().Horizon)
+		if m.Forecast == nil {
+			return nil, cmp.Or(log.CheckFailures(), experience.Unsuitedf("%s", m.Note))
+		}
+		account, err := actionrisk.New(ctx, log, m.Forecast, m.Settings().Seed)
 		if err != nil {
 			return nil, err
 		}
-		s.table = table
-		return table.Summary(log), nil
+		s.account = account
+		return account.Summary(ctx, log, log)
 	})
 	study(&s.rules, func() (any, error) {
 		set, err := prototype.Find(ctx, log, api.RuleOptions{})
@@ -58,7 +63,9 @@ func studyActions(ctx context.Context, m *engine.Explainer, source episode.Sourc
 		return set, prototype.Explain(ctx, set, m)
 	})
 	study(&s.repair, func() (any, error) {
-		report, err := repair.Run(ctx, log, api.RepairOptions{})
+		report, err := repair.Run(ctx, log, api.RepairOptions{}, func() (*guard.Guard, error) {
+			return nil, experience.Unsuited("only a trial can show a gain for continuous actions. Make a guard with `brink guard`, and try it")
+		})
 		if err == nil {
 			report.Overlay = nil // it can be larger than the rest of these views together
 		}
@@ -69,11 +76,11 @@ func studyActions(ctx context.Context, m *engine.Explainer, source episode.Sourc
 
 // addActions adds the studies, and the actions along each failed episode that the report shows.
 func (r *reporter) addActions(ctx context.Context, s actionStudies) error {
-	if err := errors.Join(r.Add("actions", s.risks), r.Add("rules", s.rules), r.Add("repair", s.repair)); err != nil || s.table == nil {
+	if err := errors.Join(r.Add("actions", s.risks), r.Add("rules", s.rules), r.Add("repair", s.repair)); err != nil || s.account == nil {
 		return err
 	}
 	shown := slices.DeleteFunc(slices.Clone(r.subject.Episodes), func(e ledger.Episode) bool { return !r.shown[e.Ordinal] })
-	followed, err := r.subject.Follow(ctx, s.table, shown, followedSteps)
+	followed, err := r.subject.Follow(ctx, s.account, shown, followedSteps)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 var verdicts = map[api.ActionVerdict]string{
 	api.ActionsUnfamiliar: "The log holds nothing like this state.",
 	api.ActionsUntried:    fmt.Sprintf("Too little data: the outcome of no action was seen %d times here.", actionrisk.MinCount),
-	api.ActionsDeadEnd:    "A dead end: no known actions lead out of it.",
+	api.ActionsDeadEnd:    "A dead end: a failure follows whichever known action is taken.",
 	api.ActionsAvoidable:  "The risk is avoidable: other actions would at least halve it.",
 	api.ActionsHard:       "A hard place: no known actions would halve the risk.",
 	api.ActionsLow:        "The risk is low.",
@@ -27,13 +27,22 @@ func (p *Page) ActionRisks(a api.ActionAnswer, horizon int) {
 	if len(a.Actions) == 0 {
 		return
 	}
-	rows := [][]string{{"action", "taken", "failed after", "risk", "at best"}}
+	rows := [][]string{{"action", "", "risk"}}
+	if a.Node != nil {
+		rows = [][]string{{"action", "taken", "failed after", "risk", "at best"}}
+	}
 	for _, action := range a.Actions {
-		row := []string{numbers(action.Action), humanize.Comma(int64(action.Count)), humanize.Comma(int64(action.Failures)), "too little data", ""}
+		risk, lowest := "too little data", ""
 		if action.Risk != nil {
-			row[3], row[4] = Risk(action.Risk), Risk(action.Lowest)
+			risk, lowest = Risk(action.Risk), Risk(action.Lowest)
 		}
-		rows = append(rows, row)
+		if a.Node != nil {
+			rows = append(rows, []string{numbers(action.Action), humanize.Comma(int64(action.Count)), humanize.Comma(int64(*action.Failures)), risk, lowest})
+		} else if action.Share != nil {
+			rows = append(rows, []string{numbers(action.Action), "taken " + percent(*action.Share) + " of the time", risk})
+		} else {
+			rows = append(rows, []string{numbers(action.Action), string(action.Role), risk})
+		}
 	}
 	p.Line("")
 	p.Table("  ", rows)
@@ -45,11 +54,12 @@ func (p *Page) ActionRisks(a api.ActionAnswer, horizon int) {
 // Actions adds where in a log the choice of action matters.
 func (p *Page) Actions(s *api.ActionSummary) {
 	const listed = 8
-	p.Line("Risk of a failure within %s, from %s on %s.", Count(s.Horizon, "step", "steps"), Count(s.Log.Steps, "step", "steps"), Count(s.Nodes, "node", "nodes"))
-	rows := [][]string{{"", "nodes", "steps"}}
-	for _, v := range []api.ActionVerdict{api.ActionsLow, api.ActionsAvoidable, api.ActionsHard, api.ActionsDeadEnd, api.ActionsUntried} {
-		share := s.Verdicts[v]
-		rows = append(rows, []string{strings.ReplaceAll(string(v), "_", " "), humanize.Comma(int64(share.Nodes)), percent(float64(share.Steps) / float64(s.Log.Steps))})
+	p.Line("Risk of a failure within %s, from %s.", Count(s.Horizon, "step", "steps"), Count(s.Log.Steps, "step", "steps"))
+	rows := [][]string{{"", "steps"}}
+	for _, v := range []api.ActionVerdict{api.ActionsLow, api.ActionsAvoidable, api.ActionsHard, api.ActionsDeadEnd, api.ActionsUntried, api.ActionsUnfamiliar} {
+		if share, occurs := s.Verdicts[v]; occurs {
+			rows = append(rows, []string{strings.ReplaceAll(string(v), "_", " "), percent(float64(share.Steps) / float64(s.Log.Steps))})
+		}
 	}
 	p.Table("  ", rows)
 
@@ -60,9 +70,9 @@ func (p *Page) Actions(s *api.ActionSummary) {
 	}
 	p.section("Where the choice matters most", rows)
 
-	rows = [][]string{{"visits", "at best", "untried actions", "state"}}
+	rows = [][]string{{"at best", "untried actions", "state"}}
 	for _, place := range s.DeadEnds[:min(listed, len(s.DeadEnds))] {
-		rows = append(rows, []string{humanize.Comma(int64(place.Visits)), Risk(place.Lowest), fmt.Sprint(place.Untried), named(s.Features, place.State)})
+		rows = append(rows, []string{Risk(place.Lowest), fmt.Sprint(place.Untried), named(s.Features, place.State)})
 	}
 	p.section("Dead ends", rows)
 
@@ -92,5 +102,8 @@ func cause(loss api.Loss) string {
 }
 
 func chance(a api.ActionRisk, risk *float64) string {
+	if a.Count == 0 {
+		return fmt.Sprintf("%s (%s)", numbers(a.Action), Risk(risk))
+	}
 	return fmt.Sprintf("%s (%s, n=%d)", numbers(a.Action), Risk(risk), a.Count)
 }

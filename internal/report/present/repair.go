@@ -13,6 +13,11 @@ import (
 // Repair adds what a repair is expected to do. It leaves the reason for a refusal to the caller.
 func (p *Page) Repair(r *api.Repair) {
 	p.Line("%s, of which %s failed, with %s.", Count(r.Episodes, "episode", "episodes"), humanize.Comma(int64(r.Failures)), Count(r.Log.Steps, "step", "steps"))
+	if r.Untried {
+		p.Line("\nThe overlay shifts the mean action down a guard's slope, on %s of the logged steps, at a mean KL of %.3g of %.3g.", percent(r.Changed), r.KL, r.Budget)
+		p.Line("It is untried, and predicts no gain: measure it before you rely on it. `brink guard` goes further, and has a trial.")
+		p.notes(r.Notes)
+	}
 	if r.Gain == nil {
 		return
 	}
@@ -47,10 +52,8 @@ func (p *Page) sources(r *api.Repair) {
 	const listed = 5
 	rows := [][]string{{"share", "visits", "change", "near the state"}}
 	for _, s := range r.Sources[:min(listed, len(r.Sources))] {
-		change := numbers(s.Change) + " deviations"
-		if favoured := floats.MaxIdx(s.Change); r.Actions.Discrete {
-			change = fmt.Sprintf("action %d: %+.1f points", r.Actions.First+favoured, 100*s.Change[favoured])
-		}
+		favoured := floats.MaxIdx(s.Change)
+		change := fmt.Sprintf("action %d: %+.1f points", r.Actions.First+favoured, 100*s.Change[favoured])
 		rows = append(rows, []string{percent(s.Share), humanize.Comma(int64(s.Visits)), change, named(r.Features, s.State)})
 	}
 	p.section("Where the gain comes from", rows)

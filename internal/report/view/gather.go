@@ -17,10 +17,10 @@ type excerpt struct {
 	wanted []int64 // steps, rising
 
 	// The wanted steps that the log holds. An action and a reward belong to the step that leaves a state.
-	steps           []int64
-	states, actions [][]float32
-	rewards         Series
-	explanations    []api.Explanation
+	steps                     []int64
+	states, actions, proposed [][]float32
+	rewards                   Series
+	explanations              []api.Explanation
 }
 
 // stepsBetween returns up to n evenly spaced steps from one through another.
@@ -66,12 +66,12 @@ func (e *excerpt) take(logged *dataset.Episode) (indices []int) {
 			indices = append(indices, i)
 			e.steps = append(e.steps, step)
 			e.states = append(e.states, slices.Clone(logged.States.Row(i)))
-			e.actions = append(e.actions, nil)
+			e.actions, e.proposed = append(e.actions, nil), append(e.proposed, nil)
 			e.rewards = append(e.rewards, none)
 		}
 		last := len(e.steps) - 1
 		if step == e.steps[last] && i < logged.Actions.Len() {
-			e.actions[last] = slices.Clone(logged.Actions.Row(i))
+			e.actions[last], e.proposed[last] = slices.Clone(logged.Actions.Row(i)), logged.Proposed(i)
 		}
 		if step == e.steps[last] && i < len(logged.Rewards) {
 			e.rewards[last] = logged.Rewards[i]

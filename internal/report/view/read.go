@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"sort"
 
@@ -58,13 +59,13 @@ func (s Subject) read(ctx context.Context, wanted []ledger.Episode, each func(*d
 
 // Follow gives the risk of each action along episodes, by ordinal: for so many
 // steps before the first failure, or before the end where there is none.
-func (s Subject) Follow(ctx context.Context, table *actionrisk.Table, episodes []ledger.Episode, steps int) (map[int64]api.EpisodeActions, error) {
+func (s Subject) Follow(ctx context.Context, account *actionrisk.Account, episodes []ledger.Episode, steps int) (map[int64]api.EpisodeActions, error) {
 	followed := map[int64]api.EpisodeActions{}
-	err := s.read(ctx, episodes, func(e *dataset.Episode) error {
+	err := s.read(ctx, episodes, func(e *dataset.Episode) (err error) {
 		if followed[e.Ordinal].Loss == nil && e.Steps() > 0 {
-			followed[e.Ordinal] = table.Follow(e, steps)
+			followed[e.Ordinal], err = account.Follow(ctx, e, steps)
 		}
-		return ctx.Err()
+		return cmp.Or(err, ctx.Err())
 	})
 	return followed, err
 }

@@ -48,6 +48,7 @@ type Trace struct {
 	Values    []Series `json:"values"`    // by feature
 	Direction []Series `json:"direction"` // by feature; none at a step that has a reason
 	Actions   []Series `json:"actions"`   // by dimension
+	Proposed  []Series `json:"proposed"`  // the same before a guard changed them; empty where none were logged
 	Rewards   Series   `json:"rewards"`
 
 	Forecast string        `json:"forecast,omitempty"` // the id of the one that answered
@@ -110,7 +111,7 @@ func (s Subject) newTrace(e *excerpt, query spec.Query) *Trace {
 	n, settings := len(e.steps), s.Schema.Settings()
 	t := &Trace{
 		Episode: e.Episode, Objective: cmp.Or(query.Objective, spec.ObjectiveRisk), By: cmp.Or(query.Direction, settings.Direction),
-		Features: s.Schema.Features(), FirstStep: e.steps[0], Steps: e.steps, Rewards: e.rewards, Actions: []Series{},
+		Features: s.Schema.Features(), FirstStep: e.steps[0], Steps: e.steps, Rewards: e.rewards, Actions: byDimension(e.actions), Proposed: byDimension(e.proposed),
 		HalveWith: blank(n), HalveBy: blank(n), Names: map[int64]string{}, Doubt: blank(n), logged: e.rows(),
 	}
 	t.addTables(e.explanations[0], settings.Groups)
@@ -123,15 +124,21 @@ func (s Subject) newTrace(e *excerpt, query spec.Query) *Trace {
 		t.Values, t.Direction = append(t.Values, values), append(t.Direction, blank(n))
 		t.Actionable = append(t.Actionable, s.Schema.Actionable(f))
 	}
-	for i, action := range e.actions {
+	return t
+}
+
+// byDimension turns the action of each step, which may be nil, into a series for each of its values.
+func byDimension(actions [][]float32) []Series {
+	all := []Series{}
+	for i, action := range actions {
 		for d, value := range action {
-			if d == len(t.Actions) {
-				t.Actions = append(t.Actions, blank(n))
+			if d == len(all) {
+				all = append(all, blank(len(actions)))
 			}
-			t.Actions[d][i] = value
+			all[d][i] = value
 		}
 	}
-	return t
+	return all
 }
 
 // addTables adds the empty tables for explanations like the given one.

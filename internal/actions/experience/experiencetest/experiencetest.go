@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -61,6 +63,45 @@ func Schema(t testing.TB, batch *episode.Batch) *spec.Schema {
 	}
 	return schema
 }
+
+// Forecast returns that of a model of the batch.
+func Forecast(t testing.TB, batch *episode.Batch, horizon int) *forecast.Forecast {
+	t.Helper()
+	settings := Schema(t, batch).Settings()
+	settings.Horizon = horizon
+	f, err := engine.FitAlone(t.Context(), settings, episode.Batches(batch))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+// FailureRate returns the share of so many new episodes that fail.
+func (w World) FailureRate(episodes int) (rate float64) {
+	for _, s := range w.Play(episodes, 99).Segments {
+		if s.End == episode.Fatal {
+			rate += 1 / float64(episodes)
+		}
+	}
+	return rate
+}
+
+// Ridge has a fall on either side. push says how far an action moves the agent.
+func Ridge(act func(*rand.Rand, []float32) (float32, []float32), push func(float32) float32) World {
+	return World{
+		Start: func(r *rand.Rand) []float32 { return []float32{r.Float32() - 0.5} }, Act: act, Limit: 40,
+		Step: func(r *rand.Rand, s []float32, action float32) ([]float32, episode.End) {
+			x := s[0] + push(action) + 0.05*float32(r.NormFloat64())
+			return []float32{x}, map[bool]episode.End{true: episode.Fatal}[x*x > 1]
+		},
+	}
+}
+
+// Sideways is the push of the actions 0 and 1.
+func Sideways(action float32) float32 { return 0.3*action - 0.15 }
+
+// Directly is the push of a continuous action.
+func Directly(action float32) float32 { return action }
 
 // Load returns the log of a batch, with its means if it has any.
 func Load(t testing.TB, batch *episode.Batch) *experience.Log {

@@ -22,7 +22,7 @@ func (d *detector) whyIgnored(i int) string {
 	switch {
 	case outcome.MatchString(name):
 		return ignoredOutcome
-	case cost.MatchString(name) || extra.MatchString(spelled) || name == "info" || name == "infos" || d.columns[i].InDict:
+	case cost.MatchString(name) || episode.IsProposed(name) || extra.MatchString(spelled) || name == "info" || name == "infos" || d.columns[i].InDict:
 		return ignoredExtra
 	case d.isRoleName(i) || bookkeeping.MatchString(name) || strings.HasPrefix(spelled, "m:") || strings.HasPrefix(spelled, "r:"):
 		return ignoredBookkeeping
@@ -34,6 +34,9 @@ func (d *detector) whyIgnored(i int) string {
 func (d *detector) extraName(i int) string {
 	if d.names[i] == "costs" {
 		return "cost"
+	}
+	if episode.IsProposed(d.names[i]) {
+		return d.names[i]
 	}
 	return extra.ReplaceAllString(d.columns[i].Name, "")
 }

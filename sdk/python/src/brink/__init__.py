@@ -13,11 +13,13 @@ from brink.errors import BrinkError, Conflict, Denied, Invalid, NotFound, Unavai
 from brink.explanation import Explanation, Explanations
 from brink.filter import Filter
 from brink.forecast import Forecast
+from brink.guard import Change, Guard, Untried
 from brink.names import OtherNames
 from brink.overlay import Overlay
 from brink.policy import Policy
 from brink.status import Status
 from brink.step import Step
+from brink.trial import Trial
 from brink.views import RecordedEpisode
 
 __version__ = "0.2.0"
@@ -25,6 +27,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Alert",
     "BrinkError",
+    "Change",
     "Client",
     "Conflict",
     "Denied",
@@ -32,6 +35,7 @@ __all__ = [
     "Explanations",
     "Filter",
     "Forecast",
+    "Guard",
     "Invalid",
     "Model",
     "NotFound",
@@ -43,8 +47,10 @@ __all__ = [
     "Repair",
     "Status",
     "Step",
+    "Trial",
     "Unavailable",
     "Unreachable",
+    "Untried",
 ]
 
 if TYPE_CHECKING:

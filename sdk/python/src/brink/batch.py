@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 CONTENT_TYPE = "application/vnd.brink.batch"
 MAX_WIDTH = 4096  # of a state, an action or a row of probabilities
-MAX_COLUMNS = 32
+MAX_COLUMNS = 128
+PROPOSED = "proposed_action_"  # with a number, names a column of the action that the policy proposed
 MAX_CAUSES = 16
 MAX_NAME_BYTES = 256
 BATCH_BYTES = 512 << 10  # what a batch is filled to: far below the server's limit, and quick to send again

@@ -1,5 +1,6 @@
 """The client of Brink's HTTP API."""
 
+import base64
 import contextlib
 import math
 import os
@@ -19,6 +20,7 @@ from brink.errors import BrinkError, Unavailable
 from brink.explanation import Explanation, Explanations
 from brink.export import export
 from brink.forecast import Forecast
+from brink.guard import Guard
 from brink.names import Names, carries_names
 from brink.status import Status
 from brink.transport import FilePath, Transport, check_url
@@ -268,6 +270,10 @@ class Model:
             raise TypeError(f"repair() has no option {min(unknown)!r}")
         columns = mean if isinstance(mean, str) else ",".join(mean)
         return Repair(studied(lambda: self.get("/repair", kl=kl, mean=columns, **options), timeout))
+
+    def guard(self, *, agent: str | None = None, timeout: float = 600) -> Guard:
+        """Make an untried guard from the model's log, or from one agent's episodes."""
+        return Guard(base64.b64decode(studied(lambda: self.get("/guard", agent=agent), timeout)["file"]))
 
     def held(self, producer: str) -> int:
         """Return how many of a producer's first batches need not be sent again."""

@@ -22,8 +22,8 @@ def read(document: Document, kind: str, version: int, take: Callable[[Document],
     """Pass a document of the format brink-KIND to `take`. Whatever is wrong with it raises ValueError."""
     if not isinstance(document, Mapping) or document.get("format") != f"brink-{kind}":
         raise ValueError(f"not a Brink {kind}: its format is not 'brink-{kind}'")
-    if (found := document.get("version")) != version:
-        raise ValueError(f"the {kind} has format version {found!r}, and this package reads version {version}")
+    if (found := document.get("version")) not in range(1, version + 1):
+        raise ValueError(f"the {kind} has format version {found!r}, and this package reads up to {version}")
     try:
         take(document)
     except KeyError as error:

@@ -64,7 +64,10 @@ class Forecast:
         self._names = Names(self.features)
         self._shape = (len(self.features),)
         self._session = modelfile.open_session(self._data, _KIND)
-        self._single = _Single(self._data, len(self.features), self.history)
+        narrowed = modelfile.narrowed(self._data, constants=["detail"], required=["history"])
+        inputs = {"state": (1, *self._shape)} | ({"history": (1, self.history, *self._shape)} if self.history else {})
+        single = modelfile.open_session(narrowed, _KIND, n=1, n_or_1=1, steps=self.history)
+        self._single = modelfile.Bound(single, inputs, dict.fromkeys(_RISKS, (1,)))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Forecast":
@@ -284,39 +287,3 @@ class Forecast:
     def _marks(self, names: Sequence[str]) -> NDArray[np.bool_]:
         chosen = set(names)
         return np.array([name in chosen for name in self.info["features"]])
-
-
-class _Single:
-    """Evaluates one state in buffers that are bound once. Each call borrows a set, so threads need no lock.
-
-    Values go in as bytes and come out as floats, since a call of NumPy costs as much as several nodes of the graph.
-    """
-
-    def __init__(self, data: bytes, width: int, history: int) -> None:
-        narrowed = modelfile.narrowed(data, constant="detail", required="history")
-        self._session = modelfile.open_session(narrowed, _KIND, n=1, n_or_1=1, steps=history)
-        self._shapes = {"state": (1, width)} | ({"history": (1, history, width)} if history else {})
-        self._idle: list[tuple[Any, memoryview, memoryview]] = []
-
-    def run(self, state_and_past: bytes) -> list[Any]:
-        """Return the risk and the novelty."""
-        try:
-            binding, inputs, results = buffers = self._idle.pop()
-        except IndexError:
-            binding, inputs, results = buffers = self._bind()
-        inputs[:] = state_and_past
-        self._session.run_with_iobinding(binding)
-        values = results.tolist()
-        self._idle.append(buffers)
-        return values
-
-    def _bind(self) -> tuple[Any, memoryview, memoryview]:
-        binding = self._session.io_binding()
-        inputs = np.zeros(sum(map(math.prod, self._shapes.values())), np.float32)
-        results, at = np.zeros(len(_RISKS), np.float32), 0
-        for name, shape in self._shapes.items():
-            binding.bind_input(name, "cpu", 0, np.float32, shape, inputs[at:].ctypes.data)
-            at += math.prod(shape)
-        for at, name in enumerate(_RISKS):
-            binding.bind_output(name, "cpu", 0, np.float32, (1,), results[at:].ctypes.data)
-        return binding, inputs.data.cast("B"), results.data

@@ -15,6 +15,8 @@ except ModuleNotFoundError as error:
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
 
 from brink import normalisers
+from brink.guard import Guard
+from brink.guarding import Guarding
 from brink.judge import Fatal
 from brink.lanes import Lanes, Results
 from brink.monitor import Monitor, VectorMonitor
@@ -48,18 +50,33 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
     """Records an environment's episodes to a model on a server, or to an .npz file that `close` writes.
 
     `fatal` is given each episode's last `Step`, and says whether it was a failure. It may be a dictionary of such
-    functions by cause. docs/python.md describes the options.
+    functions by cause. A `guard` acts in a random `guard_share` of the episodes, and both the proposed and the applied
+    action are logged. docs/python.md describes the options.
     """
 
     def __init__(
-        self, env: gymnasium.Env[Any, Any], to: Destination, fatal: Fatal | None = None, **options: Unpack[Options]
+        self,
+        env: gymnasium.Env[Any, Any],
+        to: Destination,
+        fatal: Fatal | None = None,
+        *,
+        guard: Guard | None = None,
+        guard_share: float = 1,
+        **options: Unpack[Options],
     ) -> None:
-        gymnasium.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, to=to, fatal=fatal, **options)
+        arguments: dict[str, Any] = {"to": to, "fatal": fatal, "guard": guard, "guard_share": guard_share}
+        gymnasium.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **arguments, **options)
         gymnasium.Wrapper.__init__(self, env)
         normalisers.check(env)
         self.recording = Recording(env.observation_space, env.action_space, to=to, fatal=fatal, **options)
         self._lane = Lane(self.recording)
+        self._guarding = None if guard is None else Guarding(guard, guard_share, self.recording, env.action_space)
         self._probabilities = b""
+        self._proposed: bytes | None = None  # None until one is set; empty where the next action is the policy's own
+
+    def set_proposed(self, action: Any) -> None:
+        """Log, with the next step, the action that the policy proposed before a guard or a filter changed it."""
+        self._proposed = self.recording.pack_action(action)
 
     def set_probabilities(self, probabilities: Any) -> None:
         """Log, with the next step, the probability that the agent gave each discrete action."""
@@ -74,7 +91,12 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         recording, lane = self.recording, self._lane
         packed = recording.pack_action(action)  # first, since an environment may clip it in place
-        probabilities, self._probabilities = self._probabilities, b""
+        tail, self._probabilities = self._probabilities, b""
+        if self._proposed is not None or lane.guarded:
+            tail += recording.pack_proposed(self._proposed or packed)
+            self._proposed = None if self._proposed is None else b""
+            if self._guarding and (changed := self._guarding.apply([lane], [packed])):
+                action, packed = changed[0], recording.pack_action(changed[0])
         try:
             result = self.env.step(action)
         except BaseException:
@@ -89,7 +111,7 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
         if lane.state is not None:
             state, rest = (
                 recording.pack_state(observation),
-                packed + recording.pack_results(reward, info) + probabilities,
+                packed + recording.pack_results(reward, info) + tail,
             )
             if terminated or truncated:
                 flags, length = (bool(terminated), bool(truncated)), lane.length + 1 if lane.whole else None
@@ -110,14 +132,23 @@ class VectorRecorder(_Records, VectorWrapper):
     """A `Recorder` for a vector environment, in any autoreset mode."""
 
     def __init__(
-        self, env: VectorEnv[Any, Any, Any], to: Destination, fatal: Fatal | None = None, **options: Unpack[Options]
+        self,
+        env: VectorEnv[Any, Any, Any],
+        to: Destination,
+        fatal: Fatal | None = None,
+        *,
+        guard: Guard | None = None,
+        guard_share: float = 1,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(env)
         normalisers.check(env)
         spaces = env.single_observation_space, env.single_action_space
         self.recording = Recording(*spaces, to=to, fatal=fatal, **options)
         self._lanes = Lanes(self.recording, env.num_envs)
+        self._guarding = None if guard is None else Guarding(guard, guard_share, self.recording, spaces[1])
         self._probabilities: list[bytes] | None = None
+        self._proposed: list[bytes] | None = None  # as a Recorder's
         # The attribute comes first: vector environments of one class share, and overwrite, their metadata.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         if mode is None:
@@ -132,6 +163,23 @@ class VectorRecorder(_Records, VectorWrapper):
         """Log, with the next step, a row of action probabilities for each environment."""
         self._probabilities = self._lanes.pack_probabilities(probabilities)
 
+    def set_proposed(self, actions: Any) -> None:
+        """Log, with the next step, the actions that the policy proposed before a guard or a filter changed them."""
+        self._proposed = self._lanes.pack_actions(actions)
+
+    def _guard(self, actions: Any, packed: list[bytes], tails: list[bytes] | None) -> tuple[Any, list[bytes]]:
+        """Return the actions to apply, and the end of each row. Their packed form is changed in place."""
+        lanes, tails = self._lanes.lanes, list(tails or [b""] * self.num_envs)
+        for i, proposed in enumerate(self._proposed or packed):
+            if self._proposed is not None or lanes[i].guarded:
+                tails[i] += self.recording.pack_proposed(proposed)
+        self._proposed = None if self._proposed is None else []
+        if self._guarding and (changed := self._guarding.apply(lanes, packed)):
+            actions = np.array(actions, self.single_action_space.dtype)
+            for i, action in changed.items():
+                actions[i], packed[i] = action, self.recording.pack_action(action)
+        return actions, tails
+
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         mask = (options or {}).get("reset_mask")  # first, since the environment removes it
         observations, infos = self.env.reset(seed=seed, options=options)
@@ -143,7 +191,11 @@ class VectorRecorder(_Records, VectorWrapper):
         plain = isinstance(actions, tuple) and not isinstance(self.single_action_space, gymnasium.spaces.Tuple)
         batch = list(actions) if plain else actions
         packed = self._lanes.pack_actions(batch)
-        probabilities, self._probabilities = self._probabilities, None
+        tails, self._probabilities = self._probabilities, None
+        if self._guarding or self._proposed is not None:
+            guarded, tails = self._guard(batch, packed, tails)
+            if guarded is not batch:
+                actions = batch = guarded
         try:
             result = self.env.step(actions)
         except BaseException:
@@ -162,7 +214,7 @@ class VectorRecorder(_Records, VectorWrapper):
         if self._mode is AutoresetMode.SAME_STEP:
             results.final = lambda i: _info_of(infos, i)["final_obs"]
             results.info = lambda i: _info_of(infos, i, final=terminated[i] or truncated[i])
-        self._lanes.step(batch, packed, probabilities, results)
+        self._lanes.step(batch, packed, tails, results)
         return result
 
     def close(self, **kwargs: Any) -> None:

@@ -48,15 +48,16 @@ class Lanes:
     def pack_probabilities(self, probabilities: Any) -> list[bytes]:
         return self._pack(probabilities, self.recording.layout.choices, numbers, self.recording.pack_probabilities)
 
-    def step(self, actions: Any, packed: list[bytes], probabilities: list[bytes] | None, results: Results) -> None:
+    def step(self, actions: Any, packed: list[bytes], tails: list[bytes] | None, results: Results) -> None:
+        """`tails` end the rows: packed probabilities, and then proposed actions."""
         try:
-            self._step(actions, packed, probabilities, results)
+            self._step(actions, packed, tails, results)
         except Exception as error:
             self.abandon()
             self.recording.problems.counts["lost steps"] += len(self.lanes)
             self.recording.problems.report("step", f"a step could not be recorded: {error!r}", trace=True)
 
-    def _step(self, actions: Any, packed: list[bytes], probabilities: list[bytes] | None, results: Results) -> None:
+    def _step(self, actions: Any, packed: list[bytes], tails: list[bytes] | None, results: Results) -> None:
         recording = self.recording
         states, rewards = self._states(results.observations), np.asarray(results.rewards).tolist()
         done = np.logical_or(results.terminated, results.truncated).tolist()
@@ -69,7 +70,7 @@ class Lanes:
             info = results.info(i) if done[i] or recording.defaults else {}
             if results.costs is not None:
                 info = {**info, "cost": results.costs[i]}
-            rest = packed[i] + recording.pack_results(rewards[i], info) + (probabilities[i] if probabilities else b"")
+            rest = packed[i] + recording.pack_results(rewards[i], info) + (tails[i] if tails else b"")
             if not done[i]:
                 lane.add(states[i], rest)
                 continue

@@ -2,9 +2,16 @@
 
 import hashlib
 import importlib
+import itertools
+import math
 import os
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
+
+import numpy as np
+
+Shapes = Mapping[str, tuple[int, ...]]
 
 _HEADER = b"\x08\x08\x12\x05brink"  # the version of the container, and the producer's name
 _CHECKSUM = b"\x72\x4a\x0a\x06sha256\x12\x40"  # opens the metadata entry that ends a file, before its 64 digits
@@ -12,7 +19,8 @@ _CHECKSUM = b"\x72\x4a\x0a\x06sha256\x12\x40"  # opens the metadata entry that e
 _GRAPH, _METADATA = 7, 14
 _KEY, _VALUE = 1, 2
 _INITIALIZER, _INPUT = 5, 11
-_TENSOR_NAME, _INPUT_NAME = 8, 1
+_TENSOR_TYPE, _TENSOR_NAME, _TENSOR_DATA = 2, 8, 9
+_FLOAT, _INT64 = 1, 7  # the types of tensors
 _VARINT, _BYTES = 0, 2  # wire types
 
 
@@ -70,23 +78,92 @@ def open_session(data: bytes, kind: str, **lengths: int) -> Any:
         raise ValueError(f"onnxruntime {onnxruntime.__version__} cannot open this {kind}: {error}") from error
 
 
-def narrowed(data: bytes, constant: str, required: str) -> bytes:
-    """Return a checked model in which one optional input is always its default, and another has no default.
+def narrowed(data: bytes, constants: Collection[str], required: Collection[str] = ()) -> bytes:
+    """Return a checked model in which some optional inputs are always their defaults, and others have no default.
 
-    The runtime can then drop what the first rules out, and fix the shape of the second, when it opens the model.
+    The runtime can then drop what the first rule out, and fix the shapes of the second, when it opens the model.
     """
-    dropped = {_INPUT: (_INPUT_NAME, constant), _INITIALIZER: (_TENSOR_NAME, required)}
+    dropped = {_INPUT: constants, _INITIALIZER: required}
+    return _with_graph(data, lambda number, value: number not in dropped or _name(number, value) not in dropped[number])
 
-    def is_dropped(number: int, value: memoryview) -> bool:
-        field, name = dropped[number]
-        return bytes(dict(_fields(value))[field]) == name.encode()
 
-    def narrow(graph: memoryview) -> bytes:
-        kept = ((n, value) for n, value in _fields(graph) if n not in dropped or not is_dropped(n, value))
-        return b"".join(_encoded(number, value) for number, value in kept)
+def defaults(data: bytes, names: Collection[str]) -> dict[str, float]:
+    """Return the defaults of some scalar inputs of a checked model."""
+    graph = dict(_fields(memoryview(data)))[_GRAPH]
+    tensors = (value for number, value in _fields(graph) if number == _INITIALIZER)
+    found = {
+        name: dict(_fields(value))[_TENSOR_DATA] for value in tensors if (name := _name(_INITIALIZER, value)) in names
+    }
+    return {name: struct.unpack("<f" if len(value) == 4 else "<q", value)[0] for name, value in found.items()}
+
+
+def rewritten(data: bytes, scalars: Mapping[str, float], entries: Mapping[str, str | None]) -> bytes:
+    """Return a checked file with other defaults for some scalar inputs, and with entries of its metadata set or gone."""
+
+    def tensor(name: str, value: float) -> bytes:
+        kind, packed = (
+            (_INT64, struct.pack("<q", value)) if isinstance(value, int) else (_FLOAT, struct.pack("<f", value))
+        )
+        fields = (
+            bytes([_TENSOR_TYPE << 3, kind]) + _encoded(_TENSOR_NAME, name.encode()) + _encoded(_TENSOR_DATA, packed)
+        )
+        return _encoded(_INITIALIZER, fields)
+
+    added = b"".join(itertools.starmap(tensor, scalars.items()))
+    model = _with_graph(
+        data, lambda number, value: number != _INITIALIZER or _name(number, value) not in scalars, added
+    )
+    fields = _fields(memoryview(model)[len(_HEADER) :])
+    kept = (_encoded(n, value) for n, value in fields if n != _METADATA or _name(n, value) not in {*entries, "sha256"})
+    texts = ((key.encode(), text.encode()) for key, text in entries.items() if text is not None)
+    new = (_encoded(_METADATA, _encoded(_KEY, key) + _encoded(_VALUE, text)) for key, text in texts)
+    body = b"".join([_HEADER, *kept, *new])
+    return body + _CHECKSUM + hashlib.sha256(body).hexdigest().encode()
+
+
+def _with_graph(data: bytes, keeps: Callable[[int, memoryview], bool], added: bytes = b"") -> bytes:
+    def changed(graph: memoryview) -> bytes:
+        return b"".join(_encoded(number, value) for number, value in _fields(graph) if keeps(number, value)) + added
 
     fields = _fields(memoryview(data)[len(_HEADER) :])
-    return _HEADER + b"".join(_encoded(n, narrow(value) if n == _GRAPH else value) for n, value in fields)
+    return _HEADER + b"".join(_encoded(n, changed(value) if n == _GRAPH else value) for n, value in fields)
+
+
+def _name(number: int, value: memoryview) -> str:
+    """Return the name of an initializer or an input, or the key of an entry of the metadata."""
+    return str(dict(_fields(value))[_TENSOR_NAME if number == _INITIALIZER else _KEY], "utf-8")
+
+
+class Bound:
+    """Evaluates one row in buffers that are bound once. Each call borrows a set, so threads need no lock.
+
+    Values go in as bytes and come out as floats, since a call of NumPy costs as much as several nodes of a graph.
+    """
+
+    def __init__(self, session: Any, inputs: Shapes, outputs: Shapes) -> None:
+        self._session, self._inputs, self._outputs = session, inputs, outputs
+        self._idle: list[tuple[Any, memoryview, memoryview]] = []
+
+    def run(self, inputs: bytes) -> list[Any]:
+        """Take the float32 values of all the inputs, joined, and return those of the outputs."""
+        try:
+            binding, given, results = buffers = self._idle.pop()
+        except IndexError:
+            binding, given, results = buffers = self._bind()
+        given[:] = inputs
+        self._session.run_with_iobinding(binding)
+        values = results.tolist()
+        self._idle.append(buffers)
+        return values
+
+    def _bind(self) -> tuple[Any, memoryview, memoryview]:
+        binding, buffers = self._session.io_binding(), []
+        for bind, shapes in ((binding.bind_input, self._inputs), (binding.bind_output, self._outputs)):
+            buffers.append(values := np.zeros(sum(map(math.prod, shapes.values())), np.float32))
+            for name, shape in shapes.items():
+                bind(name, "cpu", 0, np.float32, shape, values.ctypes.data)
+                values = values[math.prod(shape) :]
+        return binding, buffers[0].data.cast("B"), buffers[1].data
 
 
 def _encoded(number: int, value: bytes | memoryview) -> bytes:

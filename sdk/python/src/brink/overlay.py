@@ -1,10 +1,11 @@
-"""Apply what `brink repair` wrote to an agent's own policy. It needs only NumPy.
+"""Apply what `brink repair` wrote to an agent's own policy.
 
 overlay = brink.Overlay.load("overlay.json")
 probabilities = overlay.apply(observation, probabilities)  # discrete actions
 mean = overlay.apply(observation, mean, std=0.1)  # continuous actions
 """
 
+import base64
 import json
 import os
 from collections.abc import Mapping
@@ -15,9 +16,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from brink import documents
+from brink.guard import Guard
 from brink.names import Names
 
-VERSION = 1
+VERSION = 2  # which follows a guard's slope; version 1 has a tilt for each node
 
 Array = NDArray[np.float64]
 
@@ -44,6 +46,16 @@ class Overlay:
         self._names = Names(self.features)
         self.discrete: bool = {"discrete": True, "continuous": False}[document["kind"]]
         self.actions: int = document["actions"]
+        self._guard = Guard(base64.b64decode(document["guard"])) if document["version"] == VERSION else None
+        if self._guard is None:
+            self._read_nodes(document)
+            return
+        self._factor = float(document["factor"])
+        fits = (self._guard.features, len(self._guard.low)) == (self.features, self.actions)
+        if self.discrete or self._guard.discrete or not (fits and 0 < self._factor <= 1):
+            raise ValueError("its guard has other features or actions, or its factor is not between 0 and 1")
+
+    def _read_nodes(self, document: Mapping[str, Any]) -> None:
         self._exponent = float(document["exponent"])
         nodes, width = document["nodes"], len(self.features)
         self._offset, self._span = (_numbers(key, document["scale"][key], width) for key in ("offset", "span"))
@@ -75,14 +87,18 @@ class Overlay:
                 f"the overlay needs {len(rows)} observation(s) of {len(self.features)} features, "
                 f"and got {len(states)} of {states.shape[1]}"
             )
+        if not np.isfinite(states).all():
+            raise ValueError("the observation holds NaN or infinity")
+        if self._guard is not None:
+            noise, pushes = self._noise(rows, std), self._guard.details(states, rows.astype(np.float32))["push"]
+            shifted: Array = rows + self._factor * noise * pushes
+            return shifted.reshape(own.shape)
         nodes, acts = self._find(states)
-        changed = self._tilt(rows, nodes, std) if self.discrete else self._shift(rows, nodes, std)
+        changed = self._tilt(rows, nodes, std) if self.discrete else rows + self._tilts[nodes] * self._noise(rows, std)
         return np.where(acts[:, None], changed, rows).reshape(own.shape)
 
     def _find(self, states: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """Return each state's nearest node, and whether the overlay acts there."""
-        if not np.isfinite(states).all():
-            raise ValueError("the observation holds NaN or infinity")
         inside = ((states >= self._low) & (states <= self._high)).all(axis=1)
         scaled = ((np.clip(states, self._low, self._high) - self._offset) / self._span).astype(np.float32)
         # Summed in feature order, as Go does, so that both find the same node.
@@ -106,7 +122,7 @@ class Overlay:
         weights /= weights.sum(axis=1, keepdims=True)
         return weights
 
-    def _shift(self, rows: Array, nodes: NDArray[np.intp], std: ArrayLike | None) -> Array:
+    def _noise(self, rows: Array, std: ArrayLike | None) -> Array:
         if std is None:
             raise ValueError("this overlay shifts a mean in units of the agent's noise: pass its deviation as std=")
         if rows.shape[1] != self.actions:
@@ -114,7 +130,7 @@ class Overlay:
         noise = np.broadcast_to(np.asarray(std, np.float64), rows.shape)
         if not (np.isfinite(rows).all() and np.isfinite(noise).all() and (noise >= 0).all()):
             raise ValueError("the mean and std must be finite, and std not negative")
-        return rows + self._tilts[nodes] * noise
+        return noise
 
 
 def _numbers(name: str, values: ArrayLike, size: int) -> Array:

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import os
 import struct
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
@@ -97,47 +98,62 @@ class Recording:
         self._chosen_settings = settings
         self._settings = creation_settings(names, self.layout.columns, settings)
         self._spool = Spool(spool, spool_bytes)
-        self._session: Session | None = None
+        self._sessions: dict[bool, Session] = {}  # by whether their episodes are guarded
+        self.draw_guarded: Callable[[], bool] = bool  # whether an episode that starts is guarded
+        self._guarded_apart = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_session": None, "problems": Problems()}
+        return self.__dict__ | {"_sessions": {}, "problems": Problems()}
+
+    def guard_episodes(self, draw: Callable[[], bool], apart: bool) -> None:
+        """Give guarded episodes an agent of their own, and with `apart` a file of their own."""
+        self.draw_guarded, self._guarded_apart = draw, apart
+        batch.check_name("the guarded agent", self._agent_of(guarded=True) or "")
+
+    def _agent_of(self, guarded: bool) -> str | None:
+        return (f"{self._agent}+guard" if self._agent else "guard") if guarded else self._agent
 
     @property
     def path(self) -> Path | None:
         """The file that this process writes, once it has recorded something."""
-        sink = self._session and self._session.sink
-        return sink.path if isinstance(sink, NpzWriter) else None
+        session = self._sessions.get(False) if self._guarded_apart else next(iter(self._sessions.values()), None)
+        return session.sink.path if session and isinstance(session.sink, NpzWriter) else None
 
     def flush(self, timeout: float = 60) -> bool:
         """Hand over every step so far, and return whether the server or the disk has them all."""
-        return self._session.flush(timeout) if self._session and self._session.live else True
+        deadline = time.monotonic() + timeout
+        return all([s.flush(max(deadline - time.monotonic(), 0)) for s in list(self._sessions.values()) if s.live])
 
     def close(self) -> None:
         """End the open episodes as truncated, and finish the file or the sending."""
-        if self._session and self._session.live:
-            self._session.close()
+        for session in list(self._sessions.values()):
+            if session.live:
+                session.close()
 
     def expect_cost(self) -> None:
         """Log the column `cost`, which an environment's first step has shown that it returns."""
-        if "cost" in self.defaults or self._session is not None or len(self.defaults) == batch.MAX_COLUMNS:
+        if "cost" in self.defaults or self._sessions or len(self.defaults) == batch.MAX_COLUMNS:
             return
         self.defaults["cost"] = math.nan
         self.layout = dataclasses.replace(self.layout, columns=list(self.defaults))
         self._settings = creation_settings(self.layout.features, self.layout.columns, self._chosen_settings)
 
-    def session(self) -> Session:
-        if self._session is None or not self._session.live:
-            if self._session is not None:
-                self.problems = Problems()
-            self._session = Session(self, self._sink(), Source(self.layout, self.judge, self.problems), self._interval)
-        return self._session
+    def session(self, guarded: bool) -> Session:
+        if not all(session.live for session in self._sessions.values()):  # it was closed, or this is a forked child
+            self.close()
+            self._sessions, self.problems = {}, Problems()
+        if guarded not in self._sessions:
+            source = Source(self.layout, self.judge, self.problems)
+            self._sessions[guarded] = Session(self, self._sink(guarded), source, self._interval)
+        return self._sessions[guarded]
 
-    def _sink(self) -> Sink:
+    def _sink(self, guarded: bool) -> Sink:
         if isinstance(self._to, Model):
-            options = self._agent, self._mode, self._close_timeout
+            options = self._agent_of(guarded), self._mode, self._close_timeout
             target = Target(self._to.client.ingest_url, self._to.name, self._settings, self._keyed)
             return Sender(self._to, target, self._spool, self.problems, *options)
-        return NpzWriter(self._to, self.layout.features)
+        path = self._to.with_stem(f"{self._to.stem}-guarded") if guarded and self._guarded_apart else self._to
+        return NpzWriter(path, self.layout.features)
 
     # The methods below run at every step, between calls that empty the processor's caches. Each call and lookup
     # shows in `make bench-recorder`, so the usual case comes first and calls nothing.
@@ -157,6 +173,13 @@ class Recording:
         if self.layout.choices:
             return self._pack("a row of action probabilities", probabilities, self.layout.choices, numbers)
         self.problems.report("probabilities", "probabilities are left out: they need a Discrete action space")
+        return b""
+
+    def pack_proposed(self, action: bytes) -> bytes:
+        """Take a packed action that the policy proposed, and return what ends a row."""
+        if self.layout.action_width + len(self.defaults) <= batch.MAX_COLUMNS and self.layout.choices != 1:
+            return action
+        self.problems.report("proposed", f"proposed actions are left out: a step holds {batch.MAX_COLUMNS} columns")
         return b""
 
     def pack_results(self, reward: Any, info: Mapping[str, Any]) -> bytes:
@@ -187,6 +210,7 @@ class Lane:
         self.recording = recording
         self.state: bytes | None = None  # packed; None between episodes
         self.length = 0
+        self.guarded = False  # whether a guard acts in this episode
         self.whole = True  # whether `length` counts from the episode's true start
         self.ended = False  # whether the environment has ended its episode, so that a reset comes next
         self._session: Session | None = None
@@ -198,7 +222,7 @@ class Lane:
     def start(self, state: bytes, whole: bool = True) -> None:
         """Start an episode. One that is still open was cut short, and so is truncated."""
         self.finish()
-        self.state, self.length, self.whole = state, 0, whole
+        self.state, self.length, self.whole, self.guarded = state, 0, whole, self.recording.draw_guarded()
 
     def add(self, state: bytes, rest: bytes) -> None:
         """Add a step to the open episode: the state that it led to, and the rest of its row."""
@@ -237,7 +261,7 @@ class Lane:
     def _live_track(self) -> Track:
         if self._track is None or self._session is None or not self._session.live:
             assert self.state is not None
-            self._session = self.recording.session()
+            self._session = self.recording.session(self.guarded)
             self._track = self._session.start(unpack(self.state))
         return self._track
 

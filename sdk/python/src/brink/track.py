@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brink import resets
-from brink.batch import Floats, Segment, are_probabilities
+from brink.batch import PROPOSED, Floats, Segment, are_probabilities
 from brink.judge import TRUNCATED, Ending, Judge
 from brink.problems import Problems
 
@@ -17,7 +17,10 @@ _BENEATH = "Put the recorder beneath whatever resets the environment"
 
 @dataclass(frozen=True)
 class Layout:
-    """A step's row of float32: the next state, the action, the reward, the columns and perhaps probabilities."""
+    """A step's row of float32: the next state, the action, the reward and the columns.
+
+    Probabilities may follow, and then the action that the policy proposed. A row's length says which do.
+    """
 
     features: list[str]
     action_width: int  # 0 where actions are not logged
@@ -31,7 +34,7 @@ class Layout:
 
     @property
     def width(self) -> int:
-        """Of a row without probabilities."""
+        """Of a row with neither."""
         return self.reward_at + 1 + len(self.columns)
 
 
@@ -116,6 +119,11 @@ class Track:
 
     def _segments(self, table: Floats) -> list[Segment]:
         layout = self._layout
+        proposed = table[:, :0]
+        if table.shape[1] - layout.width not in (0, layout.choices):
+            table, proposed = np.hsplit(table, [-layout.action_width])
+            taken = table[:, len(layout.features) : layout.reward_at]
+            proposed = np.where(np.isfinite(proposed), proposed, taken) - np.float32(layout.first_choice)
         states = np.concatenate([self._state[None], table[:, : len(layout.features)]])
         segments: list[Segment] = []
         for start, stop, known in self._runs(table, states):
@@ -137,7 +145,8 @@ class Track:
                 rewards=rows[:, layout.reward_at],
                 columns={
                     name: rows[:, layout.reward_at + 1 + i] for i, name in enumerate(layout.columns) if known[2 + i]
-                },
+                }
+                | {f"{PROPOSED}{j}": values for j, values in enumerate(proposed[start:stop].T)},
             )
             self._broken = False
             segments.append(self._piece)

@@ -27,6 +27,7 @@ class RecordedEpisode:
     steps: NDArray[np.int64] = field(repr=False)
     states: Floats = field(repr=False)
     actions: Floats = field(repr=False)
+    proposed_actions: Floats = field(repr=False)  # before a guard changed them; no columns where none were logged
     rewards: Floats = field(repr=False)
     risk: Floats = field(repr=False)  # infinity where it is unknown, as in `Explanations`
     verdict: NDArray[np.str_] = field(repr=False)
@@ -73,6 +74,7 @@ def episode(get: Get, ordinal: int) -> RecordedEpisode:
         steps=steps,
         states=table("values"),
         actions=table("actions"),
+        proposed_actions=table("proposed"),
         rewards=series("rewards"),
         risk=np.nan_to_num(series("risk"), nan=np.inf),
         verdict=np.concatenate([window["verdicts"] for window in windows])[rows],

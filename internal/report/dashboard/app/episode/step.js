@@ -9,8 +9,9 @@ import { badge, bars } from "brink/parts/widgets.js";
 export function stepPanel(page, trace, i) {
   const step = trace.steps[i];
   const failed = trace.episode.end === "fatal" && step === trace.episode.last_step;
-  const action = trace.actions.map((dimension) => dimension[i]).filter((value) => value != null);
-  const logged = [action.length > 0 && `Action ${action.map(number).join(", ")}`, trace.rewards[i] != null && `Reward ${number(trace.rewards[i])}`];
+  const [action, proposed] = [trace.actions, trace.proposed].map((all) => all.map((dimension) => dimension[i]).filter((value) => value != null));
+  const guarded = proposed.some((value, d) => value !== action[d]) ? `changed from the proposed ${proposed.map(number).join(", ")}` : "as proposed";
+  const logged = [action.length > 0 && `Action ${action.map(number).join(", ")}${proposed.length ? `, ${guarded}` : ""}`, trace.rewards[i] != null && `Reward ${number(trace.rewards[i])}`];
   // The rows keep the picture's order, so that they hold still while the reader moves.
   const rows = trace.order.slice(0, MAX_ROWS).map((f) => ({ name: trace.features[f], actionable: trace.actionable[f], weight: trace.direction[f][i], value: number(trace.values[f][i]) }));
   return [

@@ -2,7 +2,7 @@
 
 import { h } from "brink/dom.js";
 import { picture } from "brink/episode/picture.js";
-import { count, percent } from "brink/format.js";
+import { count, number, percent } from "brink/format.js";
 import { FONT, WHOLE, axis, chart, colourScale, legend, uPlot } from "brink/parts/chart.js";
 import { actionableMark } from "brink/parts/widgets.js";
 import { colour } from "brink/theme.js";
@@ -46,6 +46,8 @@ export function timeline(page, trace, onChoose) {
     }),
     panel("The direction of each feature at each step", grid.height + 50, { ...grid.options, series: { paths: () => null, points: { show: false } }, data: () => trace.risk, last: true }),
   ];
+  const changes = () => trace.steps.map((_, i) => Math.hypot(...trace.proposed.map((values, d) => (values[i] == null ? 0 : trace.actions[d][i] - values[i]))));
+  if (trace.proposed.length) panels.push(panel("Guard", 84, { yScale: { range: (_, __, most) => [0, most || 1] }, yAxis: { format: number, space: 22 }, series: line("hops"), data: changes }));
 
   const reset = h("button.quiet", { hidden: true, onclick: () => (zoom(null), slider.focus()) }, "Show all steps");
   const hint = h("span.muted.hint");
@@ -82,6 +84,7 @@ export function timeline(page, trace, onChoose) {
   const titled = (title, detail, { element }) => h("div", h("h3", title, h("span.muted", ` ${detail}`)), element);
   const slider = h(".timeline", { role: "slider", tabindex: 0, "aria-label": "Step", onkeydown },
     titled("Risk", `of a failure within ${count(horizon)} steps`, panels[0]),
+    panels[3] && titled("Guard", "how far the applied action lies from the proposed one", panels[3]),
     titled("Hops to risk", "along logged transitions", panels[1]),
     titled("Direction", `how more of each feature moves ${trace.objective}`, panels[2]));
   pin(false);

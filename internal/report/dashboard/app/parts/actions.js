@@ -24,18 +24,24 @@ export function stateText(features, state) {
   return h("span.muted.state-text", { title: pairs.join("\n") }, pairs.slice(0, 6).join(", ") + (pairs.length > 6 ? ", …" : ""));
 }
 
-export const actionTable = (answer) => table("The risk of each action", [
-  { title: "Action", cell: (a) => actionText(a.action) },
-  { title: "Taken", numeric: true, cell: (a) => count(a.count) },
-  { title: "Failed after", numeric: true, cell: (a) => count(a.failures) },
-  { title: "Risk", cell: (a) => (a.risk == null ? h("span.muted", "too little data") : meter(a.risk)) },
-  { title: "At best", numeric: true, cell: (a) => percent(a.lowest_risk) },
-], answer.actions);
+/** A discrete model counts what followed each action. Any other asks the forecast where it leads. */
+export function actionTable({ node, actions }) {
+  const action = { title: "Action", cell: (a) => actionText(a.action) };
+  const risk = { title: "Risk", cell: (a) => (a.risk == null ? h("span.muted", "too little data") : meter(a.risk)) };
+  const use = (a) => (a.share == null ? ({ usual: "usually", taken: "at this step" }[a.role] ?? "within its noise") : `${percent(a.share)} of the time`);
+  return table("The risk of each action", node == null ? [action, { title: "Taken", cell: use }, risk] : [
+    action,
+    { title: "Taken", numeric: true, cell: (a) => count(a.count) },
+    { title: "Failed after", numeric: true, cell: (a) => count(a.failures) },
+    risk,
+    { title: "At best", numeric: true, cell: (a) => percent(a.lowest_risk) },
+  ], actions);
+}
 
 export const lostSteps = (loss) => count(loss.step) + (loss.through > loss.step ? ` to ${count(loss.through)}` : "");
 
 export function causeText({ cause, taken, best }) {
-  const chance = (a) => `${actionText(a.action)} (at best ${percent(a.lowest_risk)}, taken ${count(a.count)} times)`;
+  const chance = (a) => `${actionText(a.action)} (${a.count ? `at best ${percent(a.lowest_risk)}, taken ${count(a.count)} times` : percent(a.risk)})`;
   if (cause === "action") return `Took ${chance(taken)}, and not ${chance(best)}`;
   return { chance: "No known action was clearly better", start: "Lost from the start", too_little_data: "Too little data" }[cause];
 }

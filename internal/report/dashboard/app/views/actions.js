@@ -9,24 +9,24 @@ import { registerEpisodePanel, registerView } from "brink/registry.js";
 const LISTED_LOSSES = 50;
 
 registerView({ id: "actions", title: "Actions", order: 70, render: (page) => [
-  heading("Actions", `The chance of a failure within ${plural(page.model.settings.horizon, "step")} after each action, and at best: with the best known actions from then on.`),
-  study(page, "actions", "Counting what followed each action…", [], (summary) => draw(page, summary)),
+  heading("Actions", `The chance of a failure within ${plural(page.model.settings.horizon, "step")} after each action that the log shows in a state.`),
+  study(page, "actions", "Learning what each action does…", [], (summary) => draw(page, summary)),
 ] });
 
-function draw(page, { features, verdicts, log, choices, dead_ends: deadEnds, losses, causes }) {
-  const share = (label, verdict) => [label, percent((verdicts[verdict]?.steps ?? 0) / log.steps), `of steps, on ${plural(verdicts[verdict]?.nodes ?? 0, "node")}`];
+function draw(page, { features, verdicts, log, nodes, choices, dead_ends: deadEnds, losses, causes }) {
+  const share = (label, verdict) => [label, percent((verdicts[verdict]?.steps ?? 0) / log.steps), "of the steps"];
   const state = { title: "State", cell: (place) => stateText(features, place.state) };
   const extreme = (title, sign) => ({ title, cell: (place) => {
     const [a] = place.actions.filter(({ risk }) => risk != null).sort((x, y) => sign * (x.risk - y.risk));
-    return [h("strong", `action ${actionText(a.action)}`), `: ${percent(a.risk)} `, h("span.muted", `of ${count(a.count)}`)];
+    return [h("strong", `action ${actionText(a.action)}`), `: ${percent(a.risk)} `, a.count && h("span.muted", `of ${count(a.count)}`)];
   } });
   const listed = (title, lead, columns, rows) => card(title, lead, rows.length ? table(title, columns, rows) : h("p", "None."));
   return [
-    figures(share("Avoidable risk", "avoidable"), share("Hard", "hard"), share("Dead ends", "dead_end"), share("Too little data", "too_little_data")),
+    figures(share("Avoidable risk", "avoidable"), share("Hard", "hard"), share("Dead ends", "dead_end"), nodes ? share("Too little data", "too_little_data") : share("Unfamiliar", "unfamiliar")),
     listed("Where the choice matters most", "The agent adds most risk here by not taking the safest known action.",
       [extreme("Riskiest action", -1), extreme("Safest action", 1), state], choices),
-    listed("Dead ends", "No known actions lead out of these. An action that was too seldom tried still might.", [
-      { title: "Visits", numeric: true, cell: (place) => count(place.visits) },
+    listed("Dead ends", "A failure follows these whichever known action is taken. An action that was too seldom tried still might.", [
+      ...(nodes ? [{ title: "Visits", numeric: true, cell: (place) => count(place.visits) }] : []),
       { title: "At best", numeric: true, cell: (place) => percent(place.lowest_risk) },
       { title: "Untried actions", numeric: true, cell: (place) => count(place.untried) },
       state,
