@@ -178,6 +178,9 @@ func (l *log) sample(rng *rand.Rand) {
 				r.episode, r.step, r.fold, r.near = int32(p.episode), int32(i), int8(p.fold), kind == 1
 				r.left, r.outcome = int32(fate.Steps), e.Scored(i, horizon)
 				r.weight = float32(cmp.Or(e.Weight, 1) * strides[kind])
+				if fate.Steps == 0 && fate.End == episode.Fatal {
+					r.weight *= min(failedShare*float32(horizon), 1)
+				}
 				l.rows, l.weight = append(l.rows, r), l.weight+float64(r.weight)
 			}
 		}

@@ -145,7 +145,7 @@ func (t *memberTrainer) step(rate float64, number int) {
 	t.descend(rate, t.decay)
 	t.table.descend(t.gradient.Layers[0].Weights, rate, t.decay)
 	if number%lassoEvery == 0 {
-		neural.ShrinkRows(t.table.weights, lassoEvery*rate*lasso/float64(t.lesson.steps))
+		neural.ShrinkRows(t.table.weights, lassoEvery*rate*min(lasso/float64(t.lesson.steps), mostLasso))
 	}
 	t.table.expand(t.net.Layers[0].Weights)
 }

@@ -22,12 +22,15 @@ const (
 	leastSteps   int     = 150
 	maxSteps     int     = 3000
 	learningRate float64 = 0.02
-	// lasso is the strength of the group lasso times the steps.
-	lasso float64 = 60
+	// The group lasso has at most this strength, and at most lasso over the steps.
+	mostLasso, lasso float64 = 0.1, 60
 	// shrinkage is the weight decay times the steps, for each input.
 	shrinkage float64 = 60
 	// farWeight is the weight in the loss of a bin beyond the model's horizon.
 	farWeight float32 = 0.15
+	// A state that is a failure itself weighs at most this share of the states that fail within the horizon. What
+	// sets it apart, such as a robot that has stopped, would otherwise rule a short horizon, and is no warning.
+	failedShare float32 = 0.05
 	// leastSkip is the fewest steps after which a row leans on the forecast of a later state.
 	leastSkip float64 = 18
 	// A fit that draws more than redrawFrom rows goes on to favour the misjudged ones.

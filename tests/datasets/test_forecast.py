@@ -30,13 +30,10 @@ def test_it_warns_on_held_out_agents_and_ranks_them(task, least):
     assert alerts["warned"]["rate"] >= 0.9
 
 
-ARM_MISSES = pytest.mark.xfail(strict=True, reason="the average precision is 0.28")
-
-
 @pytest.mark.parametrize(
     "row",
     [
-        pytest.param(row, id=f"{row.name} {row.horizon}", marks=[ARM_MISSES] if row.task is tasks.arm else [])
+        pytest.param(row, id=f"{row.name} {row.horizon}")
         for row in accuracy.ROWS
         if row.least and (row.horizon != 20 or row.task is tasks.noisy_lander)
     ],
