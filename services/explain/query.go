@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/kernel/parallel"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/internal/platform/instrument"
 	"github.com/brink-rl/brink/pkg/api"
@@ -24,8 +26,20 @@ func (s *Service) registerQuery(a *httpapi.API) {
 	httpapi.Register(a, httpapi.Route{
 		Pattern: "POST /v1/models/{model}/explain", MaxBytes: api.MaxQueryBytes,
 		ID: "explain", Summary: "Explain up to 10,000 states, all from one version of the model.",
+		Around: giveWay,
 	}, s.explain)
 	s.registerForecast(a)
+}
+
+// giveWay has a large query, with its decoding and encoding, give way to small steps.
+func giveWay(r *http.Request, serve func(context.Context) error) {
+	const smallBytes = 16 << 10
+	answer := func() { _ = serve(r.Context()) } // the error has been sent
+	if r.ContentLength >= 0 && r.ContentLength <= smallBytes {
+		answer()
+	} else {
+		parallel.Background(answer)
+	}
 }
 
 type queryInput struct {

@@ -108,7 +108,7 @@ func (w *writer) startRebuild(ctx context.Context, m *bus.Model) error {
 		return err
 	}
 	end, patience := w.Reached, time.Duration(float64(state.Bytes)/buildRate*float64(time.Second))
-	w.running = &rebuild{m.Record, time.Now(), stage.Start(ctx, m.Work.Notify, func(ctx context.Context) (generation, error) {
+	w.running = &rebuild{m.Record, time.Now(), stage.StartLong(ctx, m.Work.Notify, func(ctx context.Context) (generation, error) {
 		return w.buildSuccessor(ctx, m.Record, end, patience)
 	})}
 	return nil

@@ -163,7 +163,7 @@ func (f *fitter) start(ctx context.Context, t *target, awaited bool) {
 	if f.obsolete {
 		previous = nil
 	}
-	r.Task = stage.Start(ctx, f.model.Fitting.Notify, func(ctx context.Context) (*replica.Forecast, error) {
+	r.Task = stage.StartLong(ctx, f.model.Fitting.Notify, func(ctx context.Context) (*replica.Forecast, error) {
 		if !awaited {
 			release, err := f.awaitTurn(ctx, previous == nil)
 			if err != nil {

@@ -181,7 +181,7 @@ func (w *watcher) rescore(ctx context.Context, v *replica.Version) {
 		return
 	}
 	through, schema := w.Reached.Position, w.monitor.Schema()
-	w.rescoring = &rescoring{version: v, Task: stage.Start(ctx, m.Work.Notify, func(ctx context.Context) (monitor.Peaks, error) {
+	w.rescoring = &rescoring{version: v, Task: stage.StartLong(ctx, m.Work.Notify, func(ctx context.Context) (monitor.Peaks, error) {
 		state, err := w.stream.State(ctx)
 		if err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/actions/experience"
 	"github.com/brink-rl/brink/internal/engine"
+	"github.com/brink-rl/brink/internal/kernel/parallel"
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/jobs"
 	"github.com/brink-rl/brink/internal/pipeline/replica"
@@ -41,7 +42,7 @@ func (s *Service) handleStudy(ctx context.Context, m *bus.Model, job jobs.Job, a
 	if attempt > studyAttempts {
 		err = api.Errorf(api.Internal, "the study was given up after risk had stopped %d times while working on it: see whether risk runs out of memory", studyAttempts)
 	} else {
-		err = s.runStudy(ctx, m, request, &result)
+		parallel.Background(func() { err = s.runStudy(ctx, m, request, &result) })
 	}
 	result.Ended = time.Now()
 	if ctx.Err() != nil {

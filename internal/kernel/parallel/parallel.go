@@ -49,7 +49,11 @@ func For(n, grain int, do func(i int)) {
 	}
 	var others sync.WaitGroup
 	for range min(Cores(), (n+grain-1)/grain) - 1 {
-		others.Go(work)
+		if inBackground() {
+			others.Go(func() { Background(work) })
+		} else {
+			others.Go(work)
+		}
 	}
 	work()
 	others.Wait()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
+
+	"github.com/brink-rl/brink/internal/kernel/parallel"
 )
 
 // A Task is long work that runs beside a stage's loop.
@@ -25,6 +27,14 @@ func Start[T any](ctx context.Context, wake func(), work func(context.Context) (
 		t.result, t.err = work(ctx)
 	}()
 	return t
+}
+
+// StartLong is Start for work that keeps a core busy. It gives way to the small steps of other models.
+func StartLong[T any](ctx context.Context, wake func(), work func(context.Context) (T, error)) *Task[T] {
+	return Start(ctx, wake, func(ctx context.Context) (result T, err error) {
+		parallel.Background(func() { result, err = work(ctx) })
+		return result, err
+	})
 }
 
 // Ended reports whether the result is there.

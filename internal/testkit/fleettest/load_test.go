@@ -4,8 +4,11 @@ package fleettest
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -247,10 +250,19 @@ func BenchmarkIsolation(b *testing.B) {
 			_, err := heavy.Rules(ctx, "", api.RuleOptions{Seed: uint64(round)})
 			return err
 		})
-		query := api.Query{States: n.states(50)}
+		// The flood does not decode its answers. That would take a core from the server, and hold up the clock in this process.
+		query, err := json.Marshal(api.Query{States: n.states(50)})
+		testbed.Check(b, err)
 		for range 8 {
 			repeat(&queries, func(int64) error {
-				_, err := heavy.Explain(ctx, query)
+				answer, err := f.send(f.Services["explain"][0], "POST /v1/models/heavy/explain", AdminToken, string(query))
+				if err != nil {
+					return err
+				}
+				defer answer.Body.Close()
+				if _, err = io.Copy(io.Discard, answer.Body); answer.StatusCode != http.StatusOK {
+					return errors.New(answer.Status)
+				}
 				return err
 			})
 		}
