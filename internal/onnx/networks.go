@@ -89,6 +89,25 @@ func (s Stack) Forward(g *Graph, x Value) (outputs Value, hidden []Activation) {
 	return x, hidden
 }
 
+// ForwardFolded is Forward for an x whose last column, which is no input, is 1. It gives no
+// gradients, and takes fewer nodes: a unit that is always on carries each layer's bias.
+func (s Stack) ForwardFolded(g *Graph, x Value) Value {
+	const on = 32 // a value that SiLU leaves as it is, in float32
+	carried := float32(1)
+	for l, weights := range s.Weights {
+		biases := s.Biases[l]
+		if l < len(s.Weights)-1 {
+			column := Indices([]int{0, 0, 0, 0, 0, 1})
+			weights, biases = g.Op("Pad", weights, column), g.Op("Pad", biases, column, Scalar[float32](on))
+		}
+		if l > 0 {
+			x, carried = g.Mul(x, g.Op("Sigmoid", x)), on
+		}
+		x = g.Op("MatMul", x, g.Concat(1, weights, g.Div(biases, Scalar(carried))))
+	}
+	return x
+}
+
 // Backward carries gradients with respect to the outputs, (..., M, n, outputs), back to each member's inputs.
 func (s Stack) Backward(g *Graph, delta Value, hidden []Activation) Value {
 	for l, weights := range slices.Backward(s.Weights) {

@@ -32,7 +32,7 @@ type grapher struct {
 	matches  []onnx.Value // (n) for each risky rule
 	row      onnx.Value   // (n) of the chain
 	novelty  onnx.Value   // (n)
-	floor    onnx.Value   // (n): the least risk, which is not positive for a familiar state
+	floor    onnx.Value   // (n): the least risk, which is 0 for a familiar state
 	risk     onnx.Value   // (n)
 }
 
@@ -84,7 +84,7 @@ func (w *grapher) findRisk(g *onnx.Graph) {
 		w.risk = g.Gather(byRow, 0, w.row)
 	}
 	w.novelty = g.Clip(w.novelty, 0, maxNovelty)
-	w.floor = g.Sub(single(unfamiliarRisk), g.Div(single(unfamiliarRisk), w.novelty))
+	w.floor = g.Op("HardSigmoid", g.Div(single(1), w.novelty), onnx.Real("alpha", -unfamiliarRisk), onnx.Real("beta", unfamiliarRisk))
 	w.risk = g.Op("Max", w.risk, w.floor)
 	for _, matches := range w.matches {
 		w.risk = g.Where(matches, single(1), w.risk)
@@ -99,7 +99,7 @@ func (w *grapher) findRisk(g *onnx.Graph) {
 	}
 }
 
-// scaled returns the ramps, the point, and values of which the largest is the scale's excess.
+// scaled returns the ramps with a last column of 1, the point, and values of which the largest is the scale's excess.
 //
 // All are of the form (value-start)/width, so three nodes can serve them together. That is
 // slower where there are many features, and differs where a scale is so large that bounds matter.
@@ -110,18 +110,19 @@ func (w *grapher) scaled(g *onnx.Graph) (ramps, point, excesses onnx.Value) {
 	isLarge := func(values []float32) bool { return !onnx.AllWithin(values, -ordinary, ordinary) }
 	hasLargeKnots := slices.ContainsFunc(w.Inputs, func(in input) bool { return isLarge(in.Knots) })
 	if features > fewFeatures || hasLargeKnots || isLarge(w.Scale.Middle) || isLarge(w.Scale.Deviation) {
-		return e.ramps(g, w.inputValues(g)), w.point(g), w.excesses(g)
+		return g.Op("Pad", e.ramps(g, w.inputValues(g)), onnx.Indices([]int{0, 0, 0, 1}), single(1)), w.point(g), w.excesses(g)
 	}
 
+	always := func(value float32) onnx.Value { return g.Op("Identity", onnx.Array([]float32{value})) }
 	sources, columns := w.sources(g, w.features)
-	columns = append(columns, w.Space.Features...)
+	columns = slices.Concat(columns, []int{0}, w.Space.Features)
 	for j := range 2 * features {
 		columns = append(columns, j%features)
 	}
-	starts := g.Concat(0, e.starts, g.Gather(middle, 0, onnx.Indices(w.Space.Features)), middle, middle)
-	widths := g.Concat(0, e.widths, g.Op("Reciprocal", onnx.Value(storedFactors)), reach, g.Op("Neg", reach))
+	starts := g.Concat(0, e.starts, always(float32(math.Inf(-1))), g.Gather(middle, 0, onnx.Indices(w.Space.Features)), middle, middle)
+	widths := g.Concat(0, e.widths, always(1), g.Op("Reciprocal", onnx.Value(storedFactors)), reach, g.Op("Neg", reach))
 	all := g.Div(g.Sub(g.Gather(sources, 1, onnx.Indices(columns)), starts), widths)
-	parts := g.Ops("Split", 3, all, onnx.Indices([]int{len(e.inputOf), len(w.Space.Features), 2 * features}), onnx.Int("axis", 1))
+	parts := g.Ops("Split", 3, all, onnx.Indices([]int{len(e.inputOf) + 1, len(w.Space.Features), 2 * features}), onnx.Int("axis", 1))
 	return g.Clip(parts[0], 0, 1), g.Clip(parts[1], -maxCoordinate, maxCoordinate), parts[2]
 }
 
@@ -134,13 +135,22 @@ func zeros(length int) onnx.Tensor { return onnx.Array(make([]float32, length)) 
 
 // networkRisk returns the ensemble's risk at the model's horizon, (n).
 func (w *grapher) networkRisk(g *onnx.Graph, ramps onnx.Value) onnx.Value {
-	logits, _ := w.ensemble.Forward(g, ramps)
-	if causes := len(w.Description.Causes); causes > 1 {
-		logits = g.Reduce("LogSumExp", g.Reshape(g.Clip(logits, -logitLimit, logitLimit), 0, 0, len(w.Description.Horizons), causes), 3)
+	// The last layer gives only the bins within the horizon, and with one cause their logits' negatives.
+	causes, bins := len(w.Description.Causes), w.horizonBin+1
+	stack, sign := onnx.Stack{Weights: slices.Clone(w.ensemble.Weights), Biases: slices.Clone(w.ensemble.Biases)}, float32(1)
+	if causes == 1 {
+		sign = -1
+	}
+	for _, layers := range [][]onnx.Value{stack.Weights, stack.Biases} {
+		last := &layers[len(layers)-1]
+		*last = g.Mul(g.Op("Slice", *last, onnx.Indices([]int{0}), onnx.Indices([]int{bins * causes}), onnx.Indices([]int{2})), single(sign))
+	}
+	against := stack.ForwardFolded(g, ramps)
+	if causes > 1 {
+		against = g.Op("Neg", g.Reduce("LogSumExp", g.Reshape(g.Clip(against, -logitLimit, logitLimit), 0, 0, bins, causes), 3))
 	}
 	// Sigmoid would take fewer nodes, but runtimes approximate it too roughly near zero.
-	shares := g.Div(onnx.Array(w.upToHorizon()), single(float32(len(w.Members))))
-	hazards := g.Reduce("Sum", g.Div(shares, g.Add(g.Op("Exp", g.Op("Neg", logits)), single(1))), 0)
+	hazards := g.Reduce("Sum", g.Div(single(1/float32(len(w.Members))), g.Add(g.Op("Exp", against), single(1))), 0)
 	return complement(g, g.Reduce("Prod", complement(g, hazards), 1))
 }
 

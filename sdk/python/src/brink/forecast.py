@@ -126,6 +126,8 @@ class Forecast:
         The state is what `pack` returns, and its past is exactly `history` of those, joined.
         """
         risk, novelty = self._single.run(state + past)
+        if risk < self._doubted and novelty <= 1:  # as at most steps
+            return risk, "low"
         return risk, self._verdict(risk, novelty, lambda: self._doubt(state, past))
 
     def score_many(self, states: Sequence[bytes], pasts: Sequence[bytes]) -> list[tuple[float, Verdict]]:
