@@ -1,13 +1,12 @@
 """What repairs do in the real simulators, on seeds that their logs never saw, and how well rules fit.
 
-python experiments/repair.py cartpole|lost|sepsis|actors|rules|control
+python experiments/repair.py cartpole|lost|sepsis|rules|control
 """
 
 import argparse
 import math
 import tempfile
 from bisect import bisect_left
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +14,7 @@ import actors
 import cartpole
 import numpy as np
 from binary import Report, report_of
-from logs import FATAL, Array, Log, data_sets
+from logs import Array, Log, data_sets
 from scipy.special import rel_entr
 from scipy.stats import binomtest
 from sepsis import LIVE, Sepsis
@@ -103,39 +102,6 @@ def show_sepsis(options: argparse.Namespace) -> None:
         print(seed, *figures, predicted(report), model, sep=" | ")
 
 
-def with_means(log: Log, actor: actors.Policy) -> tuple[Log, str]:
-    """The log as it would be if the agent had logged its mean action, and the columns for --mean."""
-    means = actor(np.delete(log.observations, log.final_rows, axis=0))
-    columns = {f"mean_{i}": column for i, column in enumerate(means.T)}
-    return replace(log, optional=log.optional | columns), ",".join(columns)
-
-
-def show_actor(name: str, options: argparse.Namespace) -> None:
-    env, actor = actors.make(name.split("_")[0]), actors.actor(name)
-
-    def trial(label: str, report: Report | None = None, overlay: brink.Overlay | None = None) -> None:
-        def policy(state: Array) -> Array:
-            return overlay.apply(state, actor(state), actors.NOISE) if overlay else actor(state)
-
-        episodes = [actors.play(env, policy, FRESH + i) for i in range(options.episodes)]
-        failed, returns = np.array([(e.end == FATAL, sum(e.rewards)) for e in episodes]).T
-        print(name, label, rate(failed), mean(returns), predicted(report) if report else "", sep=" | ", flush=True)
-
-    trial("no overlay")
-    recorded = Log.read(data_sets() / f"{name}.npz")
-    trial(f"the recorded {len(recorded.episode_ends)} episodes", *repair(recorded))
-    if options.logged:
-        fresh = actors.as_log(actors.play(env, actor, options.first_seed + i) for i in range(options.logged))
-        log, columns = with_means(fresh, actor)
-        trial(f"{options.logged} episodes with means", *repair(log, "--mean", columns))
-
-
-def show_actors(options: argparse.Namespace) -> None:
-    print("actor | overlay from | failure rate | return | predicted")
-    for name in options.actors:
-        show_actor(name, options)
-
-
 def show_rules(options: argparse.Namespace) -> None:
     for seed in range(options.seeds):
         rules = report_of("rules", data_sets() / "lunar_good.npz", "--count", 20, "--seed", options.first_seed + seed)
@@ -163,14 +129,11 @@ def show_control(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    shows = {"cartpole": show_cartpole, "sepsis": show_sepsis, "actors": show_actors, "rules": show_rules}
+    shows = {"cartpole": show_cartpole, "sepsis": show_sepsis, "rules": show_rules}
     shows |= {"lost": show_lost, "control": show_control}
     cli = argparse.ArgumentParser(description=__doc__)
     cli.add_argument("what", choices=shows)
     cli.add_argument("--seeds", type=int, default=4)
     cli.add_argument("--first-seed", type=int, default=5000)
-    cli.add_argument("--actors", nargs="+", default=["lunar_bad", "bipedal_bad"])
-    cli.add_argument("--episodes", type=int, default=200, help="of each trial of an actor")
-    cli.add_argument("--logged", type=int, default=500, help="episodes in an actor's log with means; 0 for none")
     arguments = cli.parse_args()
     shows[arguments.what](arguments)

@@ -1,4 +1,4 @@
-.PHONY: experiment-repair experiment-repair-actors
+.PHONY: experiment-repair
 
 experiment-repair: build $(VENV)/.light ## Repair agents in CartPole and ICU-Sepsis, and fit rules to the lander
 	$(PYTHON) experiments/repair.py cartpole --seeds 2
@@ -6,7 +6,3 @@ experiment-repair: build $(VENV)/.light ## Repair agents in CartPole and ICU-Sep
 	$(PYTHON) experiments/repair.py sepsis --seeds 3
 	$(PYTHON) experiments/repair.py rules --seeds 3
 	$(PYTHON) experiments/repair.py control
-
-experiment-repair-actors: build $(VENV)/.light ## Repair the lander's and the walker's bad actors, and try them
-	$(PYTHON) experiments/repair.py actors --actors lunar_bad
-	$(PYTHON) experiments/repair.py actors --actors bipedal_bad --episodes 100

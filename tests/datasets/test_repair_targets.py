@@ -1,9 +1,8 @@
 """What repairs and rules must achieve on the full-size data."""
 
-import pytest
 import repair
 from brink_fixtures import run_json
-from logs import Log, data_sets
+from logs import data_sets
 from sepsis import Sepsis
 
 
@@ -12,13 +11,6 @@ def test_sepsis_deaths_fall_within_the_budget():
     report, overlay = repair.repair(mdp.sample(20_000, seed=31)[0])
     deaths, kl = repair.sepsis_outcome(mdp, overlay)
     assert "refusal" not in report and deaths <= 0.212 and kl <= 0.02
-
-
-@pytest.mark.parametrize("name", ["lunar_bad", "bipedal_bad"])
-def test_the_bad_actors_recorded_logs_are_refused(name):
-    """In the simulators these overlays gain nothing."""
-    report, _ = repair.repair(Log.read(data_sets() / f"{name}.npz"))
-    assert report["refusal"] == "within_noise"
 
 
 def test_twenty_rules_fit_the_good_lander():
