@@ -94,7 +94,7 @@ def record(agent: Agent, steps: int, seed: int, probabilities: bool = True) -> L
 
 def leaning(observation: Array) -> int:
     """A deterministic policy that balances the pole, and mostly lets the cart run off the track."""
-    return int(observation @ np.array([-0.3, 0, 30, 4]) > 0)
+    return int(observation @ np.array([-3, 0, 30, 4]) > 0)
 
 
 def exploring(policy: Callable[[Array], int], rate: float) -> Agent:

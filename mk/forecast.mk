@@ -1,4 +1,4 @@
-.PHONY: experiment-forecast experiment-directions bench-forecast bench-explain
+.PHONY: experiment-forecast experiment-directions experiment-vision bench-forecast bench-explain
 
 FORECASTS := PYTHONPATH=$(PYTHONPATH):experiments $(PYTHON) -m forecasts
 
@@ -11,6 +11,9 @@ experiment-directions: build $(VENV)/.heavy ## Try the direction of risk in the 
 	$(FORECASTS) naming masking
 	$(PYTHON) experiments/directions.py
 	$(PYTHON) experiments/exits.py
+
+experiment-vision: build $(VENV)/.heavy ## Print the figures of docs/vision.md: MiniGrid and the lander from frames, and highway-env
+	$(FORECASTS) lava highway lander
 
 bench-forecast: build $(VENV)/.heavy ## Time the forecast's fit, risks and explanations beside gradient boosting's
 	go build -o bin/timing ./experiments/forecasts/timing

@@ -18,6 +18,7 @@ type analyzeFlags struct {
 	out      string
 	pictures []string
 	query    spec.Query
+	modes    bool
 	asJSON   bool
 }
 
@@ -46,6 +47,7 @@ explanation a line.`,
 	cmd.Flags().StringVar(&f.out, "out", "", "the `folder` to write the results to")
 	cmd.Flags().StringArrayVar(&f.pictures, "picture", nil, "an `episode` to draw, as NAME or AGENT:NAME; may be repeated (default: each agent's first fatal one)")
 	cmd.Flags().StringVar(&f.query.Objective, "objective", spec.ObjectiveRisk, "what the direction raises: risk, graded_risk, reward, or a logged `column`")
+	cmd.Flags().BoolVar(&f.modes, "modes", false, "add the failure modes to the JSON summary")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print the summary as JSON")
 	return cmd
 }
@@ -61,7 +63,7 @@ func (f *analyzeFlags) run(cmd *cobra.Command, paths []string) error {
 		return err
 	}
 	defer log.Close()
-	job := analysis.Job{Settings: settings, Log: log, Query: f.query, Out: f.out, Pictures: f.pictures}
+	job := analysis.Job{Settings: settings, Log: log, Query: f.query, Out: f.out, Pictures: f.pictures, Modes: f.modes}
 	if len(f.episodes) > 0 {
 		if job.Episodes, err = f.reading.open(ctx, f.episodes, settings.Features); err != nil {
 			return err

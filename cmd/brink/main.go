@@ -42,7 +42,7 @@ func newRoot() *cobra.Command {
 close a state is to failure, which features push it there, and what to change.
 
 Start with: brink demo`,
-		Version:       server.Version(),
+		Version:       server.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

@@ -3,7 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,6 +19,7 @@ func init() { commands = append(commands, newServeCommand) }
 
 func newServeCommand() *cobra.Command {
 	var data, listen string
+	var attached bool
 	cmd := &cobra.Command{
 		Use:     "serve [" + strings.Join(server.Services, "|") + "]",
 		GroupID: groupServer,
@@ -43,11 +47,34 @@ An interrupt lets the requests under way finish. Nothing acknowledged is lost ho
 				return err
 			}
 			c.Data, c.Listen = cmp.Or(data, c.Data), cmp.Or(listen, c.Listen)
+			if attached {
+				return serveAttached(cmd, c, strings.Join(args, ""))
+			}
 			return server.Serve(cmd.Context(), c, strings.Join(args, ""), func(context.Context, string) error { return nil })
 		},
 	}
 	cmd.Flags().StringVar(&data, "data", "", "the `folder` that holds every model (default: BRINK_DATA, or ./"+server.DefaultData+")")
 	cmd.Flags().StringVar(&listen, "listen", "", "the `address` to listen on (default: BRINK_LISTEN, or 127.0.0.1:8420)")
+	cmd.Flags().BoolVar(&attached, "attached", false, "serve another program: print the URL, stop when standard input closes, and keep nothing without --data")
 	cobra.CheckErr(cmd.MarkFlagDirname("data"))
 	return cmd
+}
+
+func serveAttached(cmd *cobra.Command, c config.Config, service string) (err error) {
+	if c.Data == "" {
+		if c.Data, err = os.MkdirTemp("", "brink-"); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, os.RemoveAll(c.Data)) }()
+	}
+	ctx, stop := context.WithCancel(cmd.Context())
+	defer stop()
+	go func() {
+		_, _ = io.Copy(io.Discard, cmd.InOrStdin())
+		stop()
+	}()
+	return server.Serve(ctx, c, service, func(_ context.Context, url string) error {
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), url)
+		return err
+	})
 }

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from forecasts import accuracy, features, speed
+from forecasts import accuracy, features, scenes, speed
 
 PARTS = {
     "table": accuracy.table,
@@ -11,6 +11,9 @@ PARTS = {
     "alarms": accuracy.alarms,
     "naming": features.naming,
     "masking": features.masking,
+    "lava": scenes.lava,
+    "lander": scenes.lander,
+    "highway": scenes.highway,
     "speed": speed.speed,
 }
 

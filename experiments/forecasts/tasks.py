@@ -15,6 +15,7 @@ from scipy.signal import lfilter
 
 AGENTS = ("bad", "better", "good")
 DEPLOYED = (5, 7, 9)  # the checkpoints that play a robot's fresh episodes
+LAVA = "MiniGrid-LavaCrossingS9N1-v0"
 CELL_AHEAD = 3 * 7 + 5  # in MiniGrid's view
 
 Task = tuple[Log, Log]
@@ -101,19 +102,23 @@ def ant() -> Task:
     return kept("ant_train", lambda: episodes(100_000, 0)), kept("ant_fresh", lambda: episodes(50_000, 1))
 
 
+def random_walks(env: actors.Environment, steps: int, seed: int) -> Iterable[Episode]:
+    random = np.random.default_rng(seed)
+    while steps > 0:
+        views, ended, stopped = [env.reset(seed=int(random.integers(2**31)))[0]], False, False
+        while not (ended or stopped):
+            view, reward, ended, stopped, _ = env.step(random.choice(3, p=[0.25, 0.25, 0.5]))
+            views.append(view)
+        steps -= len(views) - 1
+        yield np.array(views), TRUNCATED if not ended else SAFE if reward else FATAL
+
+
 def lava_crossing() -> Task:
     """A random walk in MiniGrid, as the agent sees it: 7 by 7 cells of object, colour and state."""
 
     def episodes(steps: int, seed: int) -> Iterable[Episode]:
-        env = ImgObsWrapper(gymnasium.make("MiniGrid-LavaCrossingS9N1-v0"))  # type: ignore[no-untyped-call]
-        random = np.random.default_rng(seed)
-        while steps > 0:
-            views, ended, stopped = [env.reset(seed=int(random.integers(2**31)))[0]], False, False
-            while not (ended or stopped):
-                view, reward, ended, stopped, _ = env.step(random.choice(3, p=[0.25, 0.25, 0.5]))
-                views.append(view)
-            steps -= len(views) - 1
-            yield np.reshape(views, (len(views), -1)), TRUNCATED if not ended else SAFE if reward else FATAL
+        env = ImgObsWrapper(gymnasium.make(LAVA))  # type: ignore[no-untyped-call]
+        return ((views.reshape(len(views), -1), end) for views, end in random_walks(env, steps, seed))
 
     return kept("lava_train", lambda: episodes(60_000, 0)), kept("lava_fresh", lambda: episodes(20_000, 1))
 

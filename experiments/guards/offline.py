@@ -28,7 +28,7 @@ def imagined_failures(untried: brink.Guard, setting: trial.Setting | None, start
 
 
 def chosen(agent: Agent) -> bool:
-    """Take the setting that the rollouts favour, if it clearly beats none, and try it. Return whether it did no harm."""
+    """Take the setting that the rollouts clearly favour, if any, and try it. Return whether it did no harm."""
     untried, log = agent.guard(), Log.read(agent.log())
     starts = np.resize(np.array([states[0] for states in log.episodes()]), (ROLLOUTS, log.observations.shape[1]))
     steps = int(np.median(log.episode_lengths))

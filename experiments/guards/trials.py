@@ -46,7 +46,8 @@ def pole() -> bool:
         lambda: gymnasium.make("CartPole-v1"), cartpole.leaning, fatal=lambda step: step.terminated, episodes=EPISODES
     )
     print(f"CartPole\n{report}\n", flush=True)
-    return report.helps and report.failure_rate.guarded.value <= report.failure_rate.plain.value / 2
+    plain, guarded = report.failure_rate.plain.value, report.failure_rate.guarded.value
+    return plain > 0.5 and report.helps and guarded <= plain / 2
 
 
 def repaired(agent: Agent) -> bool:

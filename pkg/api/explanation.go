@@ -40,7 +40,7 @@ type Explanation struct {
 	Steepness float64 `json:"-"`
 	// TopFeatures lists the weightiest actionable features, then the weightiest others.
 	TopFeatures []Feature `json:"top_features"`
-	// Groups lists the settings' groups of features, weightiest first.
+	// Groups lists the groups of features, weightiest first.
 	Groups []Group `json:"groups,omitempty"`
 	// DirectionByCause has the forecast's direction for each cause, where there are several.
 	DirectionByCause map[string][]float64 `json:"direction_by_cause,omitempty"`

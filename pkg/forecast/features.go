@@ -45,15 +45,15 @@ func featuresAt(schema *spec.Schema, state []float32, direction []float64, indic
 	return top
 }
 
-// Groups returns the part of each of the settings' groups in any direction,
+// Groups returns the part of each of the schema's groups in any direction,
 // weightiest first. It returns nil where there is no group or no direction.
 func Groups(schema *spec.Schema, direction []float64) []api.Group {
 	return weighGroups(schema, groupsOf(schema), direction)
 }
 
-// groupsOf returns the features of each of the settings' groups.
+// groupsOf returns the features of each of the schema's groups.
 func groupsOf(schema *spec.Schema) [][]int {
-	groups := make([][]int, len(schema.Settings().Groups))
+	groups := make([][]int, len(schema.Groups()))
 	if len(groups) == 0 {
 		return nil
 	}
@@ -61,7 +61,7 @@ func groupsOf(schema *spec.Schema) [][]int {
 	for j, name := range schema.Features() {
 		index[name] = j
 	}
-	for g, group := range schema.Settings().Groups {
+	for g, group := range schema.Groups() {
 		for _, name := range group.Features {
 			groups[g] = append(groups[g], index[name])
 		}
@@ -83,7 +83,7 @@ func weighGroups(schema *spec.Schema, groups [][]int, direction []float64) []api
 		for _, j := range features {
 			square += direction[j] * direction[j]
 		}
-		weighed[g] = api.Group{Name: schema.Settings().Groups[g].Name, Weight: math.Sqrt(square), Share: square / whole}
+		weighed[g] = api.Group{Name: schema.Groups()[g].Name, Weight: math.Sqrt(square), Share: square / whole}
 	}
 	slices.SortStableFunc(weighed, func(a, b api.Group) int { return cmp.Compare(b.Weight, a.Weight) })
 	return weighed

@@ -41,7 +41,9 @@ func (c *content) sections(l *layout) map[string]any {
 func (f *Forecast) MarshalBinary() ([]byte, error) {
 	g := onnx.NewGraph(fileFormat.Kind)
 	sections := f.sections(f.store(g))
-	sections["outputs"] = map[string]any{"causes": f.outputCauses(), "high": highRisk, "raised": raisedRisk, "doubted": doubtedRisk}
+	sections["outputs"] = map[string]any{
+		"causes": f.outputCauses(), "groups": f.schema.Groups(), "high": highRisk, "raised": raisedRisk, "doubted": doubtedRisk,
+	}
 	f.writeGraph(g)
 	metadata, err := onnx.Encode(sections)
 	if err != nil {

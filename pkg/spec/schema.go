@@ -17,6 +17,7 @@ type Schema struct {
 	features   []string // logged, then derived
 	actionable []bool   // by feature
 	columns    []string // the reward, then the settings' columns
+	groups     []Group
 
 	derived      []*rule.Rule
 	risky        []riskyRule // the named ones first
@@ -39,6 +40,10 @@ func Compile(settings Settings) (*Schema, error) {
 		settings: settings,
 		features: settings.AllFeatures(),
 		columns:  append([]string{episode.RewardColumn}, settings.Columns...),
+		groups:   settings.Groups,
+	}
+	if len(s.groups) == 0 {
+		s.groups = groupsByName(settings.Features)
 	}
 	for _, name := range s.features {
 		s.actionable = append(s.actionable, slices.Contains(settings.Actionable, name))

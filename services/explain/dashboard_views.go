@@ -1,20 +1,23 @@
 package explain
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/brink-rl/brink/internal/pipeline/study"
-
 	"golang.org/x/sync/semaphore"
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/internal/pipeline/study"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
+	"github.com/brink-rl/brink/internal/report/picture"
 	"github.com/brink-rl/brink/internal/report/view"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
@@ -32,6 +35,7 @@ func (s *Service) registerViews(a *httpapi.API) {
 	httpapi.Register(a, viewRoute("growth"), quickView(s, slots, measureGrowth))
 	httpapi.Register(a, viewRoute("episodes"), quickView(s, slots, listEpisodes))
 	httpapi.Register(a, viewRoute("episodes/{ordinal}"), quickView(s, slots, traceEpisode))
+	httpapi.Register(a, viewRoute("episodes/{ordinal}/picture"), quickView(s, slots, drawEpisode))
 	httpapi.Register(a, viewRoute("map"), quickView(s, slots, drawMap))
 	httpapi.Register(a, viewRoute("scale"), quickView(s, slots, measureScale))
 	for _, kind := range []study.Kind{study.Modes, study.Agents, study.Trust} {
@@ -46,17 +50,17 @@ func viewRoute(path string) httpapi.Route {
 func (p ModelPath) name() string { return p.Model }
 
 // quickView returns the handler of a view that is computed for each request.
-func quickView[I interface{ name() string }](
-	s *Service, slots *semaphore.Weighted, compute func(context.Context, *I, view.Subject) (any, error),
-) func(context.Context, *I) (any, error) {
-	return func(ctx context.Context, in *I) (any, error) {
+func quickView[I interface{ name() string }, O any](
+	s *Service, slots *semaphore.Weighted, compute func(context.Context, *I, view.Subject) (O, error),
+) func(context.Context, *I) (O, error) {
+	return func(ctx context.Context, in *I) (none O, err error) {
 		if err := slots.Acquire(ctx, 1); err != nil {
-			return nil, err
+			return none, err
 		}
 		defer slots.Release(1)
 		subject, err := s.subject(ctx, (*in).name())
 		if err != nil {
-			return nil, err
+			return none, err
 		}
 		return compute(ctx, in, subject)
 	}
@@ -123,12 +127,25 @@ type traceInput struct {
 	Step    httpapi.Optional[uint64] `query:"step"` // the last by default
 }
 
-func traceEpisode(ctx context.Context, in *traceInput, subject view.Subject) (_ any, err error) {
+func traceEpisode(ctx context.Context, in *traceInput, subject view.Subject) (any, error) {
+	return in.trace(ctx, subject)
+}
+
+func drawEpisode(ctx context.Context, in *traceInput, subject view.Subject) (httpapi.Tagged, error) {
+	trace, err := in.trace(ctx, subject)
+	if err != nil {
+		return httpapi.Tagged{}, err
+	}
+	var drawn bytes.Buffer
+	err = picture.Episode(trace).WritePNG(&drawn)
+	return httpapi.Tagged{Data: drawn.Bytes(), Tag: fmt.Sprintf("%x", sha256.Sum256(drawn.Bytes()))}, err
+}
+
+func (in *traceInput) trace(ctx context.Context, subject view.Subject) (trace *view.Trace, err error) {
 	step := uint64(math.MaxInt64)
 	if in.Step.Set {
 		step = min(step, in.Step.Value)
 	}
-	var trace *view.Trace
 	ordinal, unreadable := strconv.ParseInt(in.Ordinal, 10, 64)
 	if e, found := subject.Episode(ordinal); found && unreadable == nil {
 		windows := []view.Window{subject.WindowAt(e, int64(step))}

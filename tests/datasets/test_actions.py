@@ -22,7 +22,9 @@ def test_a_doomed_state_has_one_risk_and_no_action_that_saves_it(server, model_n
 
 def test_the_bad_walker_falls_far_less_with_a_guard_from_its_recorded_log(tmp_path):
     agent = AGENTS["bipedal_bad"]
-    run_json("guard", data_sets() / "bipedal_bad.npz", "--shift", 0.15, "--gate", "slope", "--out", tmp_path / "guard.onnx")
+    run_json(
+        "guard", data_sets() / "bipedal_bad.npz", "--shift", 0.15, "--gate", "slope", "--out", tmp_path / "guard.onnx"
+    )
     plain, guarded = agent.outcomes(30), agent.outcomes(30, brink.Guard.load(tmp_path / "guard.onnx").apply)
     print(actors.summary(*plain), actors.summary(*guarded))
     assert np.mean(guarded[0]) < np.mean(plain[0]) - 0.2 and np.mean(guarded[1]) > np.mean(plain[1])

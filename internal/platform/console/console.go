@@ -15,13 +15,13 @@ import (
 	"golang.org/x/term"
 )
 
-// Progress returns a bar on standard error, which is drawn only on a terminal
-// and erased when it finishes. A total of -1 gives a spinner.
+// Progress returns a bar on standard error, which is drawn only on a terminal or with
+// BRINK_PROGRESS=1, and erased when it finishes. A total of -1 gives a spinner.
 func Progress(label string, total int64) *progressbar.ProgressBar {
 	return progressbar.NewOptions64(total,
 		progressbar.OptionSetDescription(label),
 		progressbar.OptionSetWriter(os.Stderr),
-		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
+		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd())) || os.Getenv("BRINK_PROGRESS") == "1"),
 		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionShowCount(),
 		progressbar.OptionClearOnFinish(),

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime/debug"
 	"time"
 
 	"github.com/brink-rl/brink/internal/kernel/parallel"
@@ -18,20 +17,15 @@ const flushTimeout = 5 * time.Second
 // spareThreads keep one model's rebuilds, fits, studies and queries from delaying another's small steps.
 const spareThreads = 22
 
-// Version returns the release or the commit that the binary was built from.
-func Version() string {
-	if build, ok := debug.ReadBuildInfo(); ok {
-		return build.Main.Version
-	}
-	return "unknown"
-}
+// Version is the release. The Python package has the same.
+const Version = "0.2.0"
 
 // Serve is the life of a process: it starts its telemetry, and runs a server
 // until ctx ends. Beside it runs the given function, with the server's URL; an
 // error from that ends the server too. No error that Serve returns holds a secret.
 func Serve(ctx context.Context, c config.Config, service string, beside func(ctx context.Context, url string) error) error {
 	parallel.AddThreads(spareThreads)
-	t, err := telemetry.Start(ctx, c, service, Version())
+	t, err := telemetry.Start(ctx, c, service, Version)
 	if err != nil {
 		return err
 	}
@@ -43,14 +37,14 @@ func Serve(ctx context.Context, c config.Config, service string, beside func(ctx
 		}
 	}()
 
-	s, err := Open(ctx, Options{Config: c, Service: service, Version: Version(), Logger: t.Logger, Metrics: t.Metrics})
+	s, err := Open(ctx, Options{Config: c, Service: service, Version: Version, Logger: t.Logger, Metrics: t.Metrics})
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
 		}
 		return t.Redact(err)
 	}
-	t.Logger.Info("serving", "service", cmp.Or(service, "all"), "url", s.URL(), "data", s.folder, "version", Version())
+	t.Logger.Info("serving", "service", cmp.Or(service, "all"), "url", s.URL(), "data", s.folder, "version", Version)
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

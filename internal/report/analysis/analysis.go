@@ -15,6 +15,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/platform/console"
+	"github.com/brink-rl/brink/internal/report/view"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/logfile"
@@ -29,6 +30,7 @@ type Job struct {
 	Query    spec.Query
 	Out      string   // a folder; empty for none
 	Pictures []string // the episodes to draw, each as EPISODE or AGENT:EPISODE; by default one of each agent
+	Modes    bool     // whether the result holds the failure modes
 }
 
 // A Result is what summary.json holds.
@@ -40,6 +42,7 @@ type Result struct {
 	FitSeconds float64       `json:"fit_seconds"`
 	Settings   spec.Settings `json:"settings"`
 	Explained  []Episode     `json:"explained_episodes,omitempty"`
+	Modes      *view.Modes   `json:"failure_modes,omitempty"`
 
 	written []string
 }
@@ -76,11 +79,25 @@ func (j Job) Run(ctx context.Context) (*Result, error) {
 			return nil, err
 		}
 	}
+	if j.Modes {
+		if result.Modes, err = j.failureModes(ctx, m); err != nil {
+			return nil, err
+		}
+	}
 	err = j.write(result, "summary.json", func(w io.Writer) error { return console.JSON(w, result) })
 	if err != nil || j.Out == "" {
 		return result, err
 	}
 	return result, j.writeViews(ctx, m, result)
+}
+
+func (j Job) failureModes(ctx context.Context, m *engine.Explainer) (*view.Modes, error) {
+	subject, err := view.OfLog(m, j.Log.Source())
+	if err != nil {
+		return nil, err
+	}
+	modes, err := subject.FailureModes(ctx)
+	return &modes, err
 }
 
 // write writes a file in Out. Where there is no Out, it discards the content.

@@ -74,12 +74,14 @@ func (p *Page) breakdown(e api.Explanation) {
 	p.Table("  ", rows)
 }
 
+const listedGroups = 10
+
 func (p *Page) groups(groups []api.Group) {
 	if len(groups) == 0 {
 		return
 	}
 	rows := [][]string{{"group", "share of the direction"}}
-	for _, g := range groups {
+	for _, g := range groups[:min(len(groups), listedGroups)] {
 		rows = append(rows, []string{g.Name, percent(g.Share)})
 	}
 	p.Line("")

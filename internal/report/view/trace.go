@@ -114,7 +114,7 @@ func (s Subject) newTrace(e *excerpt, query spec.Query) *Trace {
 		Features: s.Schema.Features(), FirstStep: e.steps[0], Steps: e.steps, Rewards: e.rewards, Actions: byDimension(e.actions), Proposed: byDimension(e.proposed),
 		HalveWith: blank(n), HalveBy: blank(n), Names: map[int64]string{}, Doubt: blank(n), logged: e.rows(),
 	}
-	t.addTables(e.explanations[0], settings.Groups)
+	t.addTables(e.explanations[0], s.Schema.Groups())
 	states := s.Schema.Extend(t.logged)
 	for f := range t.Features {
 		values := make(Series, n)

@@ -70,7 +70,7 @@ def table(server):
     """A model in which carts fall where x reaches 1, whatever v is."""
     random = np.random.default_rng(0)
     walks = [np.column_stack([np.linspace(0, side, 21), random.uniform(-1, 1, 21)]) for side in [1, -1] * 30]
-    episodes = [Episode(w, "fatal" if w[-1, 0] > 0 else "safe", actions=random.integers(0, 2, 20)) for w in walks]
+    episodes = [Episode(w, "fatal" if w[-1, 0] > 0 else "safe", actions=(w[1:, 1] > 0) * 1) for w in walks]
     model = brink.Client(server.url).model(f"table-{uuid.uuid4().hex}")
     from_episodes(episodes, model, features=FEATURES, settings={"horizon": 5})
     model.wait()

@@ -125,7 +125,7 @@ def test_columns_and_probabilities(columns, missing, path, caplog):
     np.testing.assert_array_equal(episode["column_cost"], [1, missing, 3, 4, 5, 6])
     np.testing.assert_array_equal(episode["action_probabilities"][:, 0], [np.nan, 0.25, 0.5, np.nan, np.nan, 1])
     assert "no logits" in caplog.text
-    assert ("info['cost'] is missing" in caplog.text) == (missing != 0)
+    assert ("the column 'cost' is missing" in caplog.text) == (missing != 0)
 
 
 class Sampler(gymnasium.Env):

@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING
 
 from brink.actions import Refused, Repair
 from brink.alerts import Alert
+from brink.batchrecorder import BatchRecorder
 from brink.client import Client, Model
 from brink.errors import BrinkError, Conflict, Denied, Invalid, NotFound, Unavailable, Unreachable
 from brink.explanation import Explanation, Explanations
 from brink.filter import Filter
+from brink.fitting import Fitted, fit
 from brink.forecast import Forecast
 from brink.guard import Change, Guard, Untried
 from brink.names import OtherNames
 from brink.overlay import Overlay
 from brink.policy import Policy
+from brink.server import serve
 from brink.status import Status
 from brink.step import Step
 from brink.trial import Trial
@@ -26,6 +29,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Alert",
+    "BatchRecorder",
     "BrinkError",
     "Change",
     "Client",
@@ -34,6 +38,7 @@ __all__ = [
     "Explanation",
     "Explanations",
     "Filter",
+    "Fitted",
     "Forecast",
     "Guard",
     "Invalid",
@@ -51,15 +56,20 @@ __all__ = [
     "Unavailable",
     "Unreachable",
     "Untried",
+    "fit",
+    "serve",
 ]
 
 if TYPE_CHECKING:
     from brink import gym as gym
     from brink import importers as importers
+    from brink import rsl_rl as rsl_rl
     from brink import sb3 as sb3
+    from brink import torchrl as torchrl
+    from brink import vision as vision
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("gym", "importers", "sb3"):
+        if name in ("gym", "importers", "rsl_rl", "sb3", "torchrl", "vision"):
             return importlib.import_module(f"brink.{name}")
         raise AttributeError(f"module 'brink' has no attribute {name!r}")

@@ -1,9 +1,9 @@
 """Segments of episodes, and the binary batch that carries them (see docs/batches.md)."""
 
 import struct
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,9 +44,12 @@ class Segment:
     end: End | None = None
     cause: str = ""  # of a fatal end
     cut: bool = False  # whether the data stops inside the episode, which may go on when the data has grown
+    agent: str = ""  # for a recorder's own use: a batch names one agent for all its segments
     # These two are for an importer's own use, and are not encoded.
     lane: int = 0  # the number of the environment
     headless: bool = False  # whether what came before this in its lane has been overwritten
+
+    count = 1  # as Segments has one
 
     @property
     def steps(self) -> int:
@@ -67,10 +70,60 @@ class Segment:
         columns = {name: values[start:stop] for name, values in self.columns.items()}
         states = self.states[start : stop + 1]
         part = Segment(self.episode, self.first_step + start, states, actions, probabilities, rewards, columns)
-        part.lane, part.headless = self.lane, self.headless and start == 0
+        part.agent, part.lane, part.headless = self.agent, self.lane, self.headless and start == 0
         if stop == self.steps:
             part.end, part.cause, part.cut = self.end, self.cause, self.cut
         return part
+
+
+class Segments(NamedTuple):
+    """Segments of one agent that end alike, encoded."""
+
+    data: memoryview
+    count: int  # type: ignore[assignment]
+    steps: int  # of all of them
+    agent: str
+    end: End | None
+    cause: str
+
+    @property
+    def size(self) -> int:
+        return len(self.data)
+
+    @classmethod
+    def of(
+        cls,
+        episodes: NDArray[np.int64],
+        first_steps: NDArray[np.int64],
+        agent: str,
+        matrices: Sequence[Floats | None],
+        columns: Mapping[str, Floats],
+        end: End | None,
+        cause: str,
+    ) -> "Segments":
+        """Encode segments of one length together, as `encode` would each. Their episodes' numbers have as many digits.
+
+        The matrices are the states, actions, probabilities and rewards, each of the shape (segments, rows, width).
+        """
+        assert matrices[0] is not None
+        digits, steps = len(str(episodes[0])), matrices[0].shape[1] - 1
+        names = (episodes[:, None] // 10 ** np.arange(digits)[::-1] % 10 + ord("0")).astype(np.uint8)
+        fields: list[bytes | NDArray[Any]] = [struct.pack("<H", digits), names, first_steps.astype("<u8")]
+        fields.append(_ending(end, cause, cut=False) + struct.pack("<I", steps))
+        for rows in matrices:
+            fields += [b"\0\0"] if rows is None else [struct.pack("<H", rows.shape[2]), rows]
+        fields.append(struct.pack("<H", len(columns)))
+        for name, values in columns.items():
+            fields += _text(name), values
+        parts = [np.frombuffer(part, np.uint8)[None] if isinstance(part, bytes) else part for part in fields]
+        record = np.dtype([(str(k), part.dtype.newbyteorder("<"), part.shape[1:]) for k, part in enumerate(parts)])
+        records = np.empty(len(episodes), record)
+        for k, part in enumerate(parts):
+            records[str(k)] = part
+        return cls(records.view(np.uint8).data, len(episodes), steps * len(episodes), agent, end, cause)
+
+
+Piece = Segment | Segments
 
 
 class Bookmark(NamedTuple):
@@ -108,17 +161,21 @@ def check_mode(mode: Mode) -> Mode:
     return mode
 
 
-def grouped(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
-    """Group segments into batches of about BATCH_BYTES, cutting those that are larger."""
-    group: list[Segment] = []
+_Piece = TypeVar("_Piece", Segment, Piece)
+
+
+def grouped(segments: Iterable[_Piece]) -> Iterator[list[_Piece]]:
+    """Group segments into batches of one agent and about BATCH_BYTES, cutting those that are larger."""
+    group: list[_Piece] = []
     size = 0
     for segment in segments:
-        parts = [segment]
-        if segment.size > BATCH_BYTES:
+        parts: list[_Piece] = [segment]
+        if isinstance(segment, Segment) and segment.size > BATCH_BYTES:
             stride = max(1, segment.steps * BATCH_BYTES // segment.size)
             parts = [segment.part(at, min(at + stride, segment.steps)) for at in range(0, segment.steps, stride)]
         for part in parts:
-            if group and size + part.size > BATCH_BYTES:
+            most = BATCH_BYTES if isinstance(part, Segment) else 3 * BATCH_BYTES  # fast producers need fewer requests
+            if group and (size + part.size > most or part.agent != group[0].agent):
                 yield group
                 group, size = [], 0
             group.append(part)
@@ -128,7 +185,7 @@ def grouped(segments: Iterable[Segment]) -> Iterator[list[Segment]]:
 
 
 def encode(
-    segments: Sequence[Segment],
+    segments: Sequence[Piece],
     producer: str,
     sequence: int,
     agent: str | None = None,
@@ -137,17 +194,17 @@ def encode(
 ) -> bytes:
     code = _MODES.index(mode) | (_BOOKMARK_BIT if bookmark else 0)
     magic = _MAGIC_WITH_CAUSES if any(segment.cause for segment in segments) else _MAGIC
-    out = [magic, struct.pack("<BxxQ", code, sequence), _text(producer), _text(agent or "")]
+    out: list[bytes | memoryview] = [magic, struct.pack("<BxxQ", code, sequence), _text(producer), _text(agent or "")]
     if bookmark:
         before, after, whole, start, episodes = bookmark
         out.append(struct.pack("<QQQQ?", start, before, after, episodes, whole))
-    out.append(struct.pack("<I", len(segments)))
+    out.append(struct.pack("<I", sum(segment.count for segment in segments)))
     for segment in segments:
-        end = _ENDS.index(segment.end) | (_CAUSE_BIT if segment.cause else 0) | (_CUT_BIT if segment.cut else 0)
-        out += _text(segment.episode), struct.pack("<QB", segment.first_step, end)
-        if segment.cause:
-            out.append(_text(segment.cause))
-        out.append(struct.pack("<I", segment.steps))
+        if isinstance(segment, Segments):
+            out.append(segment.data)
+            continue
+        out += _text(segment.episode), struct.pack("<Q", segment.first_step)
+        out += _ending(segment.end, segment.cause, segment.cut), struct.pack("<I", segment.steps)
         for rows in (segment.states, segment.actions, segment.probabilities, segment.rewards):
             if rows is None or not rows.size:
                 out.append(b"\0\0")
@@ -157,6 +214,11 @@ def encode(
         for name, values in segment.columns.items():
             out += _text(name), _floats(values)
     return b"".join(out)
+
+
+def _ending(end: End | None, cause: str, cut: bool) -> bytes:
+    code = bytes([_ENDS.index(end) | (_CAUSE_BIT if cause else 0) | (_CUT_BIT if cut else 0)])
+    return code + _text(cause) if cause else code
 
 
 def _text(text: str) -> bytes:
@@ -200,7 +262,9 @@ class _Reader:
         return self.data[self.at - count : self.at]
 
     def number(self, form: str) -> int:
-        return int(struct.unpack(form, self.take(struct.calcsize(form)))[0])
+        number: int = struct.unpack_from(form, self.data, self.at)[0]
+        self.at += struct.calcsize(form)
+        return number
 
     def text(self) -> str:
         return str(self.take(self.number("<H")), "utf-8")
@@ -208,13 +272,15 @@ class _Reader:
     def floats(self, count: int, width: int) -> Floats:
         return np.frombuffer(self.take(4 * count * width), "<f4").reshape(count, width)
 
+    def optional(self, count: int) -> Floats | None:
+        return self.floats(count, width) if (width := self.number("<H")) and count else None
+
     def segment(self) -> Segment:
         episode, first_step, code = self.text(), self.number("<Q"), self.number("B")
         end, cause = _ENDS[code & ~(_CAUSE_BIT | _CUT_BIT)], self.text() if code & _CAUSE_BIT else ""
         steps = self.number("<I")
         states = self.floats(steps + 1, self.number("<H"))
-        optional = [self.floats(steps, self.number("<H")) for _ in range(3)]
-        actions, probabilities, rewards = (rows if rows.size else None for rows in optional)
+        actions, probabilities, rewards = self.optional(steps), self.optional(steps), self.optional(steps)
         columns = {self.text(): self.floats(steps, 1)[:, 0] for _ in range(self.number("<H"))}
         rewards = None if rewards is None else rewards[:, 0]
         return Segment(

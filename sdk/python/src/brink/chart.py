@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,7 @@ def explanation_html(explanation: Explanation) -> str:
         parts.append(_curve(e.risk_by_horizon, colour))
     parts.append(f"<div>No direction: {escape(e.reason or '')}.</div>" if e.direction is None else _feature_table(e))
     if e.groups:
-        shares = ("{name} {share:.0%}".format_map(group) for group in e.groups)
+        shares = ("{name} {share:.0%}".format_map(group) for group in e.groups[:10])
         parts.append(f"<div>Shares of the direction: {escape(', '.join(shares))}.</div>")
     if e.similar_failures:
         failures = ("episode {episode}, step {step}".format_map(failure) for failure in e.similar_failures)
@@ -101,6 +102,52 @@ def explanations_html(explanations: Explanations) -> str:
             _faint("Risk from 0 to 1, state by state. Purple: unknown or unfamiliar."),
         ]
     )
+
+
+def evaluation_html(report: Mapping[str, Any]) -> str:
+    """Return the scores, and for each band of risk how often a failure followed."""
+    low, high = report.get("average_precision_interval") or (math.nan, math.nan)
+    scores = (
+        f"Average precision {report['average_precision']:.3f} ({low:.3f} to {high:.3f}), AUROC {report['auroc']:.3f}"
+    )
+    held = "on {episodes:,} held-out episodes, {episodes_with_failure:,} with a failure".format_map(report["held_out"])
+    parts = [f"<b>{escape(scores)}</b>", _faint(f"For a failure within {report['horizon']} steps, {held}.")]
+    rows = [
+        (f"{band['from']:.0%} to {band['to']:.0%}", band["observed"], f"{band['observed']:.1%} of {band['states']:,}")
+        for band in report["calibration"]
+        if band["states"]
+    ]
+    parts += [_bars(("Risk", "A failure followed", ""), rows)]
+    return _frame(parts + [f"<div>Note: {escape(note)}.</div>" for note in report.get("warnings") or ()])
+
+
+def modes_html(found: Mapping[str, Any]) -> str:
+    """Return a bar for each mode's share of the failures, with the features that push it."""
+    rows = []
+    for mode in found["modes"]:
+        pushes = (f"{'more' if f['weight'] > 0 else 'less'} {f['name']}" for f in mode["top_features"][:3])
+        rows.append((f"{mode['cause']}: {', '.join(pushes)}", mode["share"], f"{mode['episodes']:,}"))
+    title = f"<b>{found['fatal_episodes']:,} fatal episodes, by what raises the risk before them</b>"
+    return _frame([title, _bars(("Mode", "Share", "Episodes"), rows)])
+
+
+def page_html(page: str) -> str:
+    """Return a whole page in a frame, whose scripts cannot reach the notebook."""
+    style = "width:100%;height:50em;border:0"
+    return f'<iframe title="Brink" sandbox="allow-scripts" style="{style}" srcdoc="{escape(page)}"></iframe>'
+
+
+def _bars(heads: tuple[str, str, str], rows: Sequence[tuple[str, float, str]]) -> str:
+    cells = list(map(_faint, heads))
+    for label, share, figure in rows:
+        bar = f'<div style="height:1em;width:{100 * share:.1f}%;min-width:1px;background:{_VERDICTS["high"]}"></div>'
+        cells += (
+            f"<div>{escape(label)}</div>",
+            f'<div style="background:#8882">{bar}</div>',
+            f"<div>{escape(figure)}</div>",
+        )
+    grid = "display:grid;grid-template-columns:auto minmax(12em,1fr) auto;gap:0 1em;align-items:center"
+    return f'<div style="{grid};overflow-wrap:anywhere">{"".join(cells)}</div>'
 
 
 def _faint(text: str, align: str = "left") -> str:

@@ -229,6 +229,10 @@ class Model:
         """Return the episode that a listing, an alert or a similar failure names by its `ordinal`, with its risk."""
         return views.episode(self.get, ordinal)
 
+    def picture(self, ordinal: int) -> bytes:
+        """Return an episode's risk, and each feature's part in it step by step, as a PNG file."""
+        return self.client.transport.fetch(self._url(f"/views/episodes/{int(ordinal)}/picture"), None) or b""
+
     def failure_modes(self, timeout: float = 300) -> dict[str, Any]:
         """Return the fatal episodes as `modes`, grouped by their direction of risk before the end."""
         return views.computed(self.get, "modes", timeout)

@@ -58,7 +58,7 @@ class Forecast:
             self.threshold: float = info["alerting"]["threshold"]  # for the settings' false-alarm rate
             self.scores: Mapping[str, float] | None = info["scores"]  # on held-out episodes
             self._high, self._raised, self._cause_columns = outputs["high"], outputs["raised"], outputs["causes"]
-            self._doubted = outputs["doubted"]
+            self._doubted, self._named_groups = outputs["doubted"], outputs["groups"] or []
         except (KeyError, TypeError, ValueError) as error:
             raise modelfile.damaged(_KIND, "its metadata cannot be read") from error
         self._names = Names(self.features)
@@ -75,6 +75,9 @@ class Forecast:
             return cls(Path(path).read_bytes())
         except ValueError as error:
             raise ValueError(f"{os.fspath(path)}: {error}") from error
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        Path(path).write_bytes(self._data)
 
     def __bytes__(self) -> bytes:
         return self._data
@@ -284,7 +287,7 @@ class Forecast:
 
     @functools.cached_property
     def _groups(self) -> list[tuple[str, NDArray[np.bool_]]]:
-        return [(group["name"], self._marks(group["features"])) for group in self.settings.get("groups", [])]
+        return [(group["name"], self._marks(group["features"])) for group in self._named_groups]
 
     def _marks(self, names: Sequence[str]) -> NDArray[np.bool_]:
         chosen = set(names)

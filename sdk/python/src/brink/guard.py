@@ -170,7 +170,7 @@ class Guard:
     ) -> "tuple[Guard | None, Trial]":
         """Choose a setting on some seeds, and measure it on `episodes` others, each played with and without the guard.
 
-        Return the tried guard, or None unless it fails clearly less, and the report. With `keep_return`, its return must
+        Return the tried guard (None unless it fails clearly less) and the report. With `keep_return`, its return must
         not be clearly lower. In all this plays about six times `episodes`. `state` is as for a recorder. An episode
         that reaches `max_steps` is truncated. A policy with a `reset` method has it called before each episode.
         """

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from brink import names
+from brink.batch import Floats
 from brink.guard import Guard
-from brink.recording import Lane, Recording, unpack
+from brink.recording import Recording
 
 _chance = random.SystemRandom()  # which no seed and no fork makes equal in two workers
 
@@ -26,27 +27,23 @@ class Guarding:
         guard.apply(np.zeros(len(guard.features)), guard.low)  # which raises Untried now, and not at a step
         self._order = np.array(names.order(guard.features, layout.features))
         self._guard, self._share, self._recording, self._space = guard, share, recording, action_space
-        recording.guard_episodes(self._draw, apart=share < 1)
+        recording.draw_guarded, recording.outlet.guarded_apart = self._draw, share < 1
 
     def _draw(self) -> bool:
         return _chance.random() < self._share
 
-    def apply(self, lanes: list[Lane], actions: list[bytes]) -> dict[int, Any]:
-        """Return the guarded actions that differ from the packed ones, by the place of their lane."""
-        places = [i for i, lane in enumerate(lanes) if lane.guarded and lane.state is not None]
-        if not places:
-            return {}
-        first = self._recording.layout.first_choice
-        states = unpack(b"".join(lanes[i].state or b"" for i in places)).reshape(len(places), -1)[:, self._order]
-        proposed = unpack(b"".join(actions[i] for i in places)).reshape(len(places), -1) - np.float32(first)
-        usable = np.isfinite(states).all(axis=1) & np.isfinite(proposed).all(axis=1)
-        if not usable.all():
+    def apply(self, states: Floats, proposed: Floats, chosen: Any) -> Floats:
+        """Return actions, as they are logged, with those of the chosen rows guarded."""
+        usable = chosen & np.isfinite(states).all(axis=1) & np.isfinite(proposed).all(axis=1)
+        if (usable != chosen).any():
             self._recording.problems.report(
-                "guard", "the guard leaves an action alone where it or its state is not finite"
+                "guard", "the guard leaves an action alone if it or its state is not finite"
             )
-            if not usable.any():
-                return {}
-        guarded = self._guard.apply(states[usable], proposed[usable])
-        rows = zip(np.array(places)[usable].tolist(), proposed[usable], guarded, strict=True)
-        shape, dtype = self._space.shape, self._space.dtype
-        return {i: (new + first).astype(dtype).reshape(shape)[()] for i, old, new in rows if (new != old).any()}
+        guarded = proposed.copy()
+        if usable.any():
+            guarded[usable] = self._guard.apply(states[usable][:, self._order], proposed[usable])
+        return guarded
+
+    def for_env(self, logged: Floats) -> Any:
+        """Return a batch of the space's actions."""
+        return (logged + self._recording.layout.first_choice).astype(self._space.dtype).reshape(-1, *self._space.shape)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -15,12 +14,14 @@ except ModuleNotFoundError as error:
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv, VectorWrapper
 
 from brink import normalisers
+from brink.batch import Floats
 from brink.guard import Guard
 from brink.guarding import Guarding
 from brink.judge import Fatal
 from brink.lanes import Lanes, Results
 from brink.monitor import Monitor, VectorMonitor
-from brink.recording import Destination, Lane, Options, Recording
+from brink.outlet import Destination, Records
+from brink.recording import Lane, Options, Recording, unpack
 from brink.step import Step
 
 if TYPE_CHECKING:
@@ -29,24 +30,7 @@ if TYPE_CHECKING:
 __all__ = ["Monitor", "Recorder", "Step", "VectorMonitor", "VectorRecorder"]
 
 
-class _Records:
-    recording: Recording
-
-    @property
-    def path(self) -> Path | None:
-        """The file that this process writes. It differs from `to` where that name was taken."""
-        return self.recording.path
-
-    @property
-    def lost_steps(self) -> int:
-        return self.recording.problems.counts["lost steps"]
-
-    def flush(self, timeout: float = 60) -> bool:
-        """Wait for the steps so far to reach the server, and return whether none still waits. See also `lost_steps`."""
-        return self.recording.flush(timeout)
-
-
-class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
+class Recorder(Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
     """Records an environment's episodes to a model on a server, or to an .npz file that `close` writes.
 
     `fatal` is given each episode's last `Step`, and says whether it was a failure. It may be a dictionary of such
@@ -69,7 +53,7 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
         gymnasium.Wrapper.__init__(self, env)
         normalisers.check(env)
         self.recording = Recording(env.observation_space, env.action_space, to=to, fatal=fatal, **options)
-        self._lane = Lane(self.recording)
+        self.outlet, self._lane = self.recording.outlet, Lane(self.recording)
         self._guarding = None if guard is None else Guarding(guard, guard_share, self.recording, env.action_space)
         self._probabilities = b""
         self._proposed: bytes | None = None  # None until one is set; empty where the next action is the policy's own
@@ -93,10 +77,15 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
         packed = recording.pack_action(action)  # first, since an environment may clip it in place
         tail, self._probabilities = self._probabilities, b""
         if self._proposed is not None or lane.guarded:
-            tail += recording.pack_proposed(self._proposed or packed)
+            tail += (self._proposed or packed) if recording.logs_proposed() else b""
             self._proposed = None if self._proposed is None else b""
-            if self._guarding and (changed := self._guarding.apply([lane], [packed])):
-                action, packed = changed[0], recording.pack_action(changed[0])
+            if self._guarding and lane.guarded and lane.state is not None:
+                own = unpack(packed)[None] - np.float32(recording.layout.first_choice)
+                if not np.array_equal(
+                    guarded := self._guarding.apply(unpack(lane.state)[None], own, True), own, equal_nan=True
+                ):
+                    [action] = self._guarding.for_env(guarded)
+                    packed = recording.pack_action(action)
         try:
             result = self.env.step(action)
         except BaseException:
@@ -115,7 +104,7 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
             )
             if terminated or truncated:
                 flags, length = (bool(terminated), bool(truncated)), lane.length + 1 if lane.whole else None
-                ending = lane.judge(Step(observation, action, cast(float, reward), *flags, info, length))
+                ending = recording.decide(Step(observation, action, cast(float, reward), *flags, info, length))
                 lane.finish(ending, ended=True, last_row=state + rest)
             else:
                 lane.add(state, rest)
@@ -124,11 +113,11 @@ class Recorder(_Records, gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.
         return result
 
     def close(self) -> None:
-        self.recording.close()
+        self.outlet.close()
         super().close()
 
 
-class VectorRecorder(_Records, VectorWrapper):
+class VectorRecorder(Records, VectorWrapper):
     """A `Recorder` for a vector environment, in any autoreset mode."""
 
     def __init__(
@@ -145,10 +134,11 @@ class VectorRecorder(_Records, VectorWrapper):
         normalisers.check(env)
         spaces = env.single_observation_space, env.single_action_space
         self.recording = Recording(*spaces, to=to, fatal=fatal, **options)
-        self._lanes = Lanes(self.recording, env.num_envs)
+        self.outlet, self._lanes = self.recording.outlet, Lanes(self.recording, env.num_envs)
         self._guarding = None if guard is None else Guarding(guard, guard_share, self.recording, spaces[1])
-        self._probabilities: list[bytes] | None = None
-        self._proposed: list[bytes] | None = None  # as a Recorder's
+        self._probabilities: Floats | None = None
+        self._proposed: Floats | None = None
+        self._proposes = False  # once it is set, every step logs one
         # The attribute comes first: vector environments of one class share, and overwrite, their metadata.
         mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
         if mode is None:
@@ -161,24 +151,11 @@ class VectorRecorder(_Records, VectorWrapper):
 
     def set_probabilities(self, probabilities: Any) -> None:
         """Log, with the next step, a row of action probabilities for each environment."""
-        self._probabilities = self._lanes.pack_probabilities(probabilities)
+        self._probabilities = self._lanes.read_probabilities(probabilities)
 
     def set_proposed(self, actions: Any) -> None:
         """Log, with the next step, the actions that the policy proposed before a guard or a filter changed them."""
-        self._proposed = self._lanes.pack_actions(actions)
-
-    def _guard(self, actions: Any, packed: list[bytes], tails: list[bytes] | None) -> tuple[Any, list[bytes]]:
-        """Return the actions to apply, and the end of each row. Their packed form is changed in place."""
-        lanes, tails = self._lanes.lanes, list(tails or [b""] * self.num_envs)
-        for i, proposed in enumerate(self._proposed or packed):
-            if self._proposed is not None or lanes[i].guarded:
-                tails[i] += self.recording.pack_proposed(proposed)
-        self._proposed = None if self._proposed is None else []
-        if self._guarding and (changed := self._guarding.apply(lanes, packed)):
-            actions = np.array(actions, self.single_action_space.dtype)
-            for i, action in changed.items():
-                actions[i], packed[i] = action, self.recording.pack_action(action)
-        return actions, tails
+        self._proposed, self._proposes = self._lanes.read_actions(actions), True
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         mask = (options or {}).get("reset_mask")  # first, since the environment removes it
@@ -190,22 +167,25 @@ class VectorRecorder(_Records, VectorWrapper):
         # A tuple is a batch of a Tuple space, unless the space is another: then it has an action for each environment.
         plain = isinstance(actions, tuple) and not isinstance(self.single_action_space, gymnasium.spaces.Tuple)
         batch = list(actions) if plain else actions
-        packed = self._lanes.pack_actions(batch)
-        tails, self._probabilities = self._probabilities, None
-        if self._guarding or self._proposed is not None:
-            guarded, tails = self._guard(batch, packed, tails)
-            if guarded is not batch:
-                actions = batch = guarded
+        lanes, logged = self._lanes, {"probabilities": self._probabilities}
+        logged["actions"] = own = lanes.read_actions(batch)
+        if own is not None and (self._guarding or self._proposes) and self.recording.logs_proposed():
+            logged["proposed"] = own if self._proposed is None else self._proposed
+        self._probabilities = self._proposed = None
+        if own is not None and self._guarding:
+            logged["actions"] = guarded = self._guarding.apply(lanes.states, own, lanes.guarded & lanes.running)
+            if (changed := (guarded != own).any(axis=1) & lanes.guarded & np.isfinite(own).all(axis=1)).any():
+                actions = batch = np.array(batch, self.single_action_space.dtype)
+                actions[changed] = self._guarding.for_env(guarded[changed])
         try:
             result = self.env.step(actions)
         except BaseException:
-            self._lanes.abandon()
+            lanes.stop()
             raise
         observations, rewards, *costs, terminated, truncated, infos = cast(Any, result)
         if self._may_reset_twice:
             done = terminated | truncated
-            for i in np.flatnonzero(self._just_ended & (rewards == 0) & ~done):
-                self._lanes.lanes[i].finish(ended=True)
+            lanes.stop(self._just_ended & (rewards == 0) & ~done, ended=True)
             self._just_ended = done
         results = Results(observations, rewards, terminated, truncated, lambda i: _info_of(infos, i))
         if costs:  # as Safety-Gymnasium returns them
@@ -214,12 +194,12 @@ class VectorRecorder(_Records, VectorWrapper):
         if self._mode is AutoresetMode.SAME_STEP:
             results.final = lambda i: _info_of(infos, i)["final_obs"]
             results.info = lambda i: _info_of(infos, i, final=terminated[i] or truncated[i])
-        self._lanes.step(batch, packed, tails, results)
+        lanes.step(batch, logged, results)
         return result
 
     def close(self, **kwargs: Any) -> None:
-        if hasattr(self, "recording"):  # Gymnasium also closes a wrapper whose constructor raised
-            self.recording.close()
+        if hasattr(self, "outlet"):  # Gymnasium also closes a wrapper whose constructor raised
+            self.outlet.close()
             self.env.close(**kwargs)
 
 

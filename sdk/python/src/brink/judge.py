@@ -37,6 +37,11 @@ class Judge:
         if not (safe is None or isinstance(safe, bool) or callable(safe)):
             raise TypeError(f"safe must be True, False or a function of an episode's last step, not {safe!r:.60}")
         self._safe = safe
+        self.endings = [
+            *(Ending("fatal", cause) for cause in self._causes),
+            Ending("safe"),
+            TRUNCATED,
+        ]  # all it can give
         self.is_goal_task = False
         self.unseen = 0  # episodes that ran out of time, and were logged as truncated, before that was known
         self.reads_observation = False

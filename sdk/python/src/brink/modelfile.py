@@ -98,7 +98,7 @@ def defaults(data: bytes, names: Collection[str]) -> dict[str, float]:
 
 
 def rewritten(data: bytes, scalars: Mapping[str, float], entries: Mapping[str, str | None]) -> bytes:
-    """Return a checked file with other defaults for some scalar inputs, and with entries of its metadata set or gone."""
+    """Return a checked file with other defaults for some scalar inputs, and with metadata set or removed."""
 
     def tensor(name: str, value: float) -> bytes:
         kind, packed = (

@@ -181,7 +181,11 @@ class _Scorer:
             return self._unavailable(lane, FloatingPointError("an observation or a derived feature is not finite"))
         self._episodes[lane].append(state)
         answer = _Deferred(risk, verdict, (self._forecast, self._server, state, past))
-        return {"risk": math.inf if verdict == "unfamiliar" else risk, "risk_verdict": verdict, "risk_explanation": answer}
+        return {
+            "risk": math.inf if verdict == "unfamiliar" else risk,
+            "risk_verdict": verdict,
+            "risk_explanation": answer,
+        }
 
     def _unknown(self, lane: int, observation: Any) -> Entries:
         self._episodes[lane].append(copy.deepcopy(observation))

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 _Shapes = tuple[tuple[str, tuple[int, ...]], ...]  # the name and the shape of each part of one observation
 
-_UNNAMED = "obs"
+UNNAMED = "obs"
 _POSITION = re.compile(r"(?:(?:obs|observations?|states?)_?)?(\d+)")
 _PREFIX = re.compile(r"^(o:|(obs|observations?|states?)[./:])", re.IGNORECASE)  # which the reader of logs drops too
 _SEPARATOR = re.compile(r"[./\[,]")
@@ -49,12 +49,12 @@ class Names:
         if type(value) is dict and value and all(map(_is_plain_array, value.values())):
             shapes = tuple([(_label(key), part.shape) for key, part in value.items()])
             joined: Array = np.concatenate(list(value.values()), axis=None, dtype=self._dtype)
-            return joined[self._order(shapes)]
+            return joined[self.order_of(shapes)]
         if _is_table(value) or _is_listed(value) and carries_names(value):
             return self.rows(value).ravel()
         parts = _Parts(value, False, self._dtype, self._plain_tuples)
         row = parts.joined()
-        return row[self._order(parts.shapes())] if parts.named else row
+        return row[self.order_of(parts.shapes())] if parts.named else row
 
     def rows(self, values: Any) -> Array:
         """Return a list of observations, or a batch as a vector environment or a table holds it, as a matrix."""
@@ -62,7 +62,7 @@ class Names:
             return np.stack([self.row(value) for value in values])
         parts = _Parts(values, True, self._dtype, self._plain_tuples)
         rows = parts.joined()
-        return rows[:, self._order(parts.shapes())] if parts.named else rows
+        return rows[:, self.order_of(parts.shapes())] if parts.named else rows
 
     def one_or_many(self, value: Any) -> Array:
         """Return a vector for what is one observation, and a matrix for a batch."""
@@ -84,10 +84,11 @@ class Names:
             return row
         return self.rows(value)
 
-    def _order(self, shapes: _Shapes) -> NDArray[np.intp]:
+    def order_of(self, shapes: _Shapes) -> NDArray[np.intp]:
+        """Return the place of each name among the values of some named parts."""
         if (found := self._orders.get(shapes)) is None:
-            given = _spell_out(shapes)
-            squeezed = _spell_out((name, tuple(size for size in shape if size != 1)) for name, shape in shapes)
+            given = spell_out(shapes)
+            squeezed = spell_out((name, tuple(size for size in shape if size != 1)) for name, shape in shapes)
             found = np.array(_match(self.names, squeezed) or order(self.names, given), np.intp)
             if len(self._orders) < _KEPT_ORDERS:
                 self._orders[shapes] = found
@@ -106,14 +107,14 @@ def names_in(values: Any, batch: bool = True) -> list[str]:
     if batch and _is_listed(values):
         values, batch = next(iter(values)), False
     parts = _Parts(values, batch, np.float32)
-    own = _spell_out(parts.shapes())
+    own = spell_out(parts.shapes())
     return own if parts.named and not are_numbered(own) else numbered(len(own))
 
 
 def nested_like(value: Any, row: Array, names: Names) -> dict[Any, Any]:
     """Return a row as dictionaries with the keys and shapes of a value that carries the row's names."""
     shapes = _Parts(value, False, row.dtype).shapes()
-    own = row[np.argsort(names._order(shapes))]
+    own = row[np.argsort(names.order_of(shapes))]
     pieces = iter(np.split(own, np.cumsum([math.prod(shape) for _, shape in shapes])))
 
     def fill(part: Any) -> Any:
@@ -126,7 +127,7 @@ def nested_like(value: Any, row: Array, names: Names) -> dict[Any, Any]:
 
 def numbered(width: int) -> list[str]:
     """Return the names of features that have none of their own."""
-    return [f"{_UNNAMED}_{i}" for i in range(width)]
+    return [f"{UNNAMED}_{i}" for i in range(width)]
 
 
 def are_numbered(names: Sequence[str]) -> bool:
@@ -163,7 +164,7 @@ def _match(wanted: Sequence[str], given: Sequence[str]) -> list[int] | None:
 
 def _positions(names: Sequence[str]) -> list[int] | None:
     """Return the place of each number from 0 on, if the names are just those numbers."""
-    if list(names) == [_UNNAMED]:
+    if list(names) == [UNNAMED]:
         return [0]
     places = {int(found[1]): at for at, name in enumerate(names) if (found := _POSITION.fullmatch(name))}
     return [places[number] for number in range(len(names))] if places.keys() == set(range(len(names))) else None
@@ -176,7 +177,7 @@ def _spellings(names: Sequence[str]) -> list[str]:
     return [name[:-2] if name.endswith("_0") and f"{name[:-2]}_1" not in known else name for name in spelled]
 
 
-def _spell_out(shapes: Iterable[tuple[str, tuple[int, ...]]]) -> list[str]:
+def spell_out(shapes: Iterable[tuple[str, tuple[int, ...]]]) -> list[str]:
     return ["_".join([name, *map(str, index)]) for name, shape in shapes for index in np.ndindex(shape)]
 
 
@@ -225,13 +226,13 @@ class _Parts:
                 self._add(f"{name}_{_label(key)}" if name else _label(key), field)
         elif is_tuple:
             for i, part in enumerate(value):
-                self._add(f"{name or _UNNAMED}_{i}", part)
+                self._add(f"{name or UNNAMED}_{i}", part)
         elif self._batch and name and _is_listed(value):  # a column of dictionaries
             inner = Names(names_in(value), self._dtype)
             columns = inner.rows(value).T
             self._add(name, dict(zip(inner.names, columns, strict=True)) if carries_names(value) else columns.T)
         else:
-            self._arrays.append((name or _UNNAMED, numbers(value, self._dtype)))
+            self._arrays.append((name or UNNAMED, numbers(value, self._dtype)))
 
 
 def numbers(value: Any, dtype: DTypeLike = np.float32) -> Array:

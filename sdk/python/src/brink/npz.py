@@ -21,7 +21,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from brink import batch
-from brink.batch import Floats, Segment
+from brink.batch import Floats, Piece, Segment
 from brink.problems import log
 
 _FORMAT = {"format": "brink-partial", "version": 1}
@@ -49,7 +49,7 @@ class NpzWriter:
         self._header = json.dumps(_FORMAT | {"features": list(features)}).encode() + b"\n"
         self._size = 0  # of the part of the file that is complete
 
-    def write(self, segments: Sequence[Segment]) -> None:
+    def write(self, segments: Sequence[Piece]) -> None:
         self.path = self.path or self._claim()
         data = batch.encode(segments, "file", 0)
         data = (b"" if self._size else self._header) + _FRAME.pack(len(data), zlib.crc32(data)) + data

@@ -9,6 +9,8 @@ from collections import Counter
 import numpy as np
 
 from brink.batch import End, Floats, Segment
+from brink.judge import TRUNCATED, Judge
+from brink.problems import Problems
 
 _LEAST_STEPS = 8  # that must be seen before one can stand apart
 _JUMP = 2  # times the largest change that a feature has made in any other step
@@ -17,6 +19,7 @@ _HABIT = 3  # episodes
 FOUND = "episodes end in a reset observation, which has taken the place of the final one"
 MENDED = "The last state before it stands for the final one"
 FIX = "Log the observation from before the reset, which info often holds as final_obs or terminal_observation"
+_BENEATH = "Put the recorder beneath whatever resets the environment"
 UNJUDGED = f"{FOUND}, and fatal= or safe= reads step.observation, so it cannot tell how they ended"
 
 
@@ -32,8 +35,25 @@ class Resets:
     def watch(self, states: Floats) -> None:
         """Take steps that do not end an episode."""
         if len(states) > 1:
-            self._largest = np.maximum(self._largest, abs(np.diff(states.astype(float), axis=0)).max(axis=0))
-            self._steps += len(states) - 1
+            self.watch_steps(states[:-1], states[1:])
+
+    def watch_steps(self, before: Floats, after: Floats) -> None:
+        """The same for steps of any episodes. It passes over a value that is not finite."""
+        with np.errstate(invalid="ignore"):
+            changes = abs(np.subtract(after, before, dtype=float))
+        self._largest = np.maximum(self._largest, changes.max(axis=0, initial=0, where=changes < np.inf))
+        self._steps += len(before)
+
+    def mend_recorded(self, last: Segment, start: Floats, judge: Judge, problems: Problems) -> None:
+        """Mend as a recorder does, which says so, and drops a verdict that rests on the reset."""
+        assert last.end is not None
+        if not self.mend(last, start):
+            return
+        if judge.reads_observation and self.is_habit(last.end):
+            last.end, last.cause = TRUNCATED
+            problems.report("unjudged", f"NO FAILURE IS RECORDED: {UNJUDGED}. {_BENEATH}")
+        else:
+            problems.report("reset", f"{FOUND}. {MENDED}. {_BENEATH}")
 
     def mend(self, last: Segment, start: Floats, next_start: Floats | None = None) -> bool:
         """Take the segment that ends an episode. If its final state is a reset, repeat the one before in its place.

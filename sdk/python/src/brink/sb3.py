@@ -14,9 +14,11 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnv
 
 from brink import normalisers
+from brink.client import Model
 from brink.judge import Fatal, Judge
 from brink.lanes import Lanes, Results
-from brink.recording import Destination, Options, Recording
+from brink.outlet import Destination
+from brink.recording import Options, Recording
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -26,22 +28,31 @@ class RecorderCallback(BaseCallback):
     """Records each call of `learn`, with the observations and rewards that lie beneath any VecNormalize.
 
     It takes the options of `brink.gym.Recorder`. With `probabilities`, it also logs those of the discrete actions
-    of PPO, A2C or DQN, at the cost of a second pass through the policy.
+    of PPO, A2C or DQN, at the cost of a second pass through the policy. With `checkpoint_every`, episodes get the
+    agent "NAME-STEPS", after the last multiple of so many steps of training, so that a run can be compared with itself.
     """
 
     def __init__(
-        self, to: Destination, fatal: Fatal | None = None, *, probabilities: bool = False, **options: Unpack[Options]
+        self,
+        to: Destination,
+        fatal: Fatal | None = None,
+        *,
+        probabilities: bool = False,
+        checkpoint_every: int | None = None,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__()
         self.recording: Recording | None = None
         self._judge = Judge(fatal, options.get("safe"))
         self._to, self._fatal, self._options = to, fatal, options
-        self._probabilities = probabilities
+        self._probabilities, self._checkpoint_every = probabilities, checkpoint_every
+        if checkpoint_every is not None and not (checkpoint_every >= 1 and isinstance(to, Model)):
+            raise ValueError("checkpoint_every is a number of steps, and needs a server, since a file keeps no agents")
 
     @property
     def path(self) -> Path | None:
         """The file that the last call of `learn` wrote."""
-        return self.recording.path if self.recording else None
+        return self.recording.outlet.path if self.recording else None
 
     def _on_training_start(self) -> None:
         if self._probabilities and not (
@@ -57,6 +68,7 @@ class RecorderCallback(BaseCallback):
         self.recording = Recording(*spaces, to=self._to, fatal=self._fatal, **self._options)
         self.recording.judge = self._judge  # which remembers what earlier calls of learn showed of the task
         self._lanes = Lanes(self.recording, env.num_envs)
+        self._name_agent()
         observations = normalizer.get_original_obs() if normalizer else self.model._last_obs
         self._lanes.start(observations, whole=self.model.num_timesteps == 0)
         self._tap = _Tap(env)
@@ -69,9 +81,17 @@ class RecorderCallback(BaseCallback):
             self._lanes.start(self._tap.before, whole=False)
         actions, results = self._tap.actions, self._tap.results
         assert results is not None
-        chances = self._lanes.pack_probabilities(self._chances()) if self._probabilities and not disturbed else None
-        self._lanes.step(actions, self._lanes.pack_actions(actions), chances, results)
+        chances = self._lanes.read_probabilities(self._chances()) if self._probabilities and not disturbed else None
+        self._name_agent()
+        self._lanes.step(actions, {"actions": self._lanes.read_actions(actions), "probabilities": chances}, results)
         return True
+
+    def _name_agent(self) -> None:
+        assert self.recording is not None
+        outlet, steps = self.recording.outlet, self.model.num_timesteps
+        outlet.training_step = steps
+        if every := self._checkpoint_every:
+            outlet.set_agent(f"{self._options.get('agent') or 'checkpoint'}-{steps // every * every}")
 
     def _chances(self) -> Any:
         """Return the probabilities with which the step's actions were drawn. The policy has not changed since."""
@@ -89,7 +109,7 @@ class RecorderCallback(BaseCallback):
     def _on_training_end(self) -> None:
         assert self.recording is not None
         self._tap.remove()
-        self.recording.close()
+        self.recording.outlet.close()
 
 
 class _Tap:

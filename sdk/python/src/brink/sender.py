@@ -9,11 +9,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from brink import batch, exits
-from brink.batch import Mode, Segment
+from brink.batch import Mode, Piece
 from brink.client import Model
 from brink.delivery import Delivery, Rejected
 from brink.errors import BrinkError, Unavailable
@@ -23,6 +23,7 @@ from brink.spool import Folder, Spool, Target
 
 MEMORY_BYTES = 32 << 20  # of batches that wait in memory because the spool is full or cannot be written
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 5.0  # seconds between attempts
+_BURST_SECONDS, _BURST_BATCHES = 1.0, 64  # how much of a burst stays in memory
 _RECHECK = 0.1  # seconds after which a closing sender looks whether its process has been told to end
 
 # When each ingest address stopped taking batches. Senders share it, so that a process waits for an absent server
@@ -41,6 +42,8 @@ class _Waiting:
     sequence: int
     steps: int
     data: bytes | Path
+    in_burst: bool
+    since: float = field(default_factory=time.monotonic)
 
 
 class Sender:
@@ -52,13 +55,12 @@ class Sender:
         target: Target,
         spool: Spool,
         problems: Problems,
-        agent: str | None,
         mode: Mode,
         close_timeout: float,
     ) -> None:
         self.producer = new_producer()
         self._model, self._spool, self._problems = model, spool, problems
-        self._agent, self._mode, self._close_timeout = agent, mode, close_timeout
+        self._mode, self._close_timeout = mode, close_timeout
         self._target = target
         self._delivery = Delivery(model, target.settings, target.keyed)
         self._findings = Findings(model, self.producer)
@@ -77,12 +79,13 @@ class Sender:
         self._closed = False
         exits.start_thread("brink-sender", self._run)
 
-    def write(self, segments: Sequence[Segment]) -> None:
+    def write(self, segments: Sequence[Piece]) -> None:
         with self._changed:
-            data = batch.encode(segments, self.producer, self._sequence + 1, self._agent, self._mode)
-            waiting = _Waiting(self._sequence + 1, sum(segment.steps for segment in segments), data)
+            data = batch.encode(segments, self.producer, self._sequence + 1, segments[0].agent, self._mode)
+            in_burst = len(data) > 2 * batch.BATCH_BYTES or bool(self._queue and self._queue[-1].in_burst)
+            waiting = _Waiting(self._sequence + 1, sum(segment.steps for segment in segments), data, in_burst)
             self._in_memory.append(waiting)
-            if self._queue and (error := self._spill()):
+            if self._is_behind(waiting) and (error := self._spill()):
                 if sum(len(w.data) for w in self._in_memory if isinstance(w.data, bytes)) > MEMORY_BYTES:
                     self._in_memory.pop()
                     raise error
@@ -90,6 +93,13 @@ class Sender:
             self._queue.append(waiting)
             self._sequence += 1
             self._changed.notify_all()
+
+    def _is_behind(self, newest: _Waiting) -> bool:
+        """A fast producer hands over many large batches at once, which a healthy server takes within moments."""
+        if not self._queue:
+            return False
+        is_burst = newest.in_burst and not self._failing
+        return not is_burst or newest.since - self._queue[0].since > _BURST_SECONDS or len(self._queue) > _BURST_BATCHES
 
     def flush(self, timeout: float) -> bool:
         with self._changed:

@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from brink import names
 from brink.batch import MAX_WIDTH, check_name
 from brink.problems import log
@@ -30,25 +28,36 @@ def count(values: Any) -> int:
     return count(values[0]) if isinstance(values, tuple) else len(values)
 
 
-def feature_names(space: Any, name: str = "") -> list[str]:
-    """Name the values of a member of a Gymnasium space. The keys of a Dict are taken in sorted order."""
+Shapes = Sequence[tuple[str, tuple[int, ...]]]  # the name and the shape of each part of an observation
+
+
+def feature_names(space: Any) -> list[str]:
+    """Name the values of a member of a Gymnasium space."""
+    return names.spell_out(shapes(space))
+
+
+def shapes(space: Any, name: str = "") -> Shapes:
+    """Return the parts of a member of a Gymnasium space. The keys of a Dict are taken in sorted order."""
     from gymnasium import spaces
 
     if isinstance(space, spaces.Dict):
         parts = [(f"{name}_{key}" if name else str(key), space[key]) for key in sorted(space.keys(), key=str)]
-        return [feature for path, part in parts for feature in feature_names(part, path)]
+        return [own for path, part in parts for own in shapes(part, path)]
     name = name or "obs"
     if isinstance(space, spaces.Tuple):
-        return [feature for i, part in enumerate(space) for feature in feature_names(part, f"{name}_{i}")]
+        return [own for i, part in enumerate(space) for own in shapes(part, f"{name}_{i}")]
     if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         raise ValueError(f"{name} is a {type(space).__name__} space, which is not a fixed row of numbers. {_DERIVE}")
     shape = space.shape or ()
     if math.prod(shape) > MAX_WIDTH:
         raise ValueError(f"{name} has the shape {shape}, like an image, and the limit is {MAX_WIDTH} values. {_DERIVE}")
-    return ["_".join([name, *map(str, index)]) for index in np.ndindex(shape)]
+    return [(name, shape)]
 
 
-_DERIVE = "Pass state=, a function from an observation to a short vector, and features=, the names of its values."
+_DERIVE = (
+    "Pass state=, a function from an observation to a short vector, and features=, the names of its values. "
+    "For images, pass an encoder of brink.vision as state="
+)
 _RENAME = "To rename or choose values, pass state= too, a function from an observation to a list of them"
 _INDEXED = re.compile(r"obs(_\d+)*")  # the names of the values of a space without keys
 

@@ -3,16 +3,14 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from brink import resets
+from brink import gaps, resets
 from brink.batch import PROPOSED, Floats, Segment, are_probabilities
 from brink.judge import TRUNCATED, Ending, Judge
 from brink.problems import Problems
-
-_BENEATH = "Put the recorder beneath whatever resets the environment"
+from brink.session import Closing
 
 
 @dataclass(frozen=True)
@@ -38,13 +36,6 @@ class Layout:
         return self.reward_at + 1 + len(self.columns)
 
 
-class Closing(NamedTuple):
-    """How an episode ended, and the row of the step that ended it, if the environment did."""
-
-    ending: Ending
-    row: bytes | None = None
-
-
 @dataclass
 class Source:
     """What the tracks of one recording share."""
@@ -64,7 +55,8 @@ class Track:
     Each list operation used here is atomic, so recording a step takes no lock.
     """
 
-    def __init__(self, state: Floats, source: Source) -> None:
+    def __init__(self, state: Floats, source: Source, agent: str) -> None:
+        self._agent = agent
         self.rows: list[bytes] = []
         self.closing: Closing | None = None
         self._source, self._layout, self._problems = source, source.layout, source.problems
@@ -95,18 +87,10 @@ class Track:
             end, cause = closing.ending
             segments.append(Segment(str(next(self._source.numbers)), 0, self._state[None], end=end, cause=cause))
         if last:
-            self._mend_reset(last)
+            self._source.resets.mend_recorded(last, self._start, self._source.judge, self._problems)
+        for segment in segments:
+            segment.agent = self._agent
         return segments
-
-    def _mend_reset(self, last: Segment) -> None:
-        assert last.end is not None
-        if not self._source.resets.mend(last, self._start):
-            return
-        if self._source.judge.reads_observation and self._source.resets.is_habit(last.end):
-            last.end, last.cause = TRUNCATED
-            self._problems.report("unjudged", f"NO FAILURE IS RECORDED: {resets.UNJUDGED}. {_BENEATH}")
-        else:
-            self._problems.report("reset", f"{resets.FOUND}. {resets.MENDED}. {_BENEATH}")
 
     def _finish(self, ending: Ending, unsent: list[Segment]) -> list[Segment]:
         """End the last piece in place if it is still at hand, and otherwise by a segment without steps."""
@@ -128,7 +112,8 @@ class Track:
         segments: list[Segment] = []
         for start, stop, known in self._runs(table, states):
             if not known[0]:
-                self._report_gap(table[start], stop - start)
+                parts = np.split(table[start, : layout.reward_at + 1], [len(layout.features), layout.reward_at])
+                gaps.report_steps(self._problems, stop - start, layout.features, *parts)
                 self._broken = True
                 continue
             if self._broken:
@@ -164,26 +149,10 @@ class Track:
         proper = are_probabilities(table[:, layout.width :])
         columns = finite[:, layout.reward_at + 1 : layout.width]
         if has_probabilities and not proper[step].all():
-            message = "action probabilities that are negative or do not sum to 1 are left out: pass no logits"
-            self._problems.report("probabilities", message)
+            gaps.report_probabilities(self._problems)
         for name in itertools.compress(layout.columns, np.atleast_1d(~columns[step].all(axis=0))):
-            message = (
-                f"info[{name!r}] is missing or not a finite number at some steps, which are logged without it. "
-                f"If a missing value means 0, pass columns={{{name!r}: 0}}"
-            )
-            self._problems.report(f"column {name}", message)
+            gaps.report_column(self._problems, name)
         known = np.column_stack([step, proper, columns])
         changes = np.flatnonzero((known[1:] != known[:-1]).any(axis=1)) + 1
         for start, stop in itertools.pairwise([0, *changes.tolist(), len(table)]):
             yield start, stop, known[start].tolist()
-
-    def _report_gap(self, row: Floats, steps: int) -> None:
-        layout = self._layout
-        names = [*(f"feature {name!r}" for name in layout.features), *["the action"] * layout.action_width]
-        faults = itertools.compress([*names, "the reward"], ~np.isfinite(row))
-        self._problems.counts["lost steps"] += steps
-        self._problems.report(
-            "not finite",
-            f"{next(faults, 'an observation')} is NaN, infinite or unreadable. "
-            "The steps that touch it are left out, and the episode is split there",
-        )

@@ -191,7 +191,7 @@ def _costs(outcomes: Mapping[Setting | None, list[Outcome]], keep_return: bool) 
 
 
 def _cost(own: Array, plain: Array, spread: float, keep_return: bool) -> float:
-    """Failures decide. The return, in deviations, parts settings that fail alike, and counts for more where it falls."""
+    """Failures decide. The return, in deviations, parts settings that fail alike, and counts more where it falls."""
     gain = float(own[:, 1].mean() - plain[:, 1].mean()) / spread
     return float(own[:, 0].mean() - plain[:, 0].mean()) - (0.5 if gain < 0 and keep_return else 0.05) * gain
 

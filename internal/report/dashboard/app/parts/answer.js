@@ -32,7 +32,7 @@ export function breakdown(page, { risk_by_horizon: curve, risk_by_cause: causes 
   return [
     curve?.length > 0 && horizonCurve(curve, page.model.settings.horizon),
     byCause.length > 1 && meters("Risk by cause", byCause),
-    groups.length > 0 && meters("Share of the direction, by group", groups.toSorted((a, b) => a.name.localeCompare(b.name)).map(({ name, share }) => [name, share])),
+    groups.length > 0 && meters("Share of the direction, by group", groups.toSorted((a, b) => b.share - a.share).slice(0, 10).toSorted((a, b) => a.name.localeCompare(b.name)).map(({ name, share }) => [name, share])),
   ];
 }
 

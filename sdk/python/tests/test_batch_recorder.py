@@ -1,0 +1,112 @@
+import brink_batches as batches
+import numpy as np
+import pytest
+from brink_batches import Simulator
+from brink_episodes import FATAL, SAFE, TRUNCATED, assert_both_ends, assert_same, read
+
+import brink
+
+
+@pytest.mark.parametrize("finals", [True, False])
+@pytest.mark.parametrize("name", ["CartPole-v1", "LunarLanderContinuous-v3"])
+@pytest.mark.parametrize("interval", [0.003, 60])
+def test_logs_the_episodes_of_plain_environments(name, finals, interval, tmp_path):
+    simulator = Simulator(5, name)
+    with brink.BatchRecorder(tmp_path / "run.npz", flush_interval=interval) as recorder:
+        batches.record(simulator, recorder, 330, finals)
+    assert_both_ends(simulator.episodes())
+    assert_same(read(recorder.path), simulator.episodes(finals))
+
+
+def test_a_sample_is_a_fixed_share_of_the_environments(tmp_path):
+    simulator = Simulator(8)
+    with brink.BatchRecorder(tmp_path / "run.npz", sample=0.25) as recorder:
+        batches.record(simulator, recorder, 100, True)
+    assert_same(read(recorder.path), simulator.episodes(only=[2, 6]))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_endings_restarts_and_cuts_equal_a_loop_over_the_environments(seed, tmp_path):
+    random, count = np.random.default_rng(seed), 6
+    draw, marks = lambda: random.normal(size=(count, 2)), lambda share: random.random(count) < share
+    states, done = draw(), []
+    running = [{"states": [state], "actions": [], "rewards": [], "end": TRUNCATED} for state in states]
+
+    def restart(i, end, state):
+        done.append(running[i] | {"end": end})
+        running[i] = {"states": [state], "actions": [], "rewards": [], "end": TRUNCATED}
+
+    with brink.BatchRecorder(tmp_path / "run.npz") as recorder:
+        recorder.start(states)
+        for _ in range(80):
+            actions, states, finals, rewards = draw(), draw(), draw(), draw()[:, 0]
+            fatal, safe, truncated = (marks(0.05 * (1 + seed % 4)) for _ in range(3))
+            recorder.step(
+                actions, states, rewards, fatal=fatal, safe=safe, truncated=truncated, final_observations=finals
+            )
+            for i, episode in enumerate(running):
+                end = FATAL if fatal[i] else SAFE if safe[i] else TRUNCATED if truncated[i] else None
+                episode["states"].append(states[i] if end is None else finals[i])
+                episode["actions"].append(actions[i]), episode["rewards"].append(rewards[i])
+                if end is not None:
+                    restart(i, end, states[i])
+            if random.random() < 0.1:
+                recorder.start(states := draw(), only=(chosen := marks(0.5)))
+                for i in np.flatnonzero(chosen):
+                    restart(i, TRUNCATED, states[i])
+            if random.random() < 0.1:
+                recorder.flush()
+    assert_same(read(recorder.path), [episode for episode in done + running if episode["rewards"]])
+
+
+def test_named_terms_become_causes_features_and_groups(server, model_name):
+    model, simulator = brink.Client(server.url).model(model_name), Simulator(16)
+
+    def terms(states):
+        return {"pole": states[:, 2:], "cart": states[:, :2]}
+
+    with brink.BatchRecorder(model, settings={"horizon": 5}, agent="early") as recorder:
+        recorder.start(terms(simulator.states))
+        for step in range(300):
+            if step == 150:
+                recorder.set_agent("late")
+            actions, rewards, fell, timed_out = simulator.step()
+            fatal = {"left": fell & (simulator.finals[:, 2] < 0), "right": fell}
+            finals = terms(simulator.finals)
+            recorder.step(
+                actions, terms(simulator.states), rewards, fatal=fatal, truncated=timed_out, final_observations=finals
+            )
+    assert model.wait().transitions == 16 * 300
+    assert model.status().features == ["cart_0", "cart_1", "pole_0", "pole_1"]
+    for asked in model, model.forecast():
+        answer = asked.explain({"cart": [0, 0.6], "pole": [-0.14, -1.2]})
+        assert answer.risk_by_cause["left"] > 0.8 and answer.risk_by_cause["right"] < 0.05
+        assert [group["name"] for group in answer.groups] == ["pole", "cart"]
+    early, late = (model.episodes(1000, agent=name) for name in ("early", "late"))
+    assert len(early) + len(late) == len(simulator.episodes()) and 0.8 < len(early) / len(late) < 1.3
+
+
+def test_a_value_that_is_not_finite_costs_only_its_own_steps(tmp_path, caplog):
+    with brink.BatchRecorder(tmp_path / "run.npz") as recorder:
+        recorder.start(np.zeros((2, 1)))
+        for step in range(1, 7):
+            recorder.step(
+                np.zeros(2), np.array([[step], [np.nan if step == 3 else step]]), np.ones(2), fatal=[step == 6] * 2
+            )
+    logged = sorted((episode["states"].ravel().tolist(), episode["end"]) for episode in read(recorder.path))
+    assert logged == [([0, 1, 2], TRUNCATED), ([0, 1, 2, 3, 4, 5, 5], FATAL), ([4, 5, 5], FATAL)]
+    assert recorder.lost_steps == 2 and "obs_0" in caplog.text
+
+
+def test_mistakes_name_their_cause(tmp_path):
+    with brink.BatchRecorder(tmp_path / "run.npz") as recorder:
+        states, none = {"x": np.zeros(3), "v": np.zeros(3)}, np.zeros(3, bool)
+        with pytest.raises(RuntimeError, match="call start"):
+            recorder.step(none, states, none, fatal=none)
+        recorder.start(states)
+        with pytest.raises(ValueError, match=r"fatal\['fell'\] needs one value for each of the 3"):
+            recorder.step(none, states, none, fatal={"fell": none[:2]})
+        with pytest.raises(brink.OtherNames, match="speed"):
+            recorder.step(none, {"x": none, "speed": none}, none, fatal=none)
+        with pytest.raises(TypeError, match="never guesses"):
+            recorder.step(none, states, none, fatal=None)
