@@ -139,7 +139,5 @@ def highway() -> bool:
     right = {}
     for name, top in (("Brink", ours), ("SHAP", shap)):
         right[name], other = np.mean((top == hit) | (top == 0)), np.mean((top == hit) & (hit > 0))
-        print(
-            f"highway-env, {name}: of {len(states)} crashes, either vehicle tops {right[name]:.1%}, the other {other:.1%}"
-        )
+        print(f"{name}: of {len(states)} crashes, either vehicle tops {right[name]:.1%}, the other {other:.1%}")
     return bool(right["Brink"] >= right["SHAP"])

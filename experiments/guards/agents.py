@@ -28,7 +28,11 @@ class Agent:
     def make_env(self) -> actors.Environment:
         env = gymnasium.make(self.task, disable_env_checker=True)
         assert isinstance(env.action_space, gymnasium.spaces.Box)
-        return env if (env.action_space.high == 1).all() else gymnasium.wrappers.RescaleAction(env, -1, 1)
+        return (
+            env
+            if (env.action_space.high == 1).all()
+            else gymnasium.wrappers.RescaleAction(env, np.float32(-1), np.float32(1))
+        )
 
     def fatal(self, step: brink.Step) -> bool:
         return step.terminated and (self.task not in actors.ENVIRONMENTS.values() or step.reward <= actors.FATAL_REWARD)

@@ -123,7 +123,7 @@ def test_a_private_server_needs_its_token_and_keeps_only_what_it_is_told_to(tmp_
 
 
 def test_a_private_server_ends_with_a_killed_process(tmp_path):
-    script = "import brink, os\nwith brink.serve() as client:\n    client.model('m').create(['x'])\n    os.kill(os.getpid(), 9)"
+    script = "import brink, os\nwith brink.serve() as c: c.model('m').create(['x']); os.kill(os.getpid(), 9)"
     assert subprocess.run([sys.executable, "-c", script], env=environment({"TMPDIR": tmp_path})).returncode == -9
     wait_until(lambda: not list(tmp_path.glob("brink-*")), "the server to clean up")
 

@@ -21,7 +21,8 @@ from brink.session import Closing
 
 BLOCK_BYTES = 64 << 20  # of the rows that are cut together
 _FEW = 8  # environments
-Ints, Mask = NDArray[np.int64], NDArray[np.bool_]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(eq=False)
@@ -224,7 +225,7 @@ class _Block:
         with np.errstate(all="ignore"):  # one quick product finds that there is nothing to look for
             if np.isfinite(table[0, :, form.states]).all() and np.isfinite(table[1:].ravel() @ table[1:].ravel()):
                 return np.ones(self.ending.shape, bool)
-        states = np.isfinite(table[..., form.states]).all(axis=2)
+        states: Any = np.isfinite(table[..., form.states]).all(axis=2)
         finals = np.isfinite(table[1:, :, form.finals]).all(axis=2) if form.finals else True
         finite: Mask = states[:-1] & np.where(self.ending == 0, states[1:], finals)
         for part in filter(None, (form.actions, form.rewards)):
@@ -258,7 +259,7 @@ class _Block:
             state = form.finals if form.finals and self.ending[at, lane] else form.states
             parts = (row[part] if part else row[:0] for part in (state, form.actions, form.rewards))
             gaps.report_steps(problems, len(lost), features, *parts)
-        known = iter(self.sets[np.unique(self.parts[self.usable])].all(axis=0) if len(self.sets) > 1 else self.sets[0])
+        known = iter(np.atleast_1d(self.sets[np.unique(self.parts[self.usable])].all(axis=0)))
         if form.probabilities and not next(known):
             gaps.report_probabilities(problems)
         for name, is_known in zip(form.columns, known, strict=True):

@@ -37,7 +37,7 @@ class Recorder:
         sample: float = 1,
         **options: Unpack[Options],
     ) -> None:
-        read = (lambda observations: observations[state]) if isinstance(state, str) else state
+        read: Callable[[Any], Any] = (lambda observations: observations[state]) if isinstance(state, str) else state
         recorder = BatchRecorder(to, features, sample=sample, **options)
         vars(self).update(env=env, recorder=recorder, _judge=BatchJudge(fatal, safe), _state=read)
         recorder.start(read(env.get_observations()))

@@ -31,7 +31,7 @@ class Server:
                 command, stdin=pipe, stdout=pipe, stderr=log, env=environment, text=True, start_new_session=True
             )
             self.close = weakref.finalize(self, _stop, child, os.getpid())
-            self.close.atexit = False  # type: ignore[misc]  # recorders close after that, and its input closes then
+            self.close.atexit = False  # recorders close after that, and its input closes then
             assert child.stdout is not None
             if not (url := child.stdout.readline().strip()):
                 log.seek(0)

@@ -76,7 +76,7 @@ class Trial:
         return cls(**{**raw, **paired, "setting": Setting(**raw["setting"])})
 
     def __str__(self) -> str:
-        rows = [("", "without the guard", "with it", "change")]
+        rows: list[tuple[str, ...]] = [("", "without the guard", "with it", "change")]
         rows += [("Failure rate", *(f"{figure:.1%}" for figure in self.failure_rate))]
         rows += [("Return", *(f"{figure:.4g}" for figure in self.mean_return))]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

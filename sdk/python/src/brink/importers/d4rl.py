@@ -11,10 +11,11 @@ import numpy as np
 
 from brink import batch, names, spaces
 from brink.importers import demos, hdf5
-from brink.importers.loading import Derive, Destination, Options, States, load
+from brink.importers.loading import Derive, Options, States, load
 from brink.importers.output import Imported
 from brink.importers.rows import Block, Cutter, check_limit, report_early_judgement
 from brink.judge import Fatal, Judge, Safe
+from brink.outlet import Destination
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -11,9 +11,10 @@ import numpy as np
 
 from brink import batch, names
 from brink.batch import End, Floats, Segment
-from brink.importers.loading import Derive, Destination, Options, States, load
+from brink.importers.loading import Derive, Options, States, load
 from brink.importers.output import Imported
 from brink.names import Names
+from brink.outlet import Destination
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -1,7 +1,6 @@
 """What every importer does between reading its source and writing: it names the features and mends resets."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -13,9 +12,9 @@ from brink.client import Model
 from brink.importers.output import Imported, write
 from brink.judge import Judge
 from brink.names import Names
+from brink.outlet import Destination
 from brink.problems import log
 
-Destination = Model | str | os.PathLike[str]
 Derive = Callable[[Any], Any]
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from brink import spaces
 from brink.importers.episodes import Episode, segments
-from brink.importers.loading import Derive, Destination, Options, States, load
+from brink.importers.loading import Derive, Options, States, load
 from brink.importers.output import Imported
 from brink.judge import Fatal, Judge, Safe
 from brink.names import Names
+from brink.outlet import Destination
 from brink.step import Step
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from brink.batch import Segment
 from brink.client import Model
 from brink.importers import sending
 from brink.npz import NpzWriter, check_path
-from brink.recording import Destination
+from brink.outlet import Destination
 from brink.spool import creation_settings
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from brink import spaces
-from brink.importers.loading import Derive, Destination, Options, States, load
+from brink.importers.loading import Derive, Options, States, load
 from brink.importers.output import Imported
 from brink.importers.rows import Block, Cutter, check_limit
 from brink.judge import Fatal, Judge, Safe
+from brink.outlet import Destination
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -141,7 +141,8 @@ class Pretrained(Encoder):
             return cls(str(file["model"]), tuple(file["grid"].tolist()), file["projection"], gallery)
 
     def _encode(self, frames: Frames) -> Floats:
-        return _feature_maps(self._model, frames, self.shape[:2]) @ self._projection[:-1] + self._projection[-1]
+        maps = _feature_maps(self._model, frames, self.shape[:2])
+        return np.asarray(maps @ self._projection[:-1] + self._projection[-1])
 
 
 @functools.cache
@@ -150,7 +151,7 @@ def _network(model: str) -> Any:
     import timm
 
     source = f"local-dir:{model}" if os.path.isdir(model) else f"hf-hub:{model}"
-    network = timm.create_model(source, pretrained=True).eval().requires_grad_(False)
+    network: Any = timm.create_model(source, pretrained=True).eval().requires_grad_(False)
     stages = [at for at, stage in enumerate(network.feature_info) if stage["reduction"] < _CELL_PIXELS] or [0]
     if hasattr(network, "set_input_size"):  # a vision transformer
         network = timm.create_model(source, pretrained=True, dynamic_img_size=True).eval().requires_grad_(False)
@@ -167,7 +168,7 @@ def _feature_maps(model: str, frames: Frames, grid: tuple[int, int]) -> Floats:
     mean, deviation = (255 * torch.tensor(network.pretrained_cfg[name]) for name in ("mean", "std"))
     maps = []
     for some in np.array_split(frames, -(-len(frames) // _AT_ONCE)):
-        small = np.stack([Image.fromarray(frame).resize((width, height), Image.Resampling.BOX) for frame in some])
+        small = np.array([Image.fromarray(frame).resize((width, height), Image.Resampling.BOX) for frame in some])
         pixels = ((torch.from_numpy(small) - mean) / deviation).permute(0, 3, 1, 2)
         [found] = network.forward_intermediates(pixels, indices=[stage], stop_early=True, intermediates_only=True)
         maps.append(torch.nn.functional.adaptive_avg_pool2d(found, grid).permute(0, 2, 3, 1).numpy())
