@@ -179,7 +179,7 @@ func (l *log) sample(rng *rand.Rand) {
 				r.left, r.outcome = int32(fate.Steps), e.Scored(i, horizon)
 				r.weight = float32(cmp.Or(e.Weight, 1) * strides[kind])
 				if fate.Steps == 0 && fate.End == episode.Fatal {
-					r.weight *= min(failedShare*float32(horizon), 1)
+					r.weight *= failedWeight(horizon)
 				}
 				l.rows, l.weight = append(l.rows, r), l.weight+float64(r.weight)
 			}

@@ -28,9 +28,6 @@ const (
 	shrinkage float64 = 60
 	// farWeight is the weight in the loss of a bin beyond the model's horizon.
 	farWeight float32 = 0.15
-	// A state that is a failure itself weighs at most this share of the states that fail within the horizon. What
-	// sets it apart, such as a robot that has stopped, would otherwise rule a short horizon, and is no warning.
-	failedShare float32 = 0.05
 	// leastSkip is the fewest steps after which a row leans on the forecast of a later state.
 	leastSkip float64 = 18
 	// A fit that draws more than redrawFrom rows goes on to favour the misjudged ones.
@@ -43,6 +40,13 @@ const (
 var screenLayers, memberLayers = []int{32, 32}, []int{32, 32, 32}
 
 func stepsFor(rows int) int { return min(max(rows/20, leastSteps), maxSteps) }
+
+// failedWeight returns the weight of a state that is a failure itself. What sets it apart, such as a robot that
+// has stopped, is no warning, and would rule a short horizon. From 8 steps on it is one of many, and counts whole.
+func failedWeight(horizon int) float32 {
+	const share = 0.05
+	return min(share*float32(horizon)*max(float32(horizon)/3, 1), 1)
+}
 
 // decayFor returns the weight decay. A short fit shrinks about as much as a long
 // one, and a network with more inputs to memorise episodes by shrinks more.

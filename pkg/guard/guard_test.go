@@ -190,7 +190,7 @@ func TestALogThatCannotTeachIsRefused(t *testing.T) {
 		{noActions, "holds no actions"},
 		{continuous(outward, 0).Play(300, 1), "no exploration"},
 		{continuous(func(s []float32) float32 { return 0.1 * float32(math.Sin(60*float64(s[0]))) }, 0).Play(2000, 1), "no exploration"},
-		{discrete(fleeing, 0).Play(300, 1), "no exploration"},
+		{discrete(func(s []float32) float32 { return fleeing([]float32{s[0] * (s[0]*s[0] - 0.09)}) }, 0).Play(300, 1), "no exploration"},
 		{unheeded.Play(300, 1), "does not help to predict"},
 		{continuous(outward, 0.1).Play(10, 1), "too little data"},
 	} {

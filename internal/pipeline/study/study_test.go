@@ -24,7 +24,7 @@ func TestWhichResultsServe(t *testing.T) {
 		{"the same version", Repair, studied, "", time.Hour, true},
 		{"a replica that is behind", Repair, Version{Generation: 2, Position: 9}, "", time.Hour, true},
 		{"a view of an earlier forecast", Modes, refitted, "", time.Hour, false},
-		{"a study that uses no forecast", Repair, refitted, "", time.Hour, true},
+		{"a study that uses no forecast", Rules, refitted, "", time.Hour, true},
 		{"a rebuild", Trust, Version{Generation: 3, Position: 10}, "", 0, false},
 		{"a little more, while resting", Repair, slightlyLater, "", 9 * time.Second, true},
 		{"a little more, after the rest", Repair, slightlyLater, "", 10 * time.Second, false},

@@ -87,6 +87,15 @@ def test_the_probabilities_of_dqn_are_those_that_it_acts_by(path):
     assert (taken[10:] > 0.5).mean() == pytest.approx(0.8, abs=0.04)
 
 
+def test_each_checkpoint_is_an_agent(server, model_name):
+    model = brink.Client(server.url).model(model_name)
+    callback = brink.sb3.RecorderCallback(model, crashed, agent="run", checkpoint_every=200)
+    agent(A2C, DummyVecEnv([witnessed] * 2)).learn(590, callback=callback)
+    model.wait()
+    steps = {name: sum(e["steps"] for e in model.episodes(100, agent=f"run-{name}")) for name in (0, 200, 400)}
+    assert sum(steps.values()) == model.status().transitions and all(150 < own < 250 for own in steps.values())
+
+
 def test_probabilities_may_be_a_tensor_with_a_gradient(path):
     with brink.gym.Recorder(witnessed(), path, crashed) as env:
         env.reset()
