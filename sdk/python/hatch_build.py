@@ -19,7 +19,7 @@ PLATFORMS = {
 GO_SOURCE = ("go.mod", "go.sum", "cmd", "internal", "pkg", "services")
 
 
-class Binary(BuildHookInterface[Any, Any]):
+class Binary(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._out = tempfile.TemporaryDirectory()
         packed = Path(self.root, "go")  # where a source archive holds the Go code

@@ -70,7 +70,9 @@ def test_go_and_python_act_the_same_within_all_limits(untried, pucks, tmp_path, 
 
 @pytest.mark.parametrize("gate", ["risk", "slope"])
 def test_go_and_python_switch_the_same(pole_guard, pole, tmp_path, gate):
-    states, guard = Log.read(pole).observations[::100], pole_guard.with_setting(0.6, gate=gate)
+    states, guard = Log.read(pole).observations[::50], pole_guard.with_setting(0.6, gate=gate)
+    left, right = (guard.apply(states, np.full(len(states), action)) for action in (0, 1))
+    states = np.vstack([states[left == right], states[left != right][:200]])  # where it has a choice, and where none
     actions = (np.arange(len(states)) % 2)[:, None]
     assert_same(in_go(guard, tmp_path, states, actions), guard.explain(states, actions))
     switched = guard.apply(states, actions[:, 0])

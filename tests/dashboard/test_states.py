@@ -108,7 +108,8 @@ def test_episodes_of_one_name_in_one_batch_are_told_apart(server, model_name):
     create(server, model_name)
     paths = [[[n, 0]] * n + [[0, 1]] for n in (1, 2, 3)]
     same = [{"episode": "e", "states": path, "actions": [[0]] * (len(path) - 1), "end": "fatal"} for path in paths]
-    send(server, model_name, same)
+    steered = [e | {"actions": np.diff(e["states"], axis=0)[:, :1].tolist()} for e in episodes(120, 1)]
+    send(server, model_name, same + steered)  # which teach what an action does
     model = brink.Client(server.url).model(model_name)
     for ordinal, path in enumerate(paths):
         assert model.get(f"/views/episodes/{ordinal}")["values"][0] == [x for x, _ in path]

@@ -23,6 +23,7 @@ func Progress(label string, total int64) *progressbar.ProgressBar {
 		progressbar.OptionSetWriter(os.Stderr),
 		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd())) || os.Getenv("BRINK_PROGRESS") == "1"),
 		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionSetRenderBlankState(true), // or a spinner that counts nothing would never start
 		progressbar.OptionShowCount(),
 		progressbar.OptionClearOnFinish(),
 	)

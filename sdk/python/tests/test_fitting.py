@@ -88,8 +88,8 @@ def test_progress_shows_and_ctrl_c_stops_the_work(tmp_path):
     script = """
 import sys, numpy as np, brink
 sys.modules["ipykernel"] = sys
-rows = np.arange(600_000)
-log = {"observations": np.random.default_rng(0).normal(size=(len(rows), 12)), "terminals": rows % 2003 % 211 == 210}
+random = np.random.default_rng(0)
+log = {"observations": random.normal(size=(600_000, 12)), "terminals": random.random(600_000) < 0.005}
 brink.fit(log, fatal="terminated && obs_0 > 0")
 """
     env = environment({"TMPDIR": tmp_path})
@@ -97,7 +97,7 @@ brink.fit(log, fatal="terminated && obs_0 > 0")
         [sys.executable, "-c", script], env=env, stderr=subprocess.PIPE, start_new_session=True
     ) as child:
         shown = b""
-        while b"building" not in shown:
+        while b"fitting" not in shown:
             assert (more := child.stderr.read1()), shown
             shown += more
         child.send_signal(signal.SIGINT)

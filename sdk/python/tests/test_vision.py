@@ -53,21 +53,34 @@ def test_frames_of_another_kind_are_refused():
             vision.Pooled()(wrong)
 
 
-def test_a_file_of_frames_explains_with_a_heat_map(tmp_path):
+def test_a_recorder_and_a_monitor_take_an_encoder(tmp_path):
     encoder = vision.Pooled((4, 5))
     with brink.gym.Recorder(Pit(), tmp_path / "run.npz", crashed, state=encoder) as env:
         play(env, 6000)
     assert read(env.path)[0]["states"][0].reshape(4, 5, 3)[3, 0].tolist() == [1, 0, 0]
     forecast = brink.fit(env.path, horizon=2)
-    answer = forecast.explain(encoder(frame(0, 3)))
-    heat = vision.heat_map(answer, frame(0, 3))
-    assert answer.risk > 0.15 > forecast.risk(encoder(frame(3, 0)))
-    assert heat.top == (0, 3) and answer.groups[0]["name"] == "pooled_0_3"
-    assert heat.shares[0, 3] == pytest.approx(answer.groups[0]["share"], abs=1e-5)
-    assert heat._repr_png_().startswith(b"\x89PNG") and heat.image.getpixel((220, 30)) != (255, 255, 255)
+    assert forecast.risk(encoder(frame(0, 3))) > 0.15 > forecast.risk(encoder(frame(3, 0)))
     assert brink.gym.Monitor(Pit(), forecast, state=encoder).reset()[1]["risk"] < 0.15
     with pytest.raises(brink.OtherNames):
         forecast.risk(vision.Pooled((5, 4))(frame(0, 3)))
+
+
+def test_a_heat_map_shows_the_lamp_that_burns_out():
+    """Twelve lamps flicker, and an episode fails when the one in row 1 and column 2 is too bright."""
+    random, levels, rows = np.random.default_rng(0), np.full((3, 4), 128.0), []
+    for _ in range(8000):
+        levels = 128 + 0.9 * (levels - 128) + random.normal(0, 15, (3, 4))
+        rows.append((levels.clip(0, 255).astype(np.uint8), ended := levels[1, 2] > 190))
+        levels = random.normal(128, 10, (3, 4)) if ended else levels
+    lamps, ends = map(np.array, zip(*rows, strict=True))
+    frames, encoder = lamps.repeat(4, 1).repeat(4, 2)[..., None], vision.Pooled((3, 4))
+    forecast = brink.fit({"observations": encoder(frames), "terminals": ends}, fatal="terminated", horizon=3)
+    before = frames[np.flatnonzero(ends)[0] - 1]
+    heat = vision.heat_map(answer := forecast.explain(encoder(before)), before)
+    assert heat.top == (1, 2) and answer.groups[0]["name"] == "pooled_1_2"
+    assert heat.shares[1, 2] == pytest.approx(answer.groups[0]["share"], abs=1e-5)
+    red, green, _ = heat.image.getpixel((160, 96))
+    assert heat._repr_png_().startswith(b"\x89PNG") and red > green + 100
 
 
 def test_thumbnails_show_failures_and_rules(server, model_name, tmp_path):

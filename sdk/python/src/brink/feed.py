@@ -210,11 +210,13 @@ class _Block:
             self.ending[(steps[..., at] != 0) & ~self.starts] = number
         self._taken = ~self.starts & ~skips
         self.usable = self._taken & self._finite()
-        # The optional parts are probabilities, and then each column. Each set of those that a step has gets a number.
+        # The optional parts are probabilities, each column, and proposed actions. Each set of them gets a number.
         known = [np.isfinite(steps[..., at]) for at in form.columns.values()]
         if form.probabilities:
             rows = steps[..., form.probabilities]
             known.insert(0, batch.are_probabilities(rows.reshape(-1, rows.shape[2])).reshape(rows.shape[:2]))
+        if form.proposed:
+            known.append(np.isfinite(steps[..., form.proposed]).any(axis=2))
         self.sets, self.parts = np.ones((1, len(known)), bool), np.zeros_like(self.ending)
         if not all(marks[self.usable].all() for marks in known):
             self.sets, inverse = np.unique(np.stack(known, axis=2).reshape(-1, len(known)), axis=0, return_inverse=True)
@@ -242,7 +244,7 @@ class _Block:
         steps, known = taken[:, 1:], iter(self.sets[parts])
         probabilities = form.probabilities if form.probabilities and next(known) else None
         columns = {name: steps[..., at] for name, at in itertools.compress(form.columns.items(), known)}
-        if form.proposed and form.actions:
+        if form.proposed and form.actions and self.sets[parts, -1]:
             proposed = np.where(
                 np.isfinite(steps[..., form.proposed]), steps[..., form.proposed], steps[..., form.actions]
             )
@@ -262,6 +264,6 @@ class _Block:
         known = iter(np.atleast_1d(self.sets[np.unique(self.parts[self.usable])].all(axis=0)))
         if form.probabilities and not next(known):
             gaps.report_probabilities(problems)
-        for name, is_known in zip(form.columns, known, strict=True):
+        for name, is_known in zip(form.columns, known, strict=False):
             if not is_known:
                 gaps.report_column(problems, name)

@@ -171,6 +171,8 @@ class VectorRecorder(Records, VectorWrapper):
         logged["actions"] = own = lanes.read_actions(batch)
         if own is not None and (self._guarding or self._proposes) and self.recording.logs_proposed():
             logged["proposed"] = own if self._proposed is None else self._proposed
+            if not self._proposes:
+                logged["proposed"] = np.where(lanes.guarded[:, None], own, np.float32("nan"))
         self._probabilities = self._proposed = None
         if own is not None and self._guarding:
             logged["actions"] = guarded = self._guarding.apply(lanes.states, own, lanes.guarded & lanes.running)
