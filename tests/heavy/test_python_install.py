@@ -67,7 +67,7 @@ def steps(tmp_path_factory):
 def assert_five_lines_run(python, steps):
     [five] = re.findall(r"```py\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     alone = {"PATH": str(python.parent), "BRINK_BIN": ""}
-    assert len(five.splitlines()) == 5
+    assert len([line for line in five.splitlines() if line]) == 5
     assert re.match(r"0\.\d+ high \[\{'name'", call(python, "-c", five, cwd=steps.parent, env=alone))
     assert call("brink", "--version", cwd=steps.parent, env=alone).split()[-1] == brink.__version__
 

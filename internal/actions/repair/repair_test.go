@@ -116,7 +116,8 @@ func TestAShiftCutsFailuresWithinItsBudgetAndPredictsNothing(t *testing.T) {
 		var kls []float64
 		rate := ridge(gaussian(func(s []float32, mean float64) float64 {
 			shifted, _ := o.Shift(s, []float64{mean}, []float64{noise})
-			kls = append(kls, math.Pow((shifted[0]-mean)/noise, 2)/2)
+			moved := (shifted[0] - mean) / noise
+			kls = append(kls, moved*moved/2)
 			return shifted[0]
 		}, false), directly).FailureRate(1000)
 		if kl := stat.Mean(kls, nil); rate > 0.7*report.FailureRate.Before || kl > api.DefaultKL || kl < api.DefaultKL/2 {

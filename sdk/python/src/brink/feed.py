@@ -211,7 +211,7 @@ class _Block:
         self._taken = ~self.starts & ~skips
         self.usable = self._taken & self._finite()
         # The optional parts are probabilities, each column, and proposed actions. Each set of them gets a number.
-        known = [np.isfinite(steps[..., at]) for at in form.columns.values()]
+        known: list[Any] = [np.isfinite(steps[..., at]) for at in form.columns.values()]
         if form.probabilities:
             rows = steps[..., form.probabilities]
             known.insert(0, batch.are_probabilities(rows.reshape(-1, rows.shape[2])).reshape(rows.shape[:2]))
