@@ -86,7 +86,8 @@ def test_faults_name_their_cause(frame):
 
 def test_progress_shows_and_ctrl_c_stops_the_work(tmp_path):
     script = """
-import sys, numpy as np, brink
+import signal, sys, numpy as np, brink
+signal.signal(signal.SIGINT, signal.default_int_handler)  # which a job in the background does not inherit
 sys.modules["ipykernel"] = sys
 random = np.random.default_rng(0)
 log = {"observations": random.normal(size=(600_000, 12)), "terminals": random.random(600_000) < 0.005}
