@@ -1,10 +1,8 @@
 package forecast
 
 import (
-	"fmt"
 	"maps"
 	"math"
-	"os"
 	"slices"
 
 	"github.com/brink-rl/brink/internal/kernel/matrix"
@@ -17,17 +15,7 @@ import (
 const maxBins = 256
 
 // Load reads the forecast in a file.
-func Load(path string) (*Forecast, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	f, err := Read(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return f, nil
-}
+func Load(path string) (*Forecast, error) { return onnx.Load(path, Read) }
 
 // Read returns the forecast that MarshalBinary wrote, and keeps no reference to data.
 // It returns an error for a file that is damaged, of another kind, or of a newer version.

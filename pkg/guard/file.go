@@ -2,9 +2,7 @@ package guard
 
 import (
 	"encoding/base64"
-	"fmt"
 	"math"
-	"os"
 	"slices"
 
 	"github.com/brink-rl/brink/internal/actions/dynamics"
@@ -47,17 +45,7 @@ func (g *Guard) MarshalBinary() ([]byte, error) {
 }
 
 // Load reads the guard in a file.
-func Load(path string) (*Guard, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	g, err := Read(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return g, nil
-}
+func Load(path string) (*Guard, error) { return onnx.Load(path, Read) }
 
 // Read returns the guard that MarshalBinary or Python's Guard.save wrote. It
 // returns an error for a file that is damaged, of another kind, or of a newer version.

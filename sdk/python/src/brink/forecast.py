@@ -71,10 +71,7 @@ class Forecast:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Forecast":
-        try:
-            return cls(Path(path).read_bytes())
-        except ValueError as error:
-            raise ValueError(f"{os.fspath(path)}: {error}") from error
+        return modelfile.load(path, cls)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         Path(path).write_bytes(self._data)

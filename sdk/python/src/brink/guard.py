@@ -110,10 +110,7 @@ class Guard:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], limits: Filter | None = None) -> "Guard":
-        try:
-            return cls(Path(path).read_bytes(), limits)
-        except ValueError as error:
-            raise ValueError(f"{os.fspath(path)}: {error}") from error
+        return modelfile.load(path, lambda data: cls(data, limits))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file, with the setting as its inputs' defaults, and with the trial's result."""

@@ -7,11 +7,13 @@ import math
 import os
 import struct
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 Shapes = Mapping[str, tuple[int, ...]]
+T = TypeVar("T")
 
 _HEADER = b"\x08\x08\x12\x05brink"  # the version of the container, and the producer's name
 _CHECKSUM = b"\x72\x4a\x0a\x06sha256\x12\x40"  # opens the metadata entry that ends a file, before its 64 digits
@@ -59,6 +61,14 @@ def metadata(data: bytes, kind: str, newest: int) -> dict[str, str]:
     if version > newest:
         raise ValueError(f"this {kind} has format version {version}, and this package reads up to {newest}; upgrade it")
     return found
+
+
+def load(path: str | os.PathLike[str], read: Callable[[bytes], T]) -> T:
+    """Return what `read` makes of a file's bytes. A ValueError names the file."""
+    try:
+        return read(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(path)}: {error}") from error
 
 
 def open_session(data: bytes, kind: str, **lengths: int) -> Any:

@@ -38,7 +38,7 @@ class Server:
                 fault = log.read().rpartition("brink: ")[2].strip()
                 self.close()
                 raise BrinkError(f"the server did not start: {fault}", "failed")
-        self.client, self.token = Client(url, ingest_url=url, token=token), token
+        self.client = Client(url, ingest_url=url, token=token)
 
 
 def _stop(child: "subprocess.Popen[str]", owner: int) -> None:

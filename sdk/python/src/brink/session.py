@@ -47,7 +47,7 @@ class Session:
         self._started: deque[Cuttable] = deque()
         self._tracks: list[Cuttable] = []
         self._lock = threading.Lock()  # guards _tracks and the sink
-        self._closed, self._due = False, threading.Event()
+        self._due = threading.Event()
         exits.watch(self)
         exits.start_thread("brink-recorder", self._run)
 
@@ -71,7 +71,7 @@ class Session:
         with exits.uninterrupted(), self._lock:
             if not self.live:
                 return
-            self.live, self._closed = False, True
+            self.live = False
             self._due.set()
             try:
                 self._cut(closing=True)
@@ -86,7 +86,7 @@ class Session:
         self.live = False
 
     def _run(self) -> None:
-        while not self._closed:
+        while self.live:
             self._due.wait(self._interval)
             self._due.clear()
             if self._owner() is None:
