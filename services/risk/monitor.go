@@ -126,7 +126,7 @@ func (w *watcher) step(ctx context.Context) error {
 	if err := w.publish(ctx); err != nil {
 		return err
 	}
-	if err := w.followForecast(ctx); err != nil {
+	if err := w.followForecast(ctx, w.follower.Shown()); err != nil {
 		return err
 	}
 	before := w.Reached
@@ -143,8 +143,8 @@ func (w *watcher) step(ctx context.Context) error {
 	return w.upkeep(ctx)
 }
 
-// followForecast moves the monitor to the latest forecast, once the agents' thresholds are ready for it.
-func (w *watcher) followForecast(ctx context.Context) error {
+// followForecast moves the monitor to a version's forecast, once the agents' thresholds are ready for it.
+func (w *watcher) followForecast(ctx context.Context, v *replica.Version) error {
 	if r := w.rescoring; r != nil && r.Ended() {
 		w.rescoring = nil
 		peaks, err := r.Result()
@@ -153,11 +153,12 @@ func (w *watcher) followForecast(ctx context.Context) error {
 		}
 		w.use(r.version, peaks)
 	}
-	v := w.follower.Shown()
 	switch {
 	case v == nil:
 	case v.Recipe != w.Recipe:
 		return w.restore(ctx, w.monitor)
+	case v.Published == nil && !w.monitor.CalibratedFor(nil):
+		// A follower that has just started passes through versions from before the forecast, which must not cost the agents their thresholds.
 	case w.rescoring != nil || w.using != nil && w.using.Published == v.Published:
 	case v.Model.Forecast == nil || w.monitor.CalibratedFor(v.Model.Forecast):
 		w.use(v, nil)
