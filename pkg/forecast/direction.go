@@ -2,6 +2,7 @@ package forecast
 
 import (
 	"math"
+	"slices"
 
 	"github.com/brink-rl/brink/internal/kernel/matrix"
 )
@@ -12,66 +13,90 @@ const anyCause = -1
 // leastSurvival keeps the logit of a risk finite.
 const leastSurvival = 1e-200
 
-// placeMoves finds the cells of each input's value less and plus its Move.
+// placeMoves finds the cells of each input's value less its Move, as it is, and plus its Move.
 func (x *explainer) placeMoves(states int) {
 	inputs := len(x.Inputs)
-	x.moves, x.moved = resized(x.moves, 2*states*inputs), resized(x.moved, inputs)
+	x.moves, x.moved = resized(x.moves, 3*states*inputs), resized(x.moved, inputs)
 	for i := range states {
-		for side, sign := range []float32{-1, 1} {
+		for side, sign := range []float32{-1, 0, 1} {
 			for j, value := range x.values[i*inputs:][:inputs] {
 				x.moved[j] = value + sign*x.Inputs[j].Move
 			}
-			matrix.Locate(x.moves[(2*i+side)*inputs:], x.moved, x.axes)
+			matrix.Locate(x.moves[(3*i+side)*inputs:], x.moved, x.axes)
 		}
 	}
 }
 
-// slopes returns, for each of some causes, a new row for each state of the last block:
-// the change in the logit of the cause's risk for a move of each feature by one deviation.
+// sides holds half the slope of the logit of a risk just below a feature's value, and just above it.
+type sides struct{ below, above float64 }
+
+// towardsSafety returns the slope on the side where the risk falls more, or 0 if it falls on neither.
+//
+// A slope across both sides would miss a feature that stands at its worst, as a car
+// straight ahead does, and blame one that is harmless now, as a car that could cut in.
+func (s sides) towardsSafety() float64 {
+	if s.below > -s.above {
+		return 2 * max(s.below, 0)
+	}
+	return 2 * min(s.above, 0)
+}
+
+// slopes returns, for each of some causes, a new row for each state of the last block: the
+// change in the logit of the cause's risk for each deviation of a feature, towards safety.
 func (x *explainer) slopes(states int, causes []int) [][]float64 {
 	x.placeMoves(states)
-	slopes := make([][]float64, len(causes))
+	size := states * len(x.Description.Features)
+	x.sides = resized(x.sides, len(causes)*size)
+	clear(x.sides)
 	for k, cause := range causes {
-		slopes[k] = x.gradients(states, cause)
+		x.addGradients(x.sides[k*size:], states, cause)
 	}
 	for j := range x.Inputs {
 		if x.Inputs[j].Levels {
-			x.addJumps(slopes, states, causes, j)
+			x.addJumps(states, causes, j)
 		}
 	}
-	return slopes
+	slopes := make([]float64, len(x.sides))
+	for i, s := range x.sides {
+		slopes[i] = s.towardsSafety()
+	}
+	return slices.Collect(slices.Chunk(slopes, size))
 }
 
 // addJumps adds the slopes of an input with levels. A jump between levels is too far
 // for a gradient to tell its effect, so the networks run again on either side.
-func (x *explainer) addJumps(slopes [][]float64, states int, causes []int, j int) {
+//
+// The two sides count as one. Levels come in sets, as a cell's colours do, and one that jumps alone may lower nothing.
+func (x *explainer) addJumps(states int, causes []int, j int) {
 	other, in := x.halving.workspace, &x.Inputs[j]
 	inputs, features := len(x.Inputs), len(x.Description.Features)
 	other.bins = x.horizonBin + 1
-	for side, sign := range []float64{-1, 1} {
+	for _, sign := range []int{-1, 1} {
+		var movable []int
 		other.cells = other.cells[:0]
-		moved := func(i int) matrix.Cell { return x.moves[(2*i+side)*inputs+j] }
 		for i := range states {
-			if moved(i) != x.cells[i*inputs+j] {
-				other.cells = append(other.cells, x.cells[i*inputs:][:inputs]...)
-				other.cells[len(other.cells)-inputs+j] = moved(i)
+			if moved := x.moves[(3*i+1+sign)*inputs+j]; moved != x.cells[i*inputs+j] {
+				movable, other.cells = append(movable, i), append(other.cells, x.cells[i*inputs:][:inputs]...)
+				other.cells[len(other.cells)-inputs+j] = moved
 			}
 		}
-		if len(other.cells) > 0 {
+		if len(movable) > 0 {
 			other.runMembers()
 		}
-		next := 0
-		for i := range states {
-			hazards := x.hazardsOf(i)
-			if moved(i) != x.cells[i*inputs+j] {
-				hazards, next = other.hazardsOf(next), next+1
-			}
+		for at, i := range movable {
 			for k, cause := range causes {
-				risk, survival := x.riskAlone(hazards, cause)
-				slopes[k][i*features+in.Feature] += sign * float64(in.Gain) * math.Log(risk/max(survival, leastSurvival))
+				half := float64(sign) * float64(in.Gain) / 2 * math.Log(x.oddsAlone(other.hazardsOf(at), cause)/x.oddsAlone(x.hazardsOf(i), cause))
+				s := &x.sides[(k*states+i)*features+in.Feature]
+				s.below += half
+				s.above += half
 			}
 		}
 	}
+}
+
+func (f *Forecast) oddsAlone(hazards []float64, cause int) float64 {
+	risk, survival := f.riskAlone(hazards, cause)
+	return risk / max(survival, leastSurvival)
 }
 
 // riskAlone returns what a cause's risk within the horizon would be without the others, so
@@ -96,25 +121,26 @@ func (f *Forecast) hazardIn(hazards []float64, bin, cause int) (hazard, none flo
 	return own[cause], own[causes]
 }
 
-// gradients returns the slopes of the inputs without levels. The gradient goes back through each
+// addGradients adds the slopes of the inputs without levels. The gradient goes back through each
 // network as far as its table, and there meets the table's change over a finite move, which evens out the knots.
-func (x *explainer) gradients(states, cause int) []float64 {
+func (x *explainer) addGradients(to []sides, states, cause int) {
 	inputs, features := len(x.Inputs), len(x.Description.Features)
-	slopes := make([]float64, states*features)
-	x.effects = resized(x.effects, 2*inputs)
+	x.effects = resized(x.effects, 3*inputs)
+	below, at, above := x.effects[:inputs], x.effects[inputs:2*inputs], x.effects[2*inputs:]
 	x.weighHazards(states, cause)
 	for k, m := range x.Members {
 		ofTable := x.passes[k].Backward(x.outputGradient(k, cause), nil)
 		for i := range states {
-			matrix.Project(x.effects, ofTable.Values[i*ofTable.Stride:], m.Layers[0].Weights, x.moves[2*i*inputs:][:2*inputs])
+			matrix.Project(x.effects, ofTable.Values[i*ofTable.Stride:], m.Layers[0].Weights, x.moves[3*i*inputs:][:3*inputs])
 			for j := range x.Inputs {
 				if in := &x.Inputs[j]; !in.Levels {
-					slopes[i*features+in.Feature] += float64(in.Gain * (x.effects[inputs+j] - x.effects[j]))
+					s := &to[i*features+in.Feature]
+					s.below += float64(in.Gain * (at[j] - below[j]))
+					s.above += float64(in.Gain * (above[j] - at[j]))
 				}
 			}
 		}
 	}
-	return slopes
 }
 
 // weighHazards finds the derivatives of the logit of riskAlone with respect to each

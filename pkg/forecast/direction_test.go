@@ -58,6 +58,14 @@ func TestTheSlopeOfAFeatureWithLevelsIsTheJumpBetweenThem(t *testing.T) {
 	}
 }
 
+func TestASlopeIsTakenOnTheSideThatLowersTheRiskMore(t *testing.T) {
+	for s, want := range map[sides]float64{{1, 3}: 2, {-3, -1}: -2, {2, -1}: 4, {1, -2}: -4, {-1, 3}: 0} {
+		if got := s.towardsSafety(); got != want {
+			t.Errorf("%+v gives %v, want %v", s, got, want)
+		}
+	}
+}
+
 // likelihood returns the negative log likelihood of a fate, with every bin weighted.
 func likelihood(s *loss, logits []float32, fate dataset.Fate, cause int) (total float64) {
 	for b, edge := range s.edges {

@@ -59,7 +59,8 @@ type explainer struct {
 	*workspace
 	halving halving
 
-	moves          []matrix.Cell // for each state, those of the inputs moved down and then those moved up
+	moves          []matrix.Cell // for each state, those of the inputs moved down, unmoved, and moved up
+	sides          []sides       // by cause, state and feature
 	moved, effects []float32
 	ofHazards      []hazardWeight
 	ofOutputs      matrix.Matrix[float32]
@@ -102,7 +103,7 @@ func (x *explainer) explain(explanations []api.Explanation, moments []moment, ca
 			}
 		}
 		if e.Direction, e.Steepness = normalise(slopes[i*features:][:features]); e.Direction == nil {
-			e.Reason = "risk changes with no feature near this state"
+			e.Reason = "no small change of one feature lowers the risk"
 			continue
 		}
 		x.top = topIndices(x.schema, e.Direction, x.top)

@@ -39,8 +39,8 @@ type input struct {
 	Knots []float32
 	// Levels says that the log holds no values but the knots.
 	Levels bool
-	// The input adds Gain times the effect of going from value-Move to value+Move
-	// to its feature's weight in a direction.
+	// The input adds Gain times the effect of going up from value-Move, and of going
+	// up to value+Move, to the two sides of its feature's slope.
 	Move, Gain float32
 }
 

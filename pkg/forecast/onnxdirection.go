@@ -9,7 +9,7 @@ import (
 
 // In this file, T counts the risks that have a direction: that of any cause, and then that of each cause where there are several.
 
-// slopes follows explainer.slopes, and returns (T, n, features).
+// slopes follows explainer.slopes, but for a factor, and returns (T, n, features).
 func (w *grapher) slopes(g *onnx.Graph) onnx.Value {
 	var smooth, levelled []int // ramps, and inputs
 	var features []int         // of each effect
@@ -26,7 +26,7 @@ func (w *grapher) slopes(g *onnx.Graph) onnx.Value {
 	values := w.inputValues(g)
 	var effects []onnx.Value
 	if len(smooth) > 0 {
-		effects = append(effects, g.Gather(w.gradients(g, values), 2, onnx.Indices(smooth)))
+		effects = append(effects, g.Gather(w.gradients(g, values), 3, onnx.Indices(smooth)))
 	}
 	if len(levelled) > 0 {
 		effects = append(effects, w.jumps(g, values, levelled))
@@ -41,20 +41,26 @@ func (w *grapher) slopes(g *onnx.Graph) onnx.Value {
 		columnOfEffect[k] = columnOfFeature[feature]
 	}
 	belongs := g.Cast(g.Op("Equal", onnx.Indices(columnOfEffect, len(features), 1), onnx.Indices(columns)), onnx.Float)
-	return g.Gather(g.Op("MatMul", g.Concat(2, effects...), belongs), 2, onnx.Indices(columnOfFeature))
+	sides := g.Op("MatMul", g.Concat(3, effects...), belongs)
+	below, above := g.Pick(sides, 2, 0), g.Pick(sides, 2, 1)
+	towardsSafety := g.Where(g.Op("Greater", below, g.Op("Neg", above)), g.Op("Relu", below), g.Op("Min", above, single(0)))
+	return g.Gather(towardsSafety, 2, onnx.Indices(columnOfFeature))
 }
 
-// gradients follows explainer.gradients, and returns the effect of each ramp, (T, n, K).
+// gradients follows addGradients, and returns the effect of each ramp on either side, (T, n, 2, K).
 func (w *grapher) gradients(g *onnx.Graph, values onnx.Value) onnx.Value {
 	o, e := w.newOdds(g, values), w.ensemble
 	ofRamps := g.Reduce("Sum", e.Backward(g, w.logitGradient(g, o), o.hidden), 1)
 	inputOf := onnx.Indices(e.inputOf)
 	moves, gains := g.Gather(onnx.Value(storedMoves), 0, inputOf), g.Gather(onnx.Value(storedGains), 0, inputOf)
-	changes := g.Sub(e.ramps(g, g.Add(values, moves)), e.ramps(g, g.Sub(values, moves)))
-	return g.Mul(ofRamps, g.Mul(changes, gains))
+	at := e.ramps(g, values)
+	below, above := g.Sub(at, e.ramps(g, g.Sub(values, moves))), g.Sub(e.ramps(g, g.Add(values, moves)), at)
+	changes := g.Concat(1, g.Unsqueeze(below, 1), g.Unsqueeze(above, 1))
+	return g.Mul(g.Unsqueeze(ofRamps, 2), g.Mul(changes, gains))
 }
 
-// jumps follows addJumps, and returns the effect of each of J inputs, (T, n, J). Each state goes through the networks 2J times.
+// jumps follows addJumps, and returns the effect of each of J inputs on either side, (T, n, 2, J).
+// Each state goes through the networks 2J times.
 func (w *grapher) jumps(g *onnx.Graph, values onnx.Value, inputs []int) onnx.Value {
 	inputOf := onnx.Indices(w.ensemble.inputOf)
 	isMoved := g.Op("Equal", onnx.Indices(inputs, len(inputs), 1), inputOf)
@@ -65,7 +71,8 @@ func (w *grapher) jumps(g *onnx.Graph, values onnx.Value, inputs []int) onnx.Val
 	logits := g.Sub(g.Op("Log", a.risk), g.Op("Max", a.logSurvival, double(math.Log(leastSurvival))))
 	logits = g.Reshape(logits, 0, -1, 2, len(inputs))
 	changes := g.Cast(g.Sub(g.Pick(logits, 2, 1), g.Pick(logits, 2, 0)), onnx.Float)
-	return g.Mul(changes, g.Gather(onnx.Value(storedGains), 0, onnx.Indices(inputs)))
+	halves := g.Mul(g.Gather(onnx.Value(storedGains), 0, onnx.Indices(inputs)), onnx.Array([]float32{0.5, 0.5}, 2, 1))
+	return g.Mul(g.Unsqueeze(changes, 2), halves)
 }
 
 // An aloneNodes follows riskAlone, and holds the steps to it.

@@ -93,6 +93,9 @@ func (f *Forecast) decode(data []byte) (_ *Forecast, err error) {
 	if err == nil && len(f.File) > 0 {
 		f.Predictor, err = forecast.Read(f.File)
 	}
+	if err == nil && f.Predictor != nil { // an earlier release's graph may not compute what this one answers
+		f.File, err = f.Predictor.MarshalBinary()
+	}
 	switch {
 	case errors.Is(err, engine.ErrNewerFormat), errors.Is(err, onnx.ErrNewerVersion):
 		return nil, err

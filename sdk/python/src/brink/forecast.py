@@ -253,7 +253,7 @@ class Forecast:
             each = zip(self.causes, outputs["direction_by_cause"], strict=True)
             parts["direction_by_cause"] = {cause: own.tolist() if own.any() else None for cause, own in each}
         if not direction.any():
-            return parts | {"reason": "risk changes with no feature near this state"}
+            return parts | {"reason": "no small change of one feature lowers the risk"}
         order = np.argsort(-abs(direction), kind="stable")[: np.count_nonzero(direction)]
         parts["direction"] = direction.tolist()
         parts["top_features"] = [
