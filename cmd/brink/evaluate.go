@@ -15,11 +15,9 @@ import (
 func init() { commands = append(commands, newEvaluateCommand) }
 
 type evaluateFlags struct {
-	reading  logFlags
-	model    modelFlags
+	subjectFlags
 	episodes []string
 	options  evaluate.Options
-	asJSON   bool
 }
 
 func newEvaluateCommand() *cobra.Command {
@@ -27,25 +25,23 @@ func newEvaluateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "evaluate LOG...",
 		GroupID: groupLogs,
-		Short:   "Score the forecast on held-out episodes, and rank agents by risk",
+		Short:   "Score the forecast on held-out episodes, and choose a horizon",
 		Long: `Build a model from logs, and measure how well it warns of failures in episodes
 that it has not learned: those of --episodes, or else a random part of the logs.
 
-It prints average precision and AUROC beside the paper's three scores, a
-calibration table, and how many failures an alert would have warned of, and how
-early, at --false-alarm-rate. Each log is one agent; agents are ranked by risk.`,
+It prints average precision and AUROC, a calibration table, and for each horizon
+how many failures an alert would have warned of, how early, and with how many
+false alarms. --lead picks the horizon and threshold for a fallback that needs time.` + subjectHelp,
 		Example: `  brink evaluate train.npz
-  brink evaluate train.npz --episodes candidate.npz --episodes deployed.npz
-  brink evaluate run.csv --risky 'abs(angle) > 0.8' --false-alarm-rate 0.1 --json`,
-		Args: needsLogs,
+  brink evaluate train.npz --episodes deployed.npz --lead 30
+  brink evaluate --model lander --json`,
 		RunE: f.run,
 	}
-	f.reading.register(cmd)
-	f.model.register(cmd)
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.episodes, "episodes", nil, "one agent's `log` to score, and not learn; may be repeated")
 	flags.Float64Var(&f.options.HoldOut, "hold-out", evaluate.DefaultHoldOut, "the `share` of episodes to score, without --episodes")
-	flags.BoolVar(&f.asJSON, "json", false, "print the report as JSON")
+	f.registerWithoutAgent(cmd)
+	flags.IntVar(&f.options.Lead, "lead", 0, "choose the horizon and threshold that warn of 9 failures in 10 at least this many `steps` ahead")
 	cmd.MarkFlagsMutuallyExclusive("episodes", "hold-out")
 	return cmd
 }
@@ -53,6 +49,12 @@ early, at --false-alarm-rate. Each log is one agent; agents are ranked by risk.`
 func (f *evaluateFlags) run(cmd *cobra.Command, paths []string) error {
 	if share := f.options.HoldOut; !(share > 0 && share < 1) {
 		return fmt.Errorf("--hold-out must be above 0 and below 1, not %v", share)
+	}
+	if cmd.Flags().Changed("lead") && f.options.Lead < 1 {
+		return fmt.Errorf("--lead must be at least 1 step, not %d", f.options.Lead)
+	}
+	if err := f.checkSeed(cmd); err != nil {
+		return err
 	}
 	f.options.Seed = f.model.values.Seed
 	report, err := f.evaluate(cmd.Context(), paths)
@@ -68,6 +70,14 @@ func (f *evaluateFlags) run(cmd *cobra.Command, paths []string) error {
 }
 
 func (f *evaluateFlags) evaluate(ctx context.Context, paths []string) (*evaluate.Report, error) {
+	if f.live != "" {
+		c, err := connect()
+		if err != nil {
+			return nil, err
+		}
+		report := &evaluate.Report{}
+		return report, c.Model(f.live).Evaluate(ctx, f.options.Lead, report)
+	}
 	log, settings, err := f.model.openLog(ctx, &f.reading, paths)
 	if err != nil {
 		return nil, err

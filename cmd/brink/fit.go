@@ -44,8 +44,8 @@ Evaluate the file with brink.Forecast in Python, or in any ONNX runtime: feed
 }
 
 func (f *fitFlags) run(cmd *cobra.Command, paths []string) error {
-	if cmd.Flags().Changed("seed") && f.live != "" {
-		return errors.New("--seed is for log files, and a model on the server has its own settings: leave it out")
+	if err := f.checkSeed(cmd); err != nil {
+		return err
 	}
 	out, err := prepareOutput(f.out, "forecast.onnx", paths)
 	if err != nil {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -30,6 +31,9 @@ func main() {
 	context.AfterFunc(ctx, stop)
 	if err := newRoot().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "brink:", err)
+		if _, isGate := errors.AsType[failedGate](err); isGate {
+			os.Exit(gateStatus)
+		}
 		os.Exit(1)
 	}
 }

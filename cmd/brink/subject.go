@@ -63,12 +63,24 @@ func (f *subjectFlags) registerWithoutAgent(cmd *cobra.Command, modelFlags ...st
 }
 
 func (f *subjectFlags) check(cmd *cobra.Command, logs []string) error {
-	given := slices.IndexFunc(f.forFiles, func(flag *pflag.Flag) bool { return flag.Changed && flag.Name != "seed" })
-	switch {
-	case (f.live == "") == (len(logs) == 0):
+	if (f.live == "") == (len(logs) == 0) {
 		return fmt.Errorf("name either logs, or a model with --model. See: %s --help", cmd.CommandPath())
-	case f.live != "" && given >= 0:
+	}
+	return f.checkLive()
+}
+
+func (f *subjectFlags) checkLive() error {
+	given := slices.IndexFunc(f.forFiles, func(flag *pflag.Flag) bool { return flag.Changed && flag.Name != "seed" })
+	if f.live != "" && given >= 0 {
 		return fmt.Errorf("--%s is for log files, and a model on the server has its own settings: leave it out", f.forFiles[given].Name)
+	}
+	return nil
+}
+
+// checkSeed refuses --seed with --model, for a command in which it could only be the seed of the fit.
+func (f *subjectFlags) checkSeed(cmd *cobra.Command) error {
+	if cmd.Flags().Changed("seed") && f.live != "" {
+		return errors.New("--seed is for log files, and a model on the server has its own settings: leave it out")
 	}
 	return nil
 }

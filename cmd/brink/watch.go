@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ func init() { commands = append(commands, newWatchCommand) }
 type watchFlags struct {
 	last, count uint
 	after       uint64
-	agent       string
+	agent, kind string
 	asJSON      bool
 }
 
@@ -43,6 +44,7 @@ Alerts come from monitored transitions: see --mode in brink load --help.` + serv
 	flags.Uint64Var(&f.after, "after", 0, "start after the alert with this `id`; 0 is the oldest that is kept")
 	flags.UintVar(&f.count, "count", 0, "stop after this `many` alerts")
 	flags.StringVar(&f.agent, "agent", "", "print only the alerts of the agent with this `name`")
+	flags.StringVar(&f.kind, "kind", "", "print the alerts of `risk|drift|all` (default: all, but risk with --json)")
 	flags.BoolVar(&f.asJSON, "json", false, "print each alert, with its explanation, as a line of JSON")
 	cmd.MarkFlagsMutuallyExclusive("last", "after")
 	return cmd
@@ -52,6 +54,11 @@ func (f *watchFlags) run(cmd *cobra.Command, m *client.Model, _ []string) error 
 	if f.last >= api.MaxAlerts {
 		return fmt.Errorf("--last must be under %d; --after 0 prints all that are kept", api.MaxAlerts)
 	}
+	kind := api.AnyAlert
+	if f.asJSON { // a program that hands over at each line must ask for more
+		kind = api.RiskAlert
+	}
+	m = m.WithAlerts(cmp.Or(api.AlertKind(f.kind), kind))
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	earlier, err := m.Alerts(ctx, int(f.last)+1)
 	if err != nil {
@@ -65,7 +72,7 @@ func (f *watchFlags) run(cmd *cobra.Command, m *client.Model, _ []string) error 
 	enough, printed := errors.New("enough alerts"), uint(0)
 	err = m.Watch(ctx, f.after, func(alert api.Alert) (err error) {
 		switch {
-		case f.agent != "" && alert.Agent != f.agent:
+		case f.agent != "" && !api.IsAgent(f.agent, alert.Agent):
 			return nil
 		case f.asJSON:
 			err = json.NewEncoder(out).Encode(alert)

@@ -21,6 +21,9 @@ var ErrEmpty = errors.New("the model has learned no transitions yet")
 type Predictor interface {
 	Info() api.Forecast
 	Risks(context.Context, forecast.States) ([]float64, error)
+	Assess(context.Context, forecast.States) (risks []float64, familiar []bool, err error)
+	RisksWithin(ctx context.Context, states forecast.States, horizon int) ([]float64, error)
+	Excesses(state []float32) []float32
 	Explain(context.Context, forecast.States, forecast.ExplainOptions) ([]api.Explanation, error)
 }
 

@@ -2,13 +2,50 @@ package api
 
 import "time"
 
-// An Alert says that a monitored episode's risk has risen above its threshold.
-// Producer, Episode and Step identify it within a model.
+// An AlertKind says what an alert is about.
+type AlertKind string
+
+const (
+	// RiskAlert says that a monitored episode's risk has risen above its threshold.
+	RiskAlert AlertKind = "risk"
+	// DriftAlert says that something has changed for an agent. Its episode and step are those at which that became clear.
+	DriftAlert AlertKind = "drift"
+	// AnyAlert asks for both kinds.
+	AnyAlert AlertKind = "all"
+)
+
+// Includes reports whether asking for a kind gives an alert. Asking for none gives those of risk.
+func (k AlertKind) Includes(alert *Alert) bool {
+	return k == AnyAlert || (k == DriftAlert) == (alert.Drift != nil)
+}
+
+// A DriftKind says what has changed.
+type DriftKind string
+
+const (
+	// DriftUnfamiliar says that most states are unlike any that the forecast has learned, as those in a wrong unit are.
+	DriftUnfamiliar DriftKind = "unfamiliar"
+	// DriftStates says that the states have moved from those of the agent's earlier episodes.
+	DriftStates DriftKind = "states"
+	// DriftFailures says that the agent fails more often than the forecast says.
+	DriftFailures DriftKind = "failures"
+)
+
+// A Drift is a change in an agent or in its world.
+type Drift struct {
+	Kind     DriftKind `json:"kind"`
+	Features []string  `json:"features"` // that have moved, the clearest first
+	Message  string    `json:"message"`
+}
+
+// An Alert is identified within a model by its Producer, Episode and Step, and the kind of its Drift.
 type Alert struct {
 	// ID rises with each alert of a model, not always by one. A stream of alerts resumes from it.
 	ID    uint64    `json:"id"`
 	Model string    `json:"model"`
 	Time  time.Time `json:"time"` // when its batch was acknowledged
+	Kind  AlertKind `json:"kind"`
+	Drift *Drift    `json:"drift,omitempty"`
 
 	Producer string `json:"producer"`
 	Episode  string `json:"episode"`

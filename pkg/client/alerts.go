@@ -6,16 +6,18 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/brink-rl/brink/pkg/api"
 )
 
+// WithAlerts returns a handle whose Alerts and Watch give another kind than those of risk.
+func (m *Model) WithAlerts(kind api.AlertKind) *Model { return &Model{m.client, m.name, kind} }
+
 // Alerts returns up to limit of the latest alerts, oldest first.
 func (m *Model) Alerts(ctx context.Context, limit int) ([]api.Alert, error) {
 	var list api.Alerts
-	err := m.client.call(ctx, m.request(http.MethodGet, "alerts", fmt.Sprint("limit=", limit)), &list)
+	err := m.client.call(ctx, m.get("alerts", map[string]any{"limit": limit, "kind": m.alerts}), &list)
 	return list.Alerts, err
 }
 
@@ -46,7 +48,7 @@ func (m *Model) watch(ctx context.Context, after uint64, each func(api.Alert) er
 	silence := time.AfterFunc(attemptTimeout, hangUp)
 	defer silence.Stop()
 
-	response, err := m.client.send(connected, m.request(http.MethodGet, "alerts/stream", fmt.Sprint("after=", after)))
+	response, err := m.client.send(connected, m.get("alerts/stream", map[string]any{"after": after, "kind": m.alerts}))
 	if err != nil {
 		return err
 	}

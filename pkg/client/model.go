@@ -13,10 +13,11 @@ import (
 type Model struct {
 	client *Client
 	name   string
+	alerts api.AlertKind
 }
 
 // Model returns a handle. It makes no request.
-func (c *Client) Model(name string) *Model { return &Model{c, name} }
+func (c *Client) Model(name string) *Model { return &Model{c, name, api.RiskAlert} }
 
 // Name returns the model's name.
 func (m *Model) Name() string { return m.name }

@@ -2,35 +2,40 @@ package evaluate
 
 import (
 	"cmp"
-	"context"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+
+	"github.com/brink-rl/brink/pkg/compare"
 )
 
-// rankAgents sums up each agent, the highest mean risk first. judged says
-// whether the traces have the outcomes of alerts.
-func rankAgents(ctx context.Context, traces []*episodeTrace, judged bool, options Options) []Agent {
-	byAgent := map[string][]*episodeTrace{}
-	for _, t := range traces {
-		byAgent[t.agent] = append(byAgent[t.agent], t)
+// rankAgents sums up each agent, the one that fails soonest first. Alerts may be nil.
+func rankAgents(traces []*episodeTrace, episodes []*compare.Episode, alerts *replay) []Agent {
+	places := map[string][]int{}
+	for i, t := range traces {
+		places[t.agent] = append(places[t.agent], i)
 	}
 	var agents []Agent
-	for name, own := range byAgent {
-		agent := sumUp(ctx, own, options)
-		agent.Agent = name
-		if judged {
-			agent.Outcomes = outcomes(own)
+	for _, standing := range compare.Standings(compare.ByAgent(episodes)) {
+		var own []*episodeTrace
+		var judged []replayed
+		for _, i := range places[standing.Agent] {
+			if own = append(own, traces[i]); alerts != nil {
+				judged = append(judged, alerts.episodes[i])
+			}
 		}
-		agents = append(agents, agent)
+		if len(own) > 0 {
+			agent := sumUp(own)
+			agent.Agent, agent.Standing, agent.Outcomes = standing.Agent, standing, outcomes(judged)
+			agents = append(agents, agent)
+		}
 	}
-	slices.SortFunc(agents, func(a, b Agent) int {
-		return cmp.Or(cmp.Compare(b.MeanRisk, a.MeanRisk), cmp.Compare(a.Agent, b.Agent))
-	})
+	slices.SortFunc(agents, func(a, b Agent) int { return cmp.Compare(b.Standing.Rank, a.Standing.Rank) })
 	return agents
 }
 
-func sumUp(ctx context.Context, traces []*episodeTrace, options Options) Agent {
+func sumUp(traces []*episodeTrace) Agent {
 	agent := Agent{Counts: count(traces)}
 	risks, states := make([]float64, len(traces)), make([]float64, len(traces))
 	for i, t := range traces {
@@ -42,11 +47,19 @@ func sumUp(ctx context.Context, traces []*episodeTrace, options Options) Agent {
 		states[i] = float64(len(t.states))
 		agent.MeanPeakRisk += peak / float64(len(traces))
 	}
-	agent.MeanRisk = floats.Sum(risks) / floats.Sum(states)
-	if len(traces) > 1 {
-		agent.MeanRiskInterval = bootstrap(ctx, len(traces), options, func(copies []float64) []float64 {
-			return []float64{floats.Dot(copies, risks) / floats.Dot(copies, states)}
-		})[0]
-	}
+	agent.MeanRisk, agent.MeanRiskInterval = MeanRisk(risks, states)
 	return agent
+}
+
+// MeanRisk returns the mean over states, given each episode's sum of risks and its number of states.
+// The interval is over episodes, and nil for a single one.
+func MeanRisk(sums, states []float64) (float64, *Interval) {
+	n, total := float64(len(sums)), floats.Sum(states)
+	mean := floats.Sum(sums) / total
+	if n < 2 {
+		return mean, nil
+	}
+	residuals := floats.AddScaledTo(make([]float64, len(sums)), sums, -mean, states)
+	half := deviations * floats.Norm(residuals, 2) * math.Sqrt(n/(n-1)) / total
+	return mean, &Interval{max(mean-half, 0), min(mean+half, 1)}
 }

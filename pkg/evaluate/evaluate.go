@@ -11,7 +11,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/pkg/api"
@@ -37,9 +39,8 @@ type Options struct {
 	Seed uint64
 	// HoldOut is the share of the episodes that Split holds out, between 0 and 1.
 	HoldOut float64
-	// MaxStates, if above 0, makes Split score a smaller share of the episodes
-	// where it would otherwise score more than about this many states.
-	MaxStates int64
+	// Lead, if above 0, has the report choose a horizon and a threshold that warn so many steps ahead.
+	Lead int
 	// Strict makes a batch that fails the schema's check an error. Otherwise it
 	// is left out, as a live model leaves it out.
 	Strict bool
@@ -75,9 +76,14 @@ const (
 func (o Options) random(use uint64) *rand.Rand { return rand.New(rand.NewPCG(o.Seed, use)) }
 
 // Split builds a model from most of a log's episodes and scores it on the rest.
-// Episodes that were only monitored are never learned.
+// Episodes that were only monitored are never learned. One that repeats an earlier one is left out.
 func Split(ctx context.Context, settings spec.Settings, log episode.Source, options Options) (*Report, error) {
 	schema, err := spec.Compile(settings)
+	if err != nil {
+		return nil, err
+	}
+	seen := map[uint64]int{}
+	log, copies, err := without(ctx, schema, log, options, func(digest uint64) bool { seen[digest]++; return seen[digest] > 1 })
 	if err != nil {
 		return nil, err
 	}
@@ -85,23 +91,56 @@ func Split(ctx context.Context, settings spec.Settings, log episode.Source, opti
 	if err != nil {
 		return nil, err
 	}
-	return HeldOut(ctx, settings, learned, held, options)
-}
-
-// HeldOut builds a model from one log and scores it on another.
-func HeldOut(ctx context.Context, settings spec.Settings, learned, held episode.Source, options Options) (*Report, error) {
-	settings, err := engine.DeclareRange(ctx, settings, learned)
+	m, err := build(ctx, settings, learned, options)
 	if err != nil {
 		return nil, err
 	}
-	m, err := engine.Analyze(ctx, settings, learned, engine.BuildOptions{
-		Strict:   options.Strict,
-		Progress: func(transitions int64) { options.report(Building, transitions) },
+	return score(ctx, m, held, copies, options)
+}
+
+// HeldOut builds a model from one log and scores it on another, as Unseen does.
+func HeldOut(ctx context.Context, settings spec.Settings, learned, held episode.Source, options Options) (*Report, error) {
+	m, err := build(ctx, settings, learned, options)
+	if err != nil {
+		return nil, err
+	}
+	return Unseen(ctx, m, learned, held, options)
+}
+
+// Unseen scores a model on those episodes of a log that repeat none of the log that it has learned.
+func Unseen(ctx context.Context, m Model, learned, held episode.Source, options Options) (*Report, error) {
+	schema, err := spec.Compile(m.Settings())
+	if err != nil {
+		return nil, err
+	}
+	known, err := digests(ctx, schema, learned, options)
+	if err != nil {
+		return nil, err
+	}
+	sorted := slices.Sorted(maps.Values(known))
+	held, copies, err := without(ctx, schema, held, options, func(digest uint64) bool {
+		_, found := slices.BinarySearch(sorted, digest)
+		return found
 	})
 	if err != nil {
 		return nil, err
 	}
-	return Score(ctx, m, held, options)
+	report, err := score(ctx, m, held, copies, options)
+	if copies > 0 && errors.Is(err, ErrTooFewEpisodes) {
+		err = fmt.Errorf("%w: the %d to be scored all repeat learned ones", err, copies)
+	}
+	return report, err
+}
+
+func build(ctx context.Context, settings spec.Settings, learned episode.Source, options Options) (Model, error) {
+	settings, err := engine.DeclareRange(ctx, settings, learned)
+	if err != nil {
+		return nil, err
+	}
+	return engine.Analyze(ctx, settings, learned, engine.BuildOptions{
+		Strict:   options.Strict,
+		Progress: func(transitions int64) { options.report(Building, transitions) },
+	})
 }
 
 // A Model is what Score needs of one. The Model of package model has it.
@@ -114,23 +153,26 @@ type Model interface {
 
 // Score scores a model on episodes that it has not learned.
 func Score(ctx context.Context, m Model, held episode.Source, options Options) (*Report, error) {
+	return score(ctx, m, held, 0, options)
+}
+
+func score(ctx context.Context, m Model, held episode.Source, copies int, options Options) (*Report, error) {
 	summary, settings := m.Summary(), m.Settings()
 	if summary.Failures == 0 {
 		return nil, ErrNoFailure
 	}
 	var id string
-	var causes []string
+	s := scorer{model: m, settings: settings, horizons: []int{settings.Horizon}}
 	if f := summary.Forecast; f != nil {
-		id, causes = f.ID, f.Causes
+		id, s.causes, s.horizons = f.ID, f.Causes, f.Horizons
 	}
-	traces, err := trace(ctx, m, causes, held, options)
+	traces, err := s.trace(ctx, held, options)
 	if err != nil {
 		return nil, err
 	}
 	if len(traces) == 0 {
 		return nil, ErrTooFewEpisodes
 	}
-	warnings := judgeAlerts(traces, settings.FalseAlarmRate, settings.Horizon, options)
 	report := &Report{
 		Forecast: id,
 		Horizon:  settings.Horizon,
@@ -143,13 +185,26 @@ func Score(ctx context.Context, m Model, held episode.Source, options Options) (
 			Graded: rank(ctx, traces, func(s state) float64 { return s.graded }, options),
 			Hops:   rank(ctx, traces, func(s state) float64 { return s.nearness }, options),
 		},
-		Causes:      scoreCauses(ctx, traces, causes, options),
+		Causes:      scoreCauses(ctx, traces, s.causes, options),
 		Calibration: calibrate(traces),
-		Alerts:      warnings,
-		Agents:      rankAgents(ctx, traces, warnings != nil, options),
+		Early:       rankEarly(ctx, traces, options),
+		Copies:      copies,
+		Horizons:    []Alerts{},
+	}
+	var own *replay
+	replays := replayAll(ctx, traces, s.horizons, settings.FalseAlarmRate, options)
+	for _, r := range replays {
+		report.Horizons = append(report.Horizons, r.Alerts)
+		if r.Horizon == settings.Horizon && r.AskedRate == settings.FalseAlarmRate {
+			own, report.Alerts = r, &r.Alerts
+		}
+	}
+	report.Agents = rankAgents(traces, s.outcomes.Episodes(), own)
+	if options.Lead > 0 {
+		report.Lead = chooseForLead(replays, options.Lead)
 	}
 	report.LogLoss, report.ConstantLogLoss = logLoss(traces)
-	report.Warnings = append(report.caveats(settings.FalseAlarmRate, overlap(m, traces)), unlearned(summary)...)
+	report.Warnings = append(report.caveats(settings.FalseAlarmRate, overlap(m, traces), options.Lead), unlearned(summary)...)
 	if summary.Forecast == nil { // its summary says why
 		report.Warnings = append(report.Warnings, summary.Warnings...)
 	}

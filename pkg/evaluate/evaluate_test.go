@@ -55,17 +55,10 @@ func TestASplitKeepsEpisodesWholeAndFailuresInProportion(t *testing.T) {
 	if other := split(t, logOf("p", episodes, 1e6), evaluate.Options{Seed: 1}); other.HeldOut == r.HeldOut {
 		t.Error("another seed gave the same split")
 	}
-	if few := split(t, logOf("p", episodes, 1e6), evaluate.Options{MaxStates: 1000}); few.HeldOut.States > 1500 {
-		t.Errorf("a limit of 1,000 states gave %+v", few.HeldOut)
-	}
-}
-
-func TestMonitoredEpisodesAreScoredAndNeverLearned(t *testing.T) {
-	batches := slices.Concat(
-		drift.Batches(episode.Batch{Producer: "p"}, drift.Episodes(2, 40), 500),
-		drift.Batches(episode.Batch{Producer: "q", Agent: "deployed", Mode: episode.Monitor}, drift.Episodes(3, 7), 500))
-	if r := split(t, episode.Batches(batches...), evaluate.Options{}); r.Learned.Episodes != 30 || r.HeldOut.Episodes != 17 || len(r.Agents) != 2 {
-		t.Errorf("got %+v", r)
+	again := drift.Batches(episode.Batch{Producer: "again"}, episodes[:7], 500)
+	twice := split(t, episode.Batches(append(drift.Batches(episode.Batch{Producer: "p"}, episodes, 1e6), again...)...), evaluate.Options{})
+	if r.Copies = 7; !cmp.Equal(r, twice) {
+		t.Errorf("copies changed the report: %s", cmp.Diff(r, twice))
 	}
 }
 
@@ -73,14 +66,16 @@ func TestWhatCannotBeMeasuredIsSaid(t *testing.T) {
 	learned := logOf("p", drift.Episodes(4, 30), 500)
 	safe := logOf("q", slices.DeleteFunc(drift.Episodes(5, 12), isFatal), 500)
 	for want, held := range map[string]episode.Source{
-		"the model has learned 30 of the 30 scored episodes": learned,
-		"no scored state comes before a failure":             safe,
-		"takes 24 scored episodes without a failure":         safe,
+		"no scored state comes before a failure":     safe,
+		"takes 24 scored episodes without a failure": safe,
 	} {
 		r, err := evaluate.HeldOut(t.Context(), settings, learned, held, evaluate.Options{})
 		if err != nil || !strings.Contains(strings.Join(r.Warnings, "\n"), want) || (r.AUROC == nil) != (r.HeldOut.Doomed == 0) {
 			t.Errorf("got %+v and %v, want %q", r, err, want)
 		}
+	}
+	if _, err := evaluate.HeldOut(t.Context(), settings, learned, learned, evaluate.Options{}); !strings.Contains(fmt.Sprint(err), "all repeat learned ones") {
+		t.Errorf("scoring the learned log gave %v", err)
 	}
 	for want, log := range map[error]episode.Source{evaluate.ErrNoFailure: safe, evaluate.ErrTooFewEpisodes: logOf("p", drift.Episodes(6, 1), 500)} {
 		if _, err := evaluate.Split(t.Context(), settings, log, evaluate.Options{}); !errors.Is(err, want) {

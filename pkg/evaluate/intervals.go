@@ -10,7 +10,11 @@ import (
 	"github.com/brink-rl/brink/internal/kernel/parallel"
 )
 
-const resamples = 1000
+const (
+	resamples = 1000
+	// deviations is the number of standard errors that a 95% interval spans to either side.
+	deviations = 1.959964
+)
 
 // bootstrap returns the percentile interval of each of measure's figures over
 // resamples of whole episodes. measure is told how many copies of each episode
@@ -48,12 +52,12 @@ func quantile(sorted []float64, p float64) float64 {
 	return stat.Quantile(p, stat.Empirical, sorted, nil)
 }
 
-// shareOf returns a share with its Wilson interval, or nil out of nothing.
-func shareOf(count, of int) *Share {
+// ShareOf returns a share with its Wilson interval, or nil out of nothing.
+func ShareOf(count, of int) *Share {
 	if of == 0 {
 		return nil
 	}
-	const z = 1.959964
+	const z = deviations
 	k, n := float64(count), float64(of)
 	centre, half := (k+z*z/2)/(n+z*z), z*math.Sqrt(k*(n-k)/n+z*z/4)/(n+z*z)
 	return &Share{k / n, count, of, Interval{min(max(centre-half, 0), k/n), max(min(centre+half, 1), k/n)}}

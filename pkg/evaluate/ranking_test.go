@@ -4,16 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
-
-	"github.com/brink-rl/brink/pkg/dataset"
 )
-
-func outcome(failed bool) dataset.Outcome {
-	if failed {
-		return dataset.Failed
-	}
-	return dataset.Survived
-}
 
 // naiveAreas compares every doomed state with every state.
 func naiveAreas(states []state) (precision, auroc float64) {
@@ -77,7 +68,7 @@ func TestRepeatingEveryStateDoesNotNarrowAnInterval(t *testing.T) {
 
 func TestAShareHasWilsonsInterval(t *testing.T) {
 	for _, want := range []Share{{0, 0, 10, Interval{0, 0.2775}}, {0.5, 50, 100, Interval{0.4038, 0.5962}}} {
-		got := shareOf(want.Count, want.Of)
+		got := ShareOf(want.Count, want.Of)
 		if got.Rate != want.Rate || math.Abs(got.Interval[0]-want.Interval[0])+math.Abs(got.Interval[1]-want.Interval[1]) > 2e-4 {
 			t.Errorf("got %+v, want %+v", got, want)
 		}

@@ -3,6 +3,8 @@ package evaluate
 import (
 	"fmt"
 	"math"
+
+	"github.com/brink-rl/brink/pkg/compare"
 )
 
 // A Report says how well a model did. A figure is nil where the episodes cannot tell it.
@@ -19,12 +21,18 @@ type Report struct {
 	Seed     uint64  `json:"seed"`
 	Learned  Learned `json:"learned"`
 	HeldOut  Counts  `json:"held_out"`
+	// Copies counts the episodes that were left out because they repeat another.
+	Copies int `json:"copies"`
 
-	Paper       Paper    `json:"paper"`
-	Calibration []Bin    `json:"calibration"`
-	Alerts      *Alerts  `json:"alerts"`
-	Agents      []Agent  `json:"agents"` // the riskiest first
-	Warnings    []string `json:"warnings"`
+	Paper       Paper   `json:"paper"`
+	Calibration []Bin   `json:"calibration"`
+	Alerts      *Alerts `json:"alerts"`
+	// Horizons says how alerts would have gone at each of the forecast's horizons, and at several false-alarm rates.
+	Horizons []Alerts `json:"horizons"`
+	Lead     *Lead    `json:"lead,omitempty"` // where the options ask for one
+	Early    Early    `json:"early"`
+	Agents   []Agent  `json:"agents"` // the one that fails soonest first
+	Warnings []string `json:"warnings"`
 }
 
 // An Interval holds the low and high ends of a 95% confidence interval.
@@ -90,6 +98,7 @@ type Bin struct {
 // Alerts says how alerts would have gone. Each episode is judged by a threshold
 // that was chosen without it.
 type Alerts struct {
+	Horizon   int     `json:"horizon"`
 	AskedRate float64 `json:"asked_false_alarm_rate"`
 	// Threshold is the one that all the episodes give together.
 	Threshold float64 `json:"threshold"`
@@ -105,6 +114,28 @@ type Outcomes struct {
 	Warned *Share `json:"warned"`
 	// LeadSteps is how long before the failure those alerts were raised.
 	LeadSteps *Quartiles `json:"lead_steps"`
+	// LeadOfMost is the lead that nine in ten of all the failures get. It is 0 where more than a tenth are missed.
+	LeadOfMost *int `json:"lead_of_most"`
+	// BalancedAccuracy is the mean of the share of failures warned of, and of the share of other episodes without an alert.
+	BalancedAccuracy *float64 `json:"balanced_accuracy"`
+	// DetectionTime is the mean share of a failing episode that has passed at its alert. A miss counts as 1.
+	DetectionTime *float64 `json:"detection_time"`
+}
+
+// A Lead is the choice of a horizon and a threshold for warnings at least so many Steps before a failure.
+type Lead struct {
+	Steps int `json:"steps"`
+	Alerts
+	// InTime is the share of the failures that get such a warning. Met says that it reaches WarnedInTime.
+	InTime Share `json:"warned_in_time"`
+	Met    bool  `json:"met"`
+}
+
+// Early says how well the highest risk in an episode's first Steps ranks the episodes that fail above the others.
+type Early struct {
+	Steps         int       `json:"steps"`
+	AUROC         *float64  `json:"auroc"`
+	AUROCInterval *Interval `json:"auroc_interval"`
 }
 
 // A Share is a count out of a total.
@@ -129,12 +160,14 @@ type Agent struct {
 	MeanRisk         float64   `json:"mean_risk"`
 	MeanRiskInterval *Interval `json:"mean_risk_interval"`
 	MeanPeakRisk     float64   `json:"mean_peak_risk"`
+	// Standing has its failures, and its rank by them.
+	Standing compare.Standing `json:"standing"`
 	Counts
 	Outcomes // by the thresholds of all agents together
 }
 
 // caveats says why figures are missing, or should not be trusted.
-func (r *Report) caveats(falseAlarmRate float64, overlap int) []string {
+func (r *Report) caveats(falseAlarmRate float64, overlap, lead int) []string {
 	const fewFailures = 10
 	warnings, held := []string{}, r.HeldOut
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
@@ -156,6 +189,9 @@ func (r *Report) caveats(falseAlarmRate float64, overlap int) []string {
 		needed := math.Ceil(math.Ceil(1/falseAlarmRate-1-1e-9) * folds / (folds - 1))
 		warn("judging alerts at a false-alarm rate of %g takes %g scored episodes without a failure, and there are %d",
 			falseAlarmRate, max(needed, 2), held.Episodes-held.FailedEpisodes-held.UnseenEpisodes)
+	}
+	if lead > 0 && r.Lead == nil {
+		warn("a horizon for a lead of %d steps takes scored episodes both with and without a failure", lead)
 	}
 	return warnings
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/brink-rl/brink/pkg/api"
+	"github.com/brink-rl/brink/pkg/compare"
 	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/forecast"
@@ -17,6 +18,8 @@ type scorer struct {
 	model    Model
 	settings spec.Settings
 	causes   []string // the forecast's
+	horizons []int
+	outcomes *compare.Collector
 
 	waiting []*dataset.Episode
 	states  int // in those
@@ -27,14 +30,15 @@ type scorer struct {
 const batchStates = 4096
 
 // trace scores every episode of a log that has a state to score, and returns them in the log's order.
-func trace(ctx context.Context, m Model, causes []string, log episode.Source, options Options) ([]*episodeTrace, error) {
-	schema, err := spec.Compile(m.Settings())
+func (s *scorer) trace(ctx context.Context, log episode.Source, options Options) ([]*episodeTrace, error) {
+	schema, err := spec.Compile(s.settings)
 	if err != nil {
 		return nil, err
 	}
-	s := scorer{model: m, settings: m.Settings(), causes: causes, traces: map[int64]*episodeTrace{}}
+	s.traces, s.outcomes = map[int64]*episodeTrace{}, compare.NewCollector(schema)
 	var transitions int64
-	err = dataset.Read(ctx, schema, log, options.reading(), func(e *dataset.Episode) error {
+	err = dataset.Read(ctx, schema, log, dataset.Options{Strict: options.Strict}, func(e *dataset.Episode) error {
+		s.outcomes.Add(e)
 		s.waiting = append(s.waiting, e)
 		s.states += e.States.Len()
 		transitions += int64(e.Steps())
@@ -68,22 +72,35 @@ func (s *scorer) flush(ctx context.Context) error {
 			places = append(places, place{e, i})
 		}
 	}
-	states := make([]state, 0, len(places))
+	states, risks := make([]state, 0, len(places)), make([][]float64, len(s.horizons))
 	for batch := range slices.Chunk(places, batchStates) {
 		explanations, err := s.model.Assess(ctx, s.withPast(batch))
 		if err != nil {
 			return err
 		}
 		for i := range explanations {
-			states = append(states, s.stateOf(&explanations[i]))
+			scored := s.stateOf(&explanations[i])
+			for bin := range risks {
+				if curve := explanations[i].RiskByHorizon; curve != nil {
+					scored.farRisk = curve[bin].Risk
+				}
+				risks[bin] = append(risks[bin], scored.farRisk)
+			}
+			states = append(states, scored)
 		}
 	}
 	for _, e := range s.waiting {
 		if s.traces[e.Ordinal] == nil {
-			s.traces[e.Ordinal] = &episodeTrace{producer: e.Producer, name: e.Episode, agent: e.Agent, failsAt: -1, safePeak: -1, causes: map[string]bool{}}
+			s.traces[e.Ordinal] = &episodeTrace{
+				producer: e.Producer, name: e.Episode, agent: e.Agent, failsAt: -1, causes: map[string]bool{},
+				curves: make([][]float64, len(s.horizons)), safePeaks: slices.Repeat([]float64{-1}, len(s.horizons)),
+			}
 		}
-		s.traces[e.Ordinal].extend(e, states[:e.States.Len()], s.settings.Horizon)
+		s.traces[e.Ordinal].extend(e, states[:e.States.Len()], s.settings.Horizon, s.horizons, risks)
 		states = states[e.States.Len():]
+		for bin := range risks {
+			risks[bin] = risks[bin][e.States.Len():]
+		}
 	}
 	s.waiting, s.states = nil, 0
 	return nil

@@ -25,14 +25,9 @@ func split(ctx context.Context, schema *spec.Schema, log episode.Source, options
 	if !(share > 0 && share < 1) {
 		return nil, nil, fmt.Errorf("the share of episodes to hold out must be above 0 and below 1, not %v", share)
 	}
-	kinds, states, err := classify(ctx, schema, log, options)
+	kinds, err := classify(ctx, schema, log, options)
 	if err != nil {
 		return nil, nil, err
-	}
-	monitoredShare := 1.0
-	if options.MaxStates > 0 {
-		monitoredShare = min(1, float64(options.MaxStates)/(share*states[false]+states[true]))
-		share *= monitoredShare
 	}
 
 	// Episodes of one kind are adjacent in order, which is then sampled at even steps.
@@ -42,7 +37,7 @@ func split(ctx context.Context, schema *spec.Schema, log episode.Source, options
 		return cmp.Or(cmp.Compare(indicator(b.failed), indicator(a.failed)), cmp.Compare(a.agent, b.agent))
 	})
 	isHeld := make([]bool, len(kinds))
-	shares, due := map[bool]float64{false: share, true: monitoredShare}, map[bool]float64{}
+	shares, due := map[bool]float64{false: share, true: 1}, map[bool]float64{}
 	for _, i := range order {
 		monitored := kinds[i].monitored
 		before := due[monitored]
@@ -58,9 +53,8 @@ func split(ctx context.Context, schema *spec.Schema, log episode.Source, options
 	return learned, held, nil
 }
 
-// classify returns each episode's kind by ordinal, and the number of states by whether they were only monitored.
-func classify(ctx context.Context, schema *spec.Schema, log episode.Source, options Options) (kinds []kind, states map[bool]float64, err error) {
-	states = map[bool]float64{}
+// classify returns each episode's kind by ordinal.
+func classify(ctx context.Context, schema *spec.Schema, log episode.Source, options Options) (kinds []kind, err error) {
 	err = dataset.Read(ctx, schema, log, options.reading(), func(e *dataset.Episode) error {
 		for int64(len(kinds)) <= e.Ordinal {
 			kinds = append(kinds, kind{})
@@ -69,8 +63,7 @@ func classify(ctx context.Context, schema *spec.Schema, log episode.Source, opti
 		k.agent = e.Agent
 		k.failed = k.failed || e.Failed()
 		k.monitored = k.monitored || !e.Mode.Learns()
-		states[k.monitored] += float64(e.Steps())
 		return nil
 	})
-	return kinds, states, err
+	return kinds, err
 }

@@ -2,6 +2,7 @@ package evaluate
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/brink-rl/brink/pkg/dataset"
 	"github.com/brink-rl/brink/pkg/episode"
@@ -9,7 +10,8 @@ import (
 
 // A state is what the model said of one, and what followed.
 type state struct {
-	risk float64 // 0 unless known
+	risk    float64 // 0 unless known
+	farRisk float64 // at the longest horizon
 	// The paper's labels of the nearest node. Nearness is 1 / (1 + hops), and 0 with no path.
 	risky            bool
 	graded, nearness float64
@@ -28,20 +30,35 @@ type episodeTrace struct {
 	producer, name, agent string
 
 	states  []state
-	failsAt int // how many states come before the first failure; -1 without one
-	// safePeak is the highest risk at a state that is known to have survived, and -1 without one.
-	safePeak float64
-	causes   map[string]bool // of its failures
+	failsAt int             // how many states come before the first failure; -1 without one
+	causes  map[string]bool // of its failures
 
-	// What judgeAlerts finds.
-	alerted bool // raised a false alarm or, if the episode failed, an alert that was in force then
-	lead    int
+	// These have an entry for each horizon. A curve holds the risks of the states before the first failure.
+	// A safe peak is the highest risk at a state that is known to have survived, and -1 without one.
+	curves    [][]float64
+	safePeaks []float64
 }
 
 func (t *episodeTrace) failed() bool { return t.failsAt >= 0 }
 
 // survived reports whether the episode could have raised a false alarm.
-func (t *episodeTrace) survived() bool { return !t.failed() && t.safePeak >= 0 }
+func (t *episodeTrace) survived() bool {
+	return !t.failed() && slices.ContainsFunc(t.states, func(s state) bool { return s.outcome == dataset.Survived })
+}
+
+func (t *episodeTrace) beforeFailure() []state {
+	if t.failed() {
+		return t.states[:t.failsAt]
+	}
+	return t.states
+}
+
+func outcome(failed bool) dataset.Outcome {
+	if failed {
+		return dataset.Failed
+	}
+	return dataset.Survived
+}
 
 // seen returns the states whose outcome is known.
 func (t *episodeTrace) seen() iter.Seq[state] {
@@ -54,11 +71,10 @@ func (t *episodeTrace) seen() iter.Seq[state] {
 	}
 }
 
-// extend adds an unbroken part of the episode, given the forecast of each of its states.
-func (t *episodeTrace) extend(e *dataset.Episode, states []state, horizon int) {
-	risks := make([]float64, len(states))
+// extend adds an unbroken part of the episode, given the forecast of each of its states, and their risks at each horizon.
+func (t *episodeTrace) extend(e *dataset.Episode, states []state, horizon int, horizons []int, risks [][]float64) {
+	hadFailed, before := t.failed(), len(t.states)
 	for i, s := range states {
-		risks[i] = s.risk
 		switch fate := e.Fate(i); {
 		case fate.Steps > 0:
 			s.outcome, s.cause = e.Scored(i, horizon), fate.Cause
@@ -70,8 +86,13 @@ func (t *episodeTrace) extend(e *dataset.Episode, states []state, horizon int) {
 	for _, failure := range e.Failures {
 		t.causes[failure.Cause] = true
 	}
-	if peak, seen := e.Peak(risks, horizon); seen {
-		t.safePeak = max(t.safePeak, peak)
+	for bin := 0; bin < len(horizons) && !hadFailed; bin++ {
+		if peak, seen := e.Peak(risks[bin], horizons[bin]); seen {
+			t.safePeaks[bin] = max(t.safePeaks[bin], peak)
+		}
+		if t.failed() || !e.IsLast() {
+			t.curves[bin] = append(t.curves[bin], risks[bin][:len(t.beforeFailure())-before]...)
+		}
 	}
 }
 

@@ -59,6 +59,15 @@ func (w *workspace) novelty(state []float32) float64 {
 	return min(max(math.Sqrt(float64(least))/float64(w.Radius), float64(w.Scale.excess(state))), maxNovelty)
 }
 
+// Excesses returns how far each value of a logged state lies from the middle of its familiar range, which is 1 at its ends.
+func (f *Forecast) Excesses(state []float32) []float32 {
+	excesses := make([]float32, len(state))
+	for j, value := range state {
+		excesses[j] = abs(bounded(value)-f.Scale.Middle[j]) / f.Scale.Reach[j]
+	}
+	return excesses
+}
+
 // fitFamiliarity places the anchors among some states, and then sets the radius
 // and widens the ranges so that about 1% of the states of other episodes lie outside.
 func (c *content) fitFamiliarity(states, others [][]float32, rng *rand.Rand) {

@@ -23,6 +23,17 @@ func (f *Forecast) Risks(ctx context.Context, states States) ([]float64, error) 
 	return f.RisksWithin(ctx, states, f.Description.Horizon)
 }
 
+// Assess returns what Risks and Familiar do, in the time of the first.
+func (f *Forecast) Assess(ctx context.Context, states States) (risks []float64, familiar []bool, err error) {
+	risks, familiar = make([]float64, states.Len()), make([]bool, states.Len())
+	return risks, familiar, f.inBlocks(ctx, states, func(w *workspace, first int, moments []moment) {
+		w.predict(moments, f.horizonBin+1)
+		for i := range moments {
+			risks[first+i], familiar[first+i] = w.risk(i, f.horizonBin), w.found[i].novelty <= 1
+		}
+	})
+}
+
 // RisksWithin is Risks for any horizon up to the last of Info().Horizons. Between two of those, risk is interpolated linearly.
 func (f *Forecast) RisksWithin(ctx context.Context, states States, horizon int) ([]float64, error) {
 	edges := f.Description.Horizons

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/replica"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/pkg/api"
 )
@@ -30,30 +32,57 @@ func (s *Service) registerAlerts(a *httpapi.API) {
 	}, s.streamAlerts)
 }
 
-type alertsInput struct {
+// AlertsInput is what both routes have.
+type AlertsInput struct {
 	ModelPath
 	After httpapi.Optional[uint64] `query:"after" doc:"Start after the alert with this id; 0 is the oldest that is kept."`
-	Limit uint                     `query:"limit" default:"100" maximum:"1000" doc:"At most so many."`
+	Kind  api.AlertKind            `query:"kind" enum:"risk,drift,all" default:"risk"`
+	Agent string                   `query:"agent" doc:"Only this agent's."`
 }
 
-func (s *Service) listAlerts(ctx context.Context, in *alertsInput) (api.Alerts, error) {
-	list := api.Alerts{Alerts: []api.Alert{}}
+func (in *AlertsInput) wants(alert *api.Alert) bool {
+	return in.Kind.Includes(alert) && (in.Agent == "" || api.IsAgent(in.Agent, alert.Agent))
+}
+
+type alertsInput struct {
+	AlertsInput
+	Before  httpapi.Optional[uint64] `query:"before" doc:"Only those with a lower id."`
+	Cause   string                   `query:"cause" doc:"Only those with this cause."`
+	Ordinal httpapi.Optional[uint64] `query:"ordinal" doc:"Only those of this episode."`
+	Limit   uint                     `query:"limit" default:"100" maximum:"1000" doc:"At most so many."`
+}
+
+func (s *Service) listAlerts(ctx context.Context, in *alertsInput) (list api.Alerts, err error) {
 	m, err := s.bus.Find(ctx, in.Model)
 	if err != nil {
 		return list, err
 	}
-	if !in.After.Set {
-		list.Alerts, err = s.bus.Alerts(m.ID).Latest(ctx, int(in.Limit))
-	} else if in.Limit > 0 {
-		list.Alerts, _, err = s.bus.Alerts(m.ID).After(ctx, min(in.After.Value, math.MaxInt64), int(in.Limit))
+	through := uint64(math.MaxInt64)
+	if in.Before.Set {
+		through = max(in.Before.Value, 1) - 1
+	}
+	search := bus.Search{Limit: int(in.Limit), Keep: func(alert *api.Alert) bool {
+		return in.wants(alert) && alert.ID <= through && (in.Cause == "" || alert.Cause == in.Cause) && (!in.Ordinal.Set || uint64(alert.Ordinal) == in.Ordinal.Value)
+	}}
+	if in.Ordinal.Set {
+		_ = s.follower(m).Glance(func(v *replica.Version) error { // without the model, all alerts are searched
+			if e, found := v.Model.Episode(int64(in.Ordinal.Value)); found {
+				search.Earliest = e.Positions[0]
+			}
+			return nil
+		})
+	}
+	if in.After.Set {
+		list.Alerts, err = s.bus.Alerts(m.ID).Next(ctx, min(in.After.Value, math.MaxInt64), search)
+	} else {
+		list.Alerts, err = s.bus.Alerts(m.ID).Latest(ctx, through, search)
 	}
 	return list, err
 }
 
 type alertStreamInput struct {
-	ModelPath
-	After       httpapi.Optional[uint64] `query:"after" doc:"Start after the alert with this id; 0 is the oldest that is kept."`
-	LastEventID httpapi.Optional[uint64] `header:"Last-Event-ID" doc:"The same, and it comes first."`
+	AlertsInput
+	LastEventID httpapi.Optional[uint64] `header:"Last-Event-ID" doc:"The same as after, and it comes first."`
 }
 
 func (s *Service) streamAlerts(ctx context.Context, in *alertStreamInput) (httpapi.Events[api.Alert], error) {
@@ -68,11 +97,11 @@ func (s *Service) streamAlerts(ctx context.Context, in *alertStreamInput) (httpa
 	if err != nil {
 		return nil, err
 	}
-	return func(w http.ResponseWriter) { s.relayAlerts(ctx, w, m, in.resumeAt(latest)) }, nil
+	return func(w http.ResponseWriter) { s.relayAlerts(ctx, w, m, in.resumeAt(latest), in.wants) }, nil
 }
 
 // relayAlerts writes the model's alerts after an id, until the client leaves, the model is deleted or the service drains.
-func (s *Service) relayAlerts(ctx context.Context, w http.ResponseWriter, m *bus.Model, after uint64) {
+func (s *Service) relayAlerts(ctx context.Context, w http.ResponseWriter, m *bus.Model, after uint64, wants func(*api.Alert) bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.accepting, cancel)()
@@ -88,7 +117,7 @@ func (s *Service) relayAlerts(ctx context.Context, w http.ResponseWriter, m *bus
 			}
 		}
 		httpapi.Prolong(w)
-		writeEvents(w, next)
+		writeEvents(w, slices.DeleteFunc(next, func(alert api.Alert) bool { return !wants(&alert) }))
 		after = reached
 	}
 }

@@ -10,11 +10,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/study"
 	"github.com/brink-rl/brink/internal/platform/httpapi"
 	"github.com/brink-rl/brink/internal/report/picture"
@@ -33,12 +35,12 @@ const (
 func (s *Service) registerViews(a *httpapi.API) {
 	slots := semaphore.NewWeighted(viewsAtOnce)
 	httpapi.Register(a, viewRoute("growth"), quickView(s, slots, measureGrowth))
-	httpapi.Register(a, viewRoute("episodes"), quickView(s, slots, listEpisodes))
-	httpapi.Register(a, viewRoute("episodes/{ordinal}"), quickView(s, slots, traceEpisode))
+	httpapi.Register(a, viewRoute("episodes"), quickView(s, slots, s.listEpisodes))
+	httpapi.Register(a, viewRoute("episodes/{ordinal}"), quickView(s, slots, s.traceEpisode))
 	httpapi.Register(a, viewRoute("episodes/{ordinal}/picture"), quickView(s, slots, drawEpisode))
 	httpapi.Register(a, viewRoute("map"), quickView(s, slots, drawMap))
 	httpapi.Register(a, viewRoute("scale"), quickView(s, slots, measureScale))
-	for _, kind := range []study.Kind{study.Modes, study.Agents, study.Trust} {
+	for _, kind := range []study.Kind{study.Modes, study.Agents, study.Run, study.Trust} {
 		httpapi.Register(a, viewRoute(string(kind)), s.studies.view(kind))
 	}
 }
@@ -112,13 +114,36 @@ type episodesInput struct {
 	Limit  uint   `query:"limit" default:"50" maximum:"1000"`
 }
 
-func listEpisodes(_ context.Context, in *episodesInput, subject view.Subject) (any, error) {
+func (s *Service) listEpisodes(ctx context.Context, in *episodesInput, subject view.Subject) (any, error) {
 	if in.Sort != "" && view.Sorts[strings.TrimPrefix(in.Sort, "-")] == nil {
 		return nil, api.Errorf(api.InvalidQuery, "sort must be ordinal, steps or return, with a - before it for the largest first, not %.40q", in.Sort)
 	}
-	return subject.List(view.Filter{
+	listing := subject.List(view.Filter{
 		Search: in.Search, Agent: in.Agent, End: in.End, Sort: in.Sort, Offset: int(in.Offset), Limit: int(in.Limit),
-	}), nil
+	})
+	listing.LastSteps = s.lastSteps(ctx, in.Model, listing.Episodes...)
+	return listing, nil
+}
+
+// lastSteps returns when the latest batch of each running episode was acknowledged, by ordinal. It leaves out what NATS does not say.
+func (s *Service) lastSteps(ctx context.Context, name string, episodes ...ledger.Episode) map[int64]time.Time {
+	const mostReads = 50 // each is of a whole message
+	m, byPosition, times := s.bus.ByName(name), map[uint64]time.Time{}, map[int64]time.Time{}
+	for _, e := range episodes {
+		if m == nil || e.End != episode.Open {
+			continue
+		}
+		if _, known := byPosition[e.LastPosition]; !known && len(byPosition) < mostReads {
+			_ = s.bus.Log(m.ID).Scan(ctx, e.LastPosition, e.LastPosition, func(message bus.Message) error {
+				byPosition[e.LastPosition] = message.Time()
+				return nil
+			})
+		}
+		if at := byPosition[e.LastPosition]; at.Unix() > 0 {
+			times[e.Ordinal] = at
+		}
+	}
+	return times
 }
 
 type traceInput struct {
@@ -127,8 +152,13 @@ type traceInput struct {
 	Step    httpapi.Optional[uint64] `query:"step"` // the last by default
 }
 
-func traceEpisode(ctx context.Context, in *traceInput, subject view.Subject) (any, error) {
-	return in.trace(ctx, subject)
+func (s *Service) traceEpisode(ctx context.Context, in *traceInput, subject view.Subject) (any, error) {
+	trace, err := in.trace(ctx, subject)
+	if err != nil {
+		return nil, err
+	}
+	trace.LastStep = s.lastSteps(ctx, in.Model, trace.Episode)[trace.Episode.Ordinal]
+	return trace, nil
 }
 
 func drawEpisode(ctx context.Context, in *traceInput, subject view.Subject) (httpapi.Tagged, error) {

@@ -39,7 +39,7 @@ func (s *Service) purge(ctx context.Context, deleted bus.Record) error {
 	err := s.bus.Purge(ctx, deleted)
 	ctx, cancel := context.WithTimeout(ctx, sweepEvery)
 	defer cancel()
-	for _, journal := range []func(id string) string{envelope.GraphJournal, envelope.RiskJournal, envelope.MonitorJournal} {
+	for _, journal := range []func(id string) string{envelope.GraphJournal, envelope.RiskJournal, envelope.MonitorJournal, envelope.WebhookJournal} {
 		err = errors.Join(err, s.store.Delete(ctx, journal(deleted.ID)))
 	}
 	return err

@@ -74,6 +74,7 @@ func (s *Service) Register(a *httpapi.API) {
 	s.registerAlerts(a)
 	s.registerFilter(a)
 	s.registerActions(a)
+	s.registerCompare(a)
 	s.registerViews(a)
 	registerDashboard(a)
 }

@@ -70,7 +70,7 @@ func (s *studies) get(ctx context.Context, name string, q study.Question) (*resu
 
 // request puts a question to the version of the model that this replica shows.
 func (s *studies) request(ctx context.Context, name string, q study.Question) (request study.Request, job jobs.Job, err error) {
-	for _, text := range append([]string{q.Agent}, q.Mean...) {
+	for _, text := range append([]string{q.Agent, q.Baseline}, q.Mean...) {
 		if len(text) > episode.MaxNameBytes || !utf8.ValidString(text) {
 			return request, job, api.Errorf(api.InvalidQuery, "%.40q cannot name an agent or a column: a name is up to %d bytes of UTF-8", text, episode.MaxNameBytes)
 		}
@@ -132,14 +132,19 @@ func (s *studies) read(ctx context.Context, model string, request study.Request)
 	return found, nil
 }
 
+type viewInput struct {
+	ModelPath
+	Lead uint `query:"lead" maximum:"1000000"` // for Trust
+}
+
 // view returns the handler of a study that the dashboard shows.
-func (s *studies) view(kind study.Kind) func(context.Context, *ModelPath) (*view.Dated, error) {
-	return func(ctx context.Context, in *ModelPath) (*view.Dated, error) {
-		found, studied, err := s.get(ctx, in.Model, study.Question{Kind: kind})
+func (s *studies) view(kind study.Kind) func(context.Context, *viewInput) (*view.Dated, error) {
+	return func(ctx context.Context, in *viewInput) (*view.Dated, error) {
+		found, studied, err := s.get(ctx, in.Model, study.Question{Kind: kind, Lead: int(in.Lead)})
 		if err != nil {
 			return nil, err
 		}
-		return &view.Dated{Answer: found.Answer, Computed: found.Started, Outdated: studied.Outdated}, nil
+		return &view.Dated{Answer: found.Answer, Computed: found.Started, Version: studied.Version, Outdated: studied.Outdated}, nil
 	}
 }
 

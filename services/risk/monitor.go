@@ -8,6 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
 	"github.com/brink-rl/brink/internal/engine/monitor"
 	"github.com/brink-rl/brink/internal/pipeline/bus"
 	"github.com/brink-rl/brink/internal/pipeline/envelope"
@@ -15,6 +18,7 @@ import (
 	"github.com/brink-rl/brink/internal/pipeline/replica"
 	"github.com/brink-rl/brink/internal/pipeline/stage"
 	"github.com/brink-rl/brink/internal/platform/instrument"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 const (
@@ -62,6 +66,9 @@ func (s *Service) monitor(ctx context.Context, m *bus.Model, lease journal.Lease
 	if !s.awaitMonitoring(ctx, m) {
 		return nil
 	}
+	for _, kind := range []api.DriftKind{api.DriftUnfamiliar, api.DriftStates, api.DriftFailures} {
+		s.drifts.Add(ctx, 0, driftLabels(m, kind))
+	}
 	w := &watcher{
 		Service: s, model: m, log: s.log.With("model", m.Name), stream: s.bus.Log(m.ID),
 		journal: stage.NewWriter(s.bus, s.store, lease), follower: replica.NewFollower(s.bus, s.store, m), unmarked: true,
@@ -89,6 +96,10 @@ func (s *Service) monitor(ctx context.Context, m *bus.Model, lease journal.Lease
 		}
 	}
 	return err
+}
+
+func driftLabels(m *bus.Model, kind api.DriftKind) metric.MeasurementOption {
+	return instrument.Model(m.Name, attribute.String("kind", string(kind)))
 }
 
 // awaitMonitoring waits for the model's first monitored batch. Until then a monitor costs nothing.
@@ -272,7 +283,9 @@ func (w *watcher) publish(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if published {
+		if drift := w.Alerts[0].Drift; published && drift != nil {
+			w.drifts.Add(ctx, 1, driftLabels(w.model, drift.Kind))
+		} else if published {
 			w.alerts.Add(ctx, 1, instrument.Model(w.model.Name))
 		}
 		w.Alerts, w.unsaved = w.Alerts[1:], true

@@ -10,18 +10,21 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/brink-rl/brink/internal/pipeline/jobs"
-
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/brink-rl/brink/internal/pipeline/bus"
+	"github.com/brink-rl/brink/internal/pipeline/jobs"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
 	"github.com/brink-rl/brink/internal/pipeline/lease"
+	"github.com/brink-rl/brink/internal/platform/config"
 	"github.com/brink-rl/brink/internal/platform/instrument"
 )
 
 // A Service is one replica of risk.
 type Service struct {
+	// Webhook is where alerts are sent, if it has a URL. It must be set before Run.
+	Webhook config.Webhook
+
 	bus   *bus.Bus
 	store *journal.Store
 	log   *slog.Logger
@@ -29,7 +32,7 @@ type Service struct {
 	// refitting has room for the one fit at a time that nobody waits for.
 	refitting chan struct{}
 
-	alerts                     metric.Int64Counter
+	alerts, drifts, deliveries metric.Int64Counter
 	relabelSeconds, fitSeconds metric.Float64Histogram
 }
 
@@ -37,7 +40,9 @@ type Service struct {
 func New(b *bus.Bus, store *journal.Store, log *slog.Logger) *Service {
 	return &Service{
 		bus: b, store: store, log: log, refitting: make(chan struct{}, 1),
-		alerts:         instrument.Counter("brink.alerts", "Alerts published"),
+		alerts:         instrument.Counter("brink.alerts", "Alerts of risk published"),
+		drifts:         instrument.Counter("brink.drift.alerts", "Alerts of drift published"),
+		deliveries:     instrument.Counter("brink.webhook.alerts", "Alerts that the webhook has delivered or given up on"),
 		relabelSeconds: instrument.Seconds("brink.risk.relabel.duration", "The time to relabel and commit"),
 		fitSeconds:     instrument.Seconds("brink.risk.fit.duration", "The time to fit a forecast"),
 	}
@@ -48,6 +53,9 @@ func (s *Service) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	running.Go(func() { lease.Run(ctx, s.bus, s.store, "risk", s.log, s.labelAndFit) })
 	running.Go(func() { lease.Run(ctx, s.bus, s.store, "monitor", s.log, s.monitor) })
+	if s.Webhook.URL != "" {
+		running.Go(func() { lease.Run(ctx, s.bus, s.store, "webhook", s.log, s.deliver) })
+	}
 	running.Go(func() { jobs.Work(ctx, s.bus, s.log, s.handleStudy) })
 	running.Wait()
 }

@@ -101,11 +101,15 @@ func (s *Service) runStudy(ctx context.Context, m *bus.Model, request study.Requ
 	var answer any
 	switch q := request.Question; q.Kind {
 	case study.Trust:
-		answer, err = subject.Trust(ctx, false)
+		answer, err = subject.Trust(ctx, q.Lead)
 	case study.Modes:
 		answer, err = subject.FailureModes(ctx)
 	case study.Agents:
 		answer, err = subject.Agents(ctx)
+	case study.Run:
+		answer, err = subject.Run(ctx)
+	case study.Compare:
+		answer, err = subject.Compare(ctx, q.Baseline, q.Agent)
 	default:
 		answer, result.Account, err = studyActions(ctx, q, loaded, between(state.First, result.Position))
 	}

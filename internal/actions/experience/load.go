@@ -40,7 +40,7 @@ func Load(ctx context.Context, schema *spec.Schema, source episode.Source, optio
 	others := map[string]bool{} // some of the agents that were left out
 	keep := func(e *dataset.Episode) bool {
 		const listed = 10
-		wanted := e.Agent == options.Agent
+		wanted := api.IsAgent(options.Agent, e.Agent)
 		if options.Agent == "" {
 			wanted = e.Mode.Learns()
 		}

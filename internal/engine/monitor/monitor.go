@@ -1,5 +1,5 @@
 // Package monitor scores monitored episodes with a forecast, raises their
-// alerts, and keeps each agent's threshold. It does no I/O and reads no clock.
+// alerts, keeps each agent's threshold, and watches for drift. It does no I/O and reads no clock.
 //
 // A monitor reads the whole log, learned batches too, so that it drops the same
 // repeats as the graph's writer and gives episodes the same ordinals.
@@ -8,11 +8,13 @@ package monitor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/alert"
+	"github.com/brink-rl/brink/internal/engine/drift"
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/dataset"
@@ -33,6 +35,7 @@ type Monitor struct {
 	fitted        uint64    // the last position that it learned from
 	fallback      api.Level // its own threshold
 	calibration   *alert.Calibration
+	drift         *drift.Watch
 
 	open    map[int64]*tracked // by ordinal
 	unsaved map[int64]struct{} // the ordinals that have changed or ended since Changes
@@ -56,8 +59,8 @@ type tracked struct {
 func New(schema *spec.Schema) *Monitor {
 	return &Monitor{
 		schema: schema, ledger: ledger.New(), calibration: alert.NewCalibration(schema.Settings().FalseAlarmRate),
-		fallback: api.Level{Threshold: alert.Uncalibrated, CalibratedOn: api.OnNothing},
-		open:     map[int64]*tracked{}, unsaved: map[int64]struct{}{},
+		fallback: api.Level{Threshold: alert.Uncalibrated, CalibratedOn: api.OnNothing}, drift: drift.New(len(schema.Settings().Features)),
+		open: map[int64]*tracked{}, unsaved: map[int64]struct{}{},
 	}
 }
 
@@ -118,18 +121,27 @@ func (m *Monitor) score(ctx context.Context, position uint64, batch *episode.Bat
 		pasts = m.track(position, run).remember(pasts, run, m.schema.Settings().History)
 	}
 	var risks []float64
+	var familiar []bool
 	if m.forecast != nil && states.Len() > 0 {
 		var err error
-		if risks, err = m.forecast.Risks(ctx, states); err != nil {
+		if risks, familiar, err = m.forecast.Assess(ctx, states); err != nil {
 			return nil, err
 		}
 	}
 
 	var alerts []Raised
+	var all []scored
 	horizon, first := m.schema.Settings().Horizon, 0
 	for _, run := range runs {
 		e, level, count := m.open[run.Ordinal], m.calibration.Level(batch.Agent, m.fallback), toScore(run).Len()
 		failures := m.schema.FindFailures(run.Segment)
+		alertAt := func(i int) api.Alert { // among the run's states
+			return api.Alert{
+				Kind: api.RiskAlert, Producer: batch.Producer, Episode: run.Episode, Step: run.FirstStep + int64(i), Ordinal: run.Ordinal,
+				Agent: batch.Agent, Position: position, Level: level, State: run.States.Row(i), Features: m.schema.Features(),
+			}
+		}
+		all = append(all, scored{alertAt(max(run.Fresh()+count-1, 0)), first, first + count, !run.Continues, len(failures) > 0, run.End})
 		e.steps += int64(run.Steps())
 		e.failed = e.failed || len(failures) > 0
 		e.uncounted = e.uncounted || m.forecast == nil
@@ -142,11 +154,8 @@ func (m *Monitor) score(ctx context.Context, position uint64, batch *episode.Bat
 			if !e.watch.Observe(risks[first+i], level.Threshold, horizon) {
 				continue
 			}
-			raised := Raised{Past: pasts[first+i], Alert: api.Alert{
-				Producer: batch.Producer, Episode: run.Episode, Step: run.FirstStep + int64(run.Fresh()+i), Ordinal: run.Ordinal,
-				Agent: batch.Agent, Position: position, Risk: risks[first+i], Level: level,
-				State: slices.Clone(states.Row(first + i)), Features: m.schema.Features(),
-			}}
+			raised := Raised{Past: pasts[first+i], Alert: alertAt(run.Fresh() + i)}
+			raised.Risk, raised.State = risks[first+i], slices.Clone(raised.State)
 			if at := slices.IndexFunc(failures, func(f spec.Failure) bool { return f.At == run.Fresh()+i }); at >= 0 {
 				raised.Cause = failures[at].Cause
 			}
@@ -156,7 +165,8 @@ func (m *Monitor) score(ctx context.Context, position uint64, batch *episode.Bat
 			m.finish(batch.Agent, e, run.End)
 		}
 	}
-	return alerts, nil
+	drifts, err := m.watchDrift(ctx, all, states, familiar)
+	return append(alerts, drifts...), err
 }
 
 // toScore returns a run's fresh states, without a final one: there it is too late to warn.
@@ -229,16 +239,21 @@ func Explain(ctx context.Context, explainer *engine.Explainer, raised []Raised) 
 		states.Values = append(states.Values, r.State...)
 	}
 	explanations, err := explainer.Explain(ctx, states, spec.Query{})
-	if err != nil {
+	if errors.Is(err, engine.ErrEmpty) { // states can move before anything has been learned
+		explanations = slices.Repeat([]api.Explanation{{Verdict: api.Unknown, Warning: err.Error()}}, len(raised))
+	} else if err != nil {
 		return nil, err
 	}
 	alerts := make([]api.Alert, len(raised))
 	for i, r := range raised {
 		alerts[i] = r.Alert
 		alerts[i].Explanation = explanations[i]
-		if r.Cause == "" {
+		switch {
+		case r.Drift != nil:
+			alerts[i].Risk = *cmp.Or(explanations[i].Risk, new(float64))
+		case r.Cause == "":
 			alerts[i].Cause = likeliest(explanations[i].RiskByCause)
-		} else { // the state is a failure
+		default: // the state is a failure
 			alerts[i].Explanation.Risk, alerts[i].Explanation.Verdict = &alerts[i].Risk, api.High
 		}
 	}

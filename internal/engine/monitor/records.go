@@ -14,7 +14,8 @@ import (
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
-const recordVersion = 1
+// Version 2 adds the checks for drift.
+const recordVersion = 2
 
 // Snapshot returns the monitor's whole state but its forecast, for Open. Later Changes count from here.
 func (m *Monitor) Snapshot() []byte { return m.write(true) }
@@ -55,21 +56,22 @@ func (m *Monitor) write(all bool) []byte {
 			w.Bool(e.unfit)
 		}
 	}
+	m.drift.Write(w, all)
 	clear(m.unsaved)
 	return *w
 }
 
-func readRecord(record []byte) *wire.Reader {
-	r := wire.NewReader(record)
-	if version := r.U8(); version > recordVersion {
+func readRecord(record []byte) (r *wire.Reader, version uint8) {
+	r = wire.NewReader(record)
+	if version = r.U8(); version > recordVersion {
 		r.Failf("%w: the monitor's has format version %d, and this one reads %d", engine.ErrNewerFormat, version, recordVersion)
 	}
-	return r
+	return r, version
 }
 
 // Open returns the monitor in a snapshot. It scores nothing before Use.
 func Open(snapshot []byte) (*Monitor, error) {
-	r := readRecord(snapshot)
+	r, version := readRecord(snapshot)
 	var settings spec.Settings
 	if err := json.Unmarshal(r.Bytes(), &settings); err != nil {
 		r.Failf("the monitor's settings: %w", err)
@@ -80,13 +82,13 @@ func Open(snapshot []byte) (*Monitor, error) {
 		return nil, fmt.Errorf("the monitor's settings: %w", err)
 	}
 	m := New(schema)
-	return m, m.read(r)
+	return m, m.read(r, version)
 }
 
 // Apply follows the next Changes. After an error the monitor is unusable.
 func (m *Monitor) Apply(changes []byte) error { return m.read(readRecord(changes)) }
 
-func (m *Monitor) read(r *wire.Reader) error {
+func (m *Monitor) read(r *wire.Reader, version uint8) error {
 	m.calibratedFor = r.Text()
 	for _, number := range m.growth.numbers() {
 		*number = r.Uint()
@@ -99,6 +101,9 @@ func (m *Monitor) read(r *wire.Reader) error {
 		if open := r.Bool(); open {
 			m.open[ordinal] = &tracked{alert.ReadWatch(r), r.Int(), r.F32s(r.Len()), r.Bool(), r.Bool(), r.Bool()}
 		}
+	}
+	if version > 1 {
+		m.drift.Apply(r)
 	}
 	return r.Finish()
 }
@@ -129,6 +134,7 @@ func (m *Monitor) Inherit(old *Monitor) {
 // Renumber puts the ledger of a whole log in the place of the monitor's, which has seen only its end.
 func (m *Monitor) Renumber(whole *ledger.Ledger) {
 	open := m.byName()
+	m.drift.ForgetWaiting()
 	m.ledger, m.open = whole, map[int64]*tracked{}
 	for _, known := range whole.Episodes() {
 		if e := open[name{known.Producer, known.Name}]; e != nil && known.End == episode.Open {

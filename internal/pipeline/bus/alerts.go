@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -35,7 +36,7 @@ func decodeAlert(message stored) (alertMessage, bool) {
 		return alertMessage{}, false
 	}
 	if decoded.Alert != nil {
-		decoded.Alert.ID = message.Position
+		decoded.Alert.ID, decoded.Alert.Kind = message.Position, cmp.Or(decoded.Alert.Kind, api.RiskAlert)
 	}
 	return decoded, true
 }
@@ -59,18 +60,45 @@ func (a Alerts) After(ctx context.Context, id uint64, limit int) ([]api.Alert, u
 	return alerts, id, err
 }
 
-// Latest returns up to limit of the latest alerts, oldest first.
-func (a Alerts) Latest(ctx context.Context, limit int) ([]api.Alert, error) {
+// A Search says which alerts are wanted, and how many.
+type Search struct {
+	Limit int
+	Keep  func(*api.Alert) bool
+	// Earliest is a stream position before which no batch has raised a wanted alert.
+	Earliest uint64
+}
+
+func (s Search) kept(alerts []api.Alert) []api.Alert {
+	return slices.DeleteFunc(alerts, func(alert api.Alert) bool { return !s.Keep(&alert) })
+}
+
+// Next returns the first wanted alerts that follow an ID.
+func (a Alerts) Next(ctx context.Context, id uint64, s Search) ([]api.Alert, error) {
+	found := []api.Alert{}
+	for count := s.Limit; len(found) < s.Limit; count = min(2*count, api.MaxAlerts) {
+		alerts, next, err := a.After(ctx, id, count)
+		if err != nil || next == id {
+			return found, err
+		}
+		found, id = append(found, s.kept(alerts)...), next
+	}
+	return found[:s.Limit], nil
+}
+
+// Latest returns the last wanted alerts with IDs up to one, oldest first.
+func (a Alerts) Latest(ctx context.Context, through uint64, s Search) ([]api.Alert, error) {
 	state, err := a.bus.state(ctx, a.stream)
 	latest := []api.Alert{}
 	// Old marks leave holes of any size, so the windows grow as they go back.
-	for end, span := state.Last.Position, uint64(limit); err == nil && end >= state.First && len(latest) < limit; span *= 2 {
+	for end, span := min(state.Last.Position, through), uint64(s.Limit); err == nil && end >= state.First && end > 0 && len(latest) < s.Limit; span *= 2 {
 		start := end - min(span, end)
 		var window []api.Alert
-		window, err = a.between(ctx, start, end)
-		latest, end = append(window, latest...), start
+		if window, err = a.between(ctx, start, end); len(window) > 0 && window[0].Position < s.Earliest {
+			start = 0
+		}
+		latest, end = append(s.kept(window), latest...), start
 	}
-	return latest[max(len(latest)-limit, 0):], err
+	return latest[max(len(latest)-s.Limit, 0):], err
 }
 
 // between returns the alerts with IDs above one and up to another.

@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -30,9 +31,12 @@ type Publisher struct {
 type alertID struct {
 	producer, episode string
 	step              int64
+	drift             api.DriftKind
 }
 
-func idOf(alert *api.Alert) alertID { return alertID{alert.Producer, alert.Episode, alert.Step} }
+func idOf(alert *api.Alert) alertID {
+	return alertID{alert.Producer, alert.Episode, alert.Step, cmp.Or(alert.Drift, &api.Drift{}).Kind}
+}
 
 // Publisher returns a publisher that has read where the alerts stand.
 func (a Alerts) Publisher(ctx context.Context) (*Publisher, error) {

@@ -24,6 +24,9 @@ func GraphJournal(id string) string   { return "graph." + id }
 func RiskJournal(id string) string    { return "risk." + id }
 func MonitorJournal(id string) string { return "monitor." + id }
 
+// WebhookJournal names the journal whose offset is the id of the last alert that the webhook has dealt with.
+func WebhookJournal(id string) string { return "webhook." + id }
+
 // Graph goes with a writer's Snapshot or Changes.
 type Graph struct {
 	Generation uint64 `json:"generation"`

@@ -15,7 +15,7 @@ import (
 
 const (
 	// resultFormat is part of a result's name too, so a release never meets a result of another format.
-	resultFormat = 1
+	resultFormat = 2
 
 	// A model keeps its latest results that fit both of these.
 	keptResults = 32

@@ -21,6 +21,8 @@ const (
 	Trust   Kind = "trust"
 	Modes   Kind = "modes"
 	Agents  Kind = "agents"
+	Run     Kind = "run"
+	Compare Kind = "compare"
 	Actions Kind = "actions"
 	Rules   Kind = "rules"
 	Repair  Kind = "repair"
@@ -28,15 +30,17 @@ const (
 )
 
 // IsView reports whether the dashboard keeps such a study on show. An earlier result then stands in while a new one is worked out.
-func (k Kind) IsView() bool { return k == Trust || k == Modes || k == Agents }
+func (k Kind) IsView() bool { return k == Trust || k == Modes || k == Agents || k == Run }
 
 // A Question holds all that a study depends on, besides its model. Options have their defaults spelled out.
 type Question struct {
-	Kind   Kind              `json:"kind"`
-	Agent  string            `json:"agent,omitempty"`
-	Mean   []string          `json:"mean,omitempty"`
-	Rules  api.RuleOptions   `json:"rules,omitzero"`
-	Repair api.RepairOptions `json:"repair,omitzero"`
+	Kind     Kind              `json:"kind"`
+	Agent    string            `json:"agent,omitempty"`
+	Baseline string            `json:"baseline,omitempty"` // that Agent is compared with
+	Lead     int               `json:"lead,omitempty"`
+	Mean     []string          `json:"mean,omitempty"`
+	Rules    api.RuleOptions   `json:"rules,omitzero"`
+	Repair   api.RepairOptions `json:"repair,omitzero"`
 }
 
 // name is that of the question's result. It holds none of the user's text.
@@ -112,9 +116,9 @@ type Header struct {
 	Error   *api.Error `json:"error,omitempty"`
 }
 
-// Outdated reports whether the model has changed since the result was worked out. Only rules do without its forecast.
+// Outdated reports whether the model has changed since the result was worked out. Only rules and comparisons do without its forecast.
 func (h Header) Outdated(r Request) bool {
-	return h.Position < r.Seen.Position || r.Question.Kind != Rules && h.Forecast < r.Seen.Forecast
+	return h.Position < r.Seen.Position || r.Question.Kind != Rules && r.Question.Kind != Compare && h.Forecast < r.Seen.Forecast
 }
 
 // Applies reports whether the result can be shown at all. A rebuild may have changed what its numbers mean.

@@ -25,6 +25,8 @@ type Config struct {
 	TLS   KeyPair // of the HTTP server
 	Log   Log
 
+	Webhook Webhook
+
 	Stream Stream
 	// MaxBacklog is how many stream positions a model's stages may be behind before ingest answers 429.
 	MaxBacklog uint64 `split_words:"true" default:"4096"`
@@ -78,7 +80,7 @@ func Load() (Config, error) {
 			return Config{}, err
 		}
 	}
-	if err := errors.Join(c.Log.check(), c.checkTokens(), c.TLS.check("BRINK_TLS"), c.NATS.check(), c.Redis.check()); err != nil {
+	if err := errors.Join(c.Log.check(), c.checkTokens(), c.TLS.check("BRINK_TLS"), c.NATS.check(), c.Redis.check(), c.Webhook.check()); err != nil {
 		return Config{}, err
 	}
 	return c, nil

@@ -26,6 +26,8 @@ func (c *Config) secretVariables() map[string]*Secret {
 		"BRINK_NATS_TOKEN":     &c.NATS.Token,
 		"BRINK_REDIS_URL":      &c.Redis.URL,
 		"BRINK_REDIS_PASSWORD": &c.Redis.Password,
+		"BRINK_WEBHOOK_URL":    &c.Webhook.URL,
+		"BRINK_WEBHOOK_SECRET": &c.Webhook.Secret,
 		"BRINK_INGEST_TOKENS":  &c.IngestTokens,
 		"BRINK_READ_TOKENS":    &c.ReadTokens,
 		"BRINK_ADMIN_TOKENS":   &c.AdminTokens,
@@ -59,7 +61,7 @@ func (s Secret) List() []string {
 
 // Secrets returns the passwords and tokens that no log or error may contain.
 func (c Config) Secrets() []string {
-	secrets := []string{string(c.NATS.Password), string(c.NATS.Token), string(c.Redis.Password)}
+	secrets := []string{string(c.NATS.Password), string(c.NATS.Token), string(c.Redis.Password), string(c.Webhook.URL), string(c.Webhook.Secret)}
 	for _, tokens := range c.byVariable() {
 		secrets = append(secrets, tokens.List()...)
 	}

@@ -105,6 +105,7 @@ func (s *Server) wire() {
 	}
 	if o.runs("risk") {
 		service := risk.New(s.bus, s.journals, o.Logger)
+		service.Webhook = o.Webhook
 		s.workers, s.checks = append(s.workers, service.Run), append(s.checks, service.Ready)
 	}
 	if o.runs("explain") {

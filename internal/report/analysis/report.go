@@ -43,6 +43,7 @@ type reporter struct {
 	subject view.Subject
 	modes   view.Modes
 	agents  view.Agents
+	pairs   []api.Compared
 	shown   map[int64]bool // the ordinals of the episodes that the report has step by step
 	cited   map[int64]int  // how many steps resemble each failed episode
 }
@@ -98,8 +99,15 @@ func (r *reporter) addViews(ctx context.Context) (err error) {
 	if r.agents, err = r.subject.Agents(ctx); err != nil {
 		return err
 	}
-	trust, err := r.subject.Trust(ctx, true)
+	trust, err := r.subject.Trust(ctx, 0)
 	if err != nil {
+		return err
+	}
+	run, err := r.subject.Run(ctx)
+	if err != nil {
+		return err
+	}
+	if r.pairs, err = r.subject.Pairs(ctx); err != nil {
 		return err
 	}
 	placed, err := view.NewMap(ctx, r.Model, nil, mapValues)
@@ -113,6 +121,8 @@ func (r *reporter) addViews(ctx context.Context) (err error) {
 		r.Add("views/map", placed),
 		r.Add("views/modes", view.Dated{Answer: r.modes}),
 		r.Add("views/agents", view.Dated{Answer: r.agents}),
+		r.Add("views/run", view.Dated{Answer: run}),
+		r.Add("views/pairs", r.pairs),
 		r.Add("views/trust", view.Dated{Answer: trust}))
 }
 
@@ -125,6 +135,11 @@ func (r *reporter) addEpisodes(ctx context.Context) error {
 		leading = append(leading, mode.Examples[0].Ordinal)
 		for _, example := range mode.Examples[1:] {
 			examples = append(examples, example.Ordinal)
+		}
+	}
+	for _, pair := range r.pairs {
+		for _, regression := range pair.Regressions {
+			examples = append(examples, regression.Examples[0].Ordinal)
 		}
 	}
 	explained, learned := r.byPriority()

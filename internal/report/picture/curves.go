@@ -43,7 +43,7 @@ func Agents(agents view.Agents) Figure {
 	}
 	var curves []curve
 	for _, a := range agents.Agents {
-		curves = append(curves, curve{fmt.Sprintf("%s (%d of %d fatal)", label(a.Name), a.Fatal, a.Episodes), xs, a.Ending})
+		curves = append(curves, curve{fmt.Sprintf("%s (%d of %d fatal)", label(a.Agent), a.Fatal, a.Episodes), xs, a.Ending})
 	}
 	return curveFigure(curves, "Steps from the end of the episode", "Mean risk", "Mean hops to risk")
 }

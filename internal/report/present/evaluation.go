@@ -1,7 +1,9 @@
 package present
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/dustin/go-humanize"
@@ -19,6 +21,9 @@ func (p *Page) Evaluation(r *evaluate.Report) {
 		Count(held.States, "state", "states"), portion(held.Doomed, held.States),
 		Count(r.Horizon, "step", "steps"), portion(held.Unfamiliar, held.States))
 
+	if r.Copies > 0 {
+		p.Line("Left out as copies of other episodes: %d.", r.Copies)
+	}
 	if held.Unseen > 0 {
 		p.Line("Nobody saw what followed %s of them, so those count neither way.", portion(held.Unseen, held.States))
 	}
@@ -35,15 +40,23 @@ func (p *Page) Evaluation(r *evaluate.Report) {
 	if r.LogLoss != nil {
 		p.Line("\nLog loss: %.4f, where a constant risk gives %.4f.", *r.LogLoss, *r.ConstantLogLoss)
 	}
+	if early := r.Early; early.AUROC != nil {
+		p.Line("Telling the episodes that will fail from their first %s: AUROC %s.", Count(early.Steps, "step", "steps"), withInterval(*early.AUROC, early.AUROCInterval, decimal))
+	}
 	if len(r.Causes) > 1 {
 		p.causeScores(r.Causes)
 	}
 	p.calibration(r.Calibration)
 	if r.Alerts != nil {
-		p.alertOutcomes(r.Alerts)
+		p.Line("\nAlerts, for false alarms in %.3g%% of episodes (a threshold near %.3g):", 100*r.Alerts.AskedRate, r.Alerts.Threshold)
+		p.Table("  ", alertRows(r.Alerts))
 	}
+	p.horizons(r.Horizons)
 	if len(r.Agents) > 1 {
 		p.agentRanking(r.Agents)
+	}
+	if r.Lead != nil {
+		p.lead(r.Lead)
 	}
 	for _, warning := range r.Warnings {
 		p.Line("\nWarning: %s.", warning)
@@ -62,11 +75,12 @@ func (p *Page) causeScores(scores []evaluate.CauseScore) {
 	p.section("By cause", rows)
 }
 
+func decimal(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
+
 func rankingRow(name string, r evaluate.Ranking) []string {
 	if r.AveragePrecision == nil {
 		return []string{name, "-", "-"}
 	}
-	decimal := func(v float64) string { return strconv.FormatFloat(v, 'f', 3, 64) }
 	return []string{
 		name,
 		withInterval(*r.AveragePrecision, r.AveragePrecisionInterval, decimal),
@@ -87,24 +101,62 @@ func (p *Page) calibration(bins []evaluate.Bin) {
 	p.Table("  ", rows)
 }
 
-func (p *Page) alertOutcomes(a *evaluate.Alerts) {
-	p.Line("\nAlerts, for false alarms in %.3g%% of episodes (a threshold near %.3g):", 100*a.AskedRate, a.Threshold)
+func alertRows(a *evaluate.Alerts) [][]string {
 	rows := [][]string{{"false alarms", fullShare(a.FalseAlarms)}, {"failures warned of", fullShare(a.Warned)}}
 	if lead := a.LeadSteps; lead != nil {
 		rows = append(rows, []string{
 			"lead time", fmt.Sprintf("median %.0f steps; the middle half %.0f to %.0f", lead.Median, lead.Lower, lead.Upper),
 		})
 	}
-	p.Table("  ", rows)
+	if a.BalancedAccuracy != nil {
+		rows = append(rows, []string{"balanced accuracy", decimal(*a.BalancedAccuracy)}, []string{"detection time", percent(*a.DetectionTime) + " of the episode"})
+	}
+	return rows
+}
+
+// horizons adds a row for each horizon, with a column for each of a few false-alarm rates.
+func (p *Page) horizons(all []evaluate.Alerts) {
+	shown := []float64{0.01, 0.05, 0.2, 0.5}
+	shown = slices.DeleteFunc(shown, func(rate float64) bool {
+		return !slices.ContainsFunc(all, func(a evaluate.Alerts) bool { return a.AskedRate == rate && a.Warned != nil })
+	})
+	rows := [][]string{{"horizon"}}
+	for _, rate := range shown {
+		rows[0] = append(rows[0], fmt.Sprintf("%.0f%% false alarms", 100*rate))
+	}
+	for _, a := range all {
+		column := slices.Index(shown, a.AskedRate)
+		if column < 0 {
+			continue
+		}
+		if horizon := strconv.Itoa(a.Horizon); rows[len(rows)-1][0] != horizon {
+			rows = append(rows, append([]string{horizon}, slices.Repeat([]string{"-"}, len(shown))...))
+		}
+		rows[len(rows)-1][1+column] = fmt.Sprintf("%3.0f%%, %3.0f steps", 100*a.Warned.Rate, cmp.Or(a.LeadSteps, &evaluate.Quartiles{}).Median)
+	}
+	if len(shown) > 0 {
+		p.section("Failures warned of, and the median lead, by horizon", rows)
+	}
+}
+
+func (p *Page) lead(l *evaluate.Lead) {
+	steps := Count(l.Steps, "step", "steps")
+	if l.Met {
+		p.Line("\nTo warn %s ahead, use --horizon %d --false-alarm-rate %g (a threshold near %.3g):", steps, l.Horizon, l.AskedRate, l.Threshold)
+	} else {
+		p.Line("\nNo setting warns of 9 failures in 10 as early as %s ahead. The closest is --horizon %d --false-alarm-rate %g (a threshold near %.3g):",
+			steps, l.Horizon, l.AskedRate, l.Threshold)
+	}
+	p.Table("  ", append([][]string{{"warned in time", fullShare(&l.InTime)}}, alertRows(&l.Alerts)...))
 }
 
 func (p *Page) agentRanking(agents []evaluate.Agent) {
-	p.Line("\nAgents, the riskiest first:")
-	rows := [][]string{{"agent", "mean risk", "episodes failed", "warned of", "false alarms", "unfamiliar states"}}
+	p.Line("\nAgents, the one that fails soonest first:")
+	rows := [][]string{{"agent", "episodes failed", "against the last", "mean risk", "warned of", "false alarms", "unfamiliar states"}}
 	for _, a := range agents {
 		rows = append(rows, []string{
-			a.Agent, withInterval(a.MeanRisk, a.MeanRiskInterval, finePercent),
-			fmt.Sprintf("%d of %d", a.FailedEpisodes, a.Episodes),
+			agentName(a.Agent), fmt.Sprintf("%d of %d", a.FailedEpisodes, a.Episodes), cmp.Or(string(a.Standing.Verdict), "-"),
+			withInterval(a.MeanRisk, a.MeanRiskInterval, finePercent),
 			briefShare(a.Warned), briefShare(a.FalseAlarms), portion(a.Unfamiliar, a.States),
 		})
 	}

@@ -88,11 +88,16 @@ func (p *Page) Staleness(s api.Staleness) {
 	}
 }
 
-// Alert adds a line for an alert, with the features that push its risk up most.
+// Alert adds a line for an alert.
 func (p *Page) Alert(a api.Alert) {
-	p.Table("", [][]string{{
-		a.Time.Local().Format(time.DateTime), fmt.Sprintf("#%d", a.ID), cmp.Or(a.Agent, a.Producer),
-		fmt.Sprintf("episode %s, step %d", a.Episode, a.Step), "risk " + Risk(&a.Risk) + causeInBrackets(a.Cause),
-		cmp.Or(leading(a.Explanation.TopFeatures), a.Explanation.Reason),
-	}})
+	p.Table("", [][]string{append([]string{a.Time.Local().Format(time.DateTime), fmt.Sprintf("#%d", a.ID)}, AlertParts(a)...)})
+}
+
+// AlertParts says whose alert it is and where it was raised, and then what has drifted, or the risk and what pushes it up most.
+func AlertParts(a api.Alert) []string {
+	parts := []string{cmp.Or(a.Agent, a.Producer), fmt.Sprintf("episode %s, step %d", a.Episode, a.Step)}
+	if a.Drift != nil {
+		return append(parts, "drift: "+a.Drift.Message)
+	}
+	return append(parts, "risk "+Risk(&a.Risk)+causeInBrackets(a.Cause), cmp.Or(leading(a.Explanation.TopFeatures), a.Explanation.Reason))
 }

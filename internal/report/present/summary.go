@@ -1,7 +1,6 @@
 package present
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -100,7 +99,7 @@ func (p *Page) agents(reports []api.AgentReport) {
 	rows := [][]string{{"agent", "threshold", "failures warned of", "false alarms"}}
 	for _, a := range reports {
 		rows = append(rows, []string{
-			cmp.Or(a.Agent, "(unnamed)"), level(a.Level),
+			agentName(a.Agent), level(a.Level),
 			fmt.Sprintf("%d of %d", a.Warned, a.Failed), fmt.Sprintf("%d of %d", a.FalseAlarms, a.Passed),
 		})
 	}

@@ -5,15 +5,17 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/pkg/api"
 )
 
 // A Filter chooses a page of episodes. An empty field lets all through.
 type Filter struct {
 	Search string // a part of the name, in any letter case
-	Agent  string
-	End    string
+	Agent  string // or api.Unnamed
+	End    string // in any letter case
 	// Sort is one of Sorts, with a "-" before it for the largest first. The default is the latest first.
 	Sort          string
 	Offset, Limit int
@@ -30,6 +32,8 @@ var Sorts = map[string]func(a, b ledger.Episode) int{
 type Listing struct {
 	Episodes []ledger.Episode `json:"episodes"`
 	Matching int              `json:"matching"`
+	// LastSteps says, by ordinal, when the running ones last had a step. Only a server sets it.
+	LastSteps map[int64]time.Time `json:"last_steps,omitempty"`
 	// Recorded and Agents are of all episodes, whatever the filter.
 	Recorded int      `json:"recorded"`
 	Agents   []string `json:"agents"`
@@ -40,7 +44,7 @@ func (s Subject) List(f Filter) Listing {
 	search, agents := strings.ToLower(f.Search), map[string]bool{}
 	matching := where(s.Episodes, func(e ledger.Episode) bool {
 		agents[e.Agent] = true
-		return (f.Agent == "" || e.Agent == f.Agent) && (f.End == "" || e.End.String() == f.End) && strings.Contains(strings.ToLower(e.Name), search)
+		return (f.Agent == "" || api.IsAgent(f.Agent, e.Agent)) && (f.End == "" || strings.EqualFold(e.End.String(), f.End)) && strings.Contains(strings.ToLower(e.Name), search)
 	})
 	by, falling := strings.CutPrefix(cmp.Or(f.Sort, "-ordinal"), "-")
 	slices.SortFunc(matching, func(a, b ledger.Episode) int { return cmp.Or(Sorts[by](a, b), cmp.Compare(a.Ordinal, b.Ordinal)) })

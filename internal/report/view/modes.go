@@ -12,6 +12,7 @@ import (
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/dataset"
+	"github.com/brink-rl/brink/pkg/evaluate"
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
@@ -36,14 +37,16 @@ type Modes struct {
 
 // A Mode is a group of failures of one cause, with a like direction of risk in the horizon before them.
 type Mode struct {
-	Cause    string         `json:"cause"`
-	Episodes int            `json:"episodes"`
-	Share    float64        `json:"share"` // of the examined failures
-	Features []Weight       `json:"top_features"`
-	Steps    int64          `json:"median_steps"` // before the failure
-	Agents   map[string]int `json:"agents"`       // episodes of each
-	Examples []Ref          `json:"examples"`     // the most typical first
-	Members  []int64        `json:"ordinals"`
+	Cause    string  `json:"cause"`
+	Episodes int     `json:"episodes"`
+	Share    float64 `json:"share"` // of the examined failures
+	// ShareInterval is set where those are a sample.
+	ShareInterval *evaluate.Interval `json:"share_interval,omitempty"`
+	Features      []Weight           `json:"top_features"`
+	Steps         int64              `json:"median_steps"` // before the failure
+	Agents        map[string]int     `json:"agents"`       // episodes of each
+	Examples      []Ref              `json:"examples"`     // the most typical first
+	Members       []int64            `json:"ordinals"`
 }
 
 // A Weight is a feature's part in a mean direction, with its median at the failures.
@@ -93,7 +96,11 @@ func (s Subject) FailureModes(ctx context.Context) (Modes, error) {
 		}
 	}
 	for i, mode := range result.Modes {
-		result.Modes[i].Share = float64(mode.Episodes) / float64(result.Examined)
+		share := evaluate.ShareOf(mode.Episodes, result.Examined)
+		result.Modes[i].Share = share.Rate
+		if result.Sampled {
+			result.Modes[i].ShareInterval = &share.Interval
+		}
 	}
 	slices.SortStableFunc(result.Modes, func(a, b Mode) int { return cmp.Compare(b.Episodes, a.Episodes) })
 	return result, ctx.Err()

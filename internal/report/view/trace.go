@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/pkg/api"
@@ -32,9 +33,11 @@ func (s Subject) WindowAt(e ledger.Episode, step int64) Window {
 
 // A Trace is a window of an episode, explained. Its slices have an entry for each of Steps.
 type Trace struct {
-	Episode   ledger.Episode `json:"episode"`
-	Objective string         `json:"objective"`
-	By        string         `json:"direction_by"`
+	Episode ledger.Episode `json:"episode"`
+	// LastStep says when a running episode last had a step. Only a server sets it.
+	LastStep  time.Time `json:"last_step_at,omitzero"`
+	Objective string    `json:"objective"`
+	By        string    `json:"direction_by"`
 
 	// These have an entry for each feature. Order lists the features as a picture
 	// does: the actionable ones first, and otherwise as they are logged or, where

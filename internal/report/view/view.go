@@ -122,6 +122,7 @@ func isFatal(e ledger.Episode) bool  { return e.End == episode.Fatal }
 type Dated struct {
 	Answer   any       `json:"answer"`
 	Computed time.Time `json:"computed,omitzero"`
+	Version  uint64    `json:"version,omitempty"` // the last stream position that was read
 	Outdated bool      `json:"outdated"`
 }
 

@@ -8,8 +8,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/pkg/episode"
+	"github.com/brink-rl/brink/pkg/evaluate"
 	"github.com/brink-rl/brink/pkg/forecast"
 	"github.com/brink-rl/brink/pkg/spec"
 )
@@ -241,34 +244,43 @@ func TestGrowthEndsAtTheModel(t *testing.T) {
 	}
 }
 
-func TestAnAgentsMeanRiskIsCloseToThatOfAllItsStates(t *testing.T) {
-	segments := walks(2, sampledEpisodes)
-	subject, m := subjectOf(t, interleaved("a", episode.Learn, walks(1, 40)), interleaved("b", episode.Monitor, segments))
-	var want average
-	for _, s := range segments {
-		explanations, err := m.Explain(t.Context(), forecast.States{Rows: s.States}, ofRisk)
-		check(t, err)
-		for _, e := range explanations {
-			want.add(*e.Risk, 1)
-		}
+func TestTrustAndAgentsGiveTheFiguresOfAnEvaluation(t *testing.T) {
+	learned, fresh := interleaved("a", episode.Learn, walks(1, 40)), interleaved("b", episode.Monitor, walks(2, 60))
+	subject, m := subjectOf(t, learned, fresh)
+	want, err := evaluate.HeldOut(t.Context(), m.Settings(), episode.Batches(learned...), episode.Batches(fresh...), evaluate.Options{Lead: 2})
+	check(t, err)
+	trust, err := subject.Trust(t.Context(), 2)
+	check(t, err)
+	if diff := cmp.Diff(want, trust.Report); diff != "" || trust.Split {
+		t.Error(diff)
 	}
 	compared, err := subject.Agents(t.Context())
 	check(t, err)
-	if b := compared.Agents[1]; b.Name != "b" || b.Learned != 0 || math.Abs(*b.MeanRisk-want.value()) > 0.02 {
-		t.Errorf("%s has learned %d episodes and the mean risk %v, not %v", b.Name, b.Learned, *b.MeanRisk, want.value())
+	got, scored := compared.Agents[1], want.Agents[0]
+	if math.Abs(*got.MeanRisk-scored.MeanRisk) > 1e-12 || got.FailureRate != scored.Standing.FailureRate || *got.Unfamiliar != float64(scored.Unfamiliar)/float64(scored.States) {
+		t.Errorf("the view has %+v, and the evaluation %+v", got, scored)
 	}
 }
 
 func TestMonitoredCopiesOfLearnedEpisodesAreNotScored(t *testing.T) {
 	learned := walks(1, 40)
 	whole := []*episode.Batch{{Producer: "copies", Sequence: 1, Agent: "copies", Mode: episode.Monitor, Segments: learned[:15]}}
-	subject, _ := subjectOf(t, interleaved("a", episode.Learn, learned), whole, interleaved("b", episode.Monitor, walks(2, 10)))
-	for hold, want := range map[bool][2]int{true: {40, 10}, false: {30, 20}} {
-		trust, err := subject.Trust(t.Context(), hold)
+	for fresh, want := range map[int][3]int{10: {40, 10, 15}, 0: {30, 10, 0}} {
+		subject, _ := subjectOf(t, interleaved("a", episode.Learn, learned), whole, interleaved("b", episode.Monitor, walks(2, fresh)))
+		trust, err := subject.Trust(t.Context(), 0)
 		check(t, err)
-		if got := [2]int{int(trust.Report.Learned.Episodes), trust.Report.HeldOut.Episodes}; got != want || trust.Copies != 15 || trust.Split == hold {
-			t.Errorf("hold %v: %v were learned and scored, not %v; %+v", hold, got, want, trust)
+		if got := [3]int{int(trust.Report.Learned.Episodes), trust.Report.HeldOut.Episodes, trust.Copies}; got != want || trust.Split != (fresh == 0) {
+			t.Errorf("with %d fresh episodes, %v were learned, scored and left out, not %v", fresh, got, want)
 		}
+	}
+}
+
+func TestARunOfOneAgentIsCutIntoStretches(t *testing.T) {
+	subject, _ := subjectOf(t, interleaved("a", episode.Learn, walks(1, 45)))
+	run, err := subject.Run(t.Context())
+	check(t, err)
+	if len(run.Agents) != 4 || !run.Stretches || run.Agents[3].Agent != "episodes 34 to 45" || run.Agents[3].Episodes != 12 {
+		t.Errorf("the run is %+v", run)
 	}
 }
 
