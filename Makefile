@@ -65,8 +65,9 @@ $(VENV)/.light: requirements/test.txt
 	$(PYTHON) -m pip install --quiet --no-compile --requirement $<
 	touch $@
 
-$(VENV)/.heavy: requirements/heavy.txt $(VENV)/.light
+$(VENV)/.heavy: requirements/heavy.txt requirements/lifelines.txt $(VENV)/.light
 	$(PYTHON) -m pip install --quiet --no-compile --requirement $<
+	$(PYTHON) -m pip install --quiet --no-compile --no-deps --requirement requirements/lifelines.txt
 	touch $@
 
 include $(wildcard mk/*.mk)

@@ -1,4 +1,4 @@
-.PHONY: experiment-forecast experiment-directions experiment-vision bench-forecast bench-explain
+.PHONY: experiment-drift experiment-handover experiment-forecast experiment-directions experiment-vision bench-forecast bench-explain
 
 FORECASTS := PYTHONPATH=$(PYTHONPATH):experiments $(PYTHON) -m forecasts
 
@@ -14,6 +14,12 @@ experiment-directions: build $(VENV)/.heavy ## Try the direction of risk in the 
 
 experiment-vision: build $(VENV)/.heavy ## Print the figures of docs/vision.md: MiniGrid and the lander from frames, and highway-env
 	$(FORECASTS) lava highway lander
+
+experiment-drift: build $(VENV)/.heavy ## Time drift alerts on InvertedDoublePendulum, and count the false ones
+	$(PYTHON) experiments/drift.py
+
+experiment-handover: build $(VENV)/.heavy ## Hand a lander over to a fallback at the alerts that --lead chooses
+	$(PYTHON) experiments/handover.py
 
 bench-forecast: build $(VENV)/.heavy ## Time the forecast's fit, risks and explanations beside gradient boosting's
 	go build -o bin/timing ./experiments/forecasts/timing

@@ -37,6 +37,7 @@ not be able to control it.` + subjectHelp,
 		RunE: f.run,
 	}
 	f.register(cmd)
+	f.ignoreFailures = true
 	cmd.Flags().IntVar(&f.options.Count, "count", api.DefaultRules, "the `number` of rules")
 	return cmd
 }

@@ -26,11 +26,12 @@ const subjectHelp = "\n\nName log files, or with --model a model on the server a
 
 // subjectFlags say whose actions a command studies: an agent's in log files, or in a live model.
 type subjectFlags struct {
-	reading logFlags
-	model   modelFlags
-	live    string
-	agent   string
-	asJSON  bool
+	reading        logFlags
+	model          modelFlags
+	live           string
+	agent          string
+	asJSON         bool
+	ignoreFailures bool // as experience.Options has it
 	// forFiles holds the flags that mean nothing for a live model, which has its own settings.
 	forFiles []*pflag.Flag
 }
@@ -146,7 +147,8 @@ func study[T any](cmd *cobra.Command, f *subjectFlags, paths, mean []string,
 	if s.schema, err = spec.Compile(settings); err != nil {
 		return result, err
 	}
-	if s.Log, err = experience.Load(ctx, s.schema, files.Source(), experience.Options{Agent: f.agent, Mean: mean, Strict: true}); err != nil {
+	options := experience.Options{Agent: f.agent, Mean: mean, Strict: true, IgnoreFailures: f.ignoreFailures}
+	if s.Log, err = experience.Load(ctx, s.schema, files.Source(), options); err != nil {
 		return result, err
 	}
 	return local(ctx, s)

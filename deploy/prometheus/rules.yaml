@@ -37,6 +37,18 @@ groups:
         annotations:
           summary: Ingest has been answering {{ $labels.code }} for ten minutes.
 
+      - alert: BrinkAgentDrifting
+        expr: sum by (namespace, model, kind) (increase(brink_drift_alerts_total[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "An agent of {{ $labels.model }} has raised a drift alert of the kind {{ $labels.kind }}."
+
+      - alert: BrinkWebhookDropping
+        expr: sum by (namespace, model) (increase(brink_webhook_alerts_total{outcome="dropped"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook has given up on alerts of {{ $labels.model }}.
+
       - alert: BrinkStageBehind
         expr: max by (namespace, stage, model) (brink_lag_batches) > 500
         for: 10m

@@ -190,3 +190,25 @@ tests:
           - exp_labels: {severity: critical, model: m}
             exp_annotations:
               summary: Alerts for m come late.
+
+  - interval: 1m
+    input_series:
+      - {series: 'brink_drift_alerts_total{model="m", kind="states"}', values: 0x9 1x60}
+      - {series: 'brink_webhook_alerts_total{model="m", outcome="delivered"}', values: 0+5x60}
+      - {series: 'brink_webhook_alerts_total{model="m", outcome="dropped"}', values: 0x19 2x50}
+    alert_rule_test:
+      - {alertname: BrinkAgentDrifting, eval_time: 9m}
+      - alertname: BrinkAgentDrifting
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m, kind: states}
+            exp_annotations:
+              summary: An agent of m has raised a drift alert of the kind states.
+      - {alertname: BrinkAgentDrifting, eval_time: 50m}
+      - {alertname: BrinkWebhookDropping, eval_time: 19m}
+      - alertname: BrinkWebhookDropping
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, model: m}
+            exp_annotations:
+              summary: The webhook has given up on alerts of m.

@@ -62,8 +62,9 @@ type Extent struct {
 	Episodes int `json:"episodes"`
 	Steps    int `json:"steps"`
 	Agents   int `json:"agents"`
-	// Older counts the steps that were left out to bound the memory.
+	// Older counts the steps that were left out to bound the memory, and Newer those left out so as to keep some failures.
 	Older int64 `json:"older_steps"`
+	Newer int64 `json:"newer_steps"`
 	// Unusable counts the steps with no action, or one of another size than the latest.
 	Unusable int64 `json:"unusable_steps"`
 }
@@ -74,7 +75,9 @@ func (e Extent) Notes() []string {
 	if e.Agents > 1 {
 		notes = append(notes, fmt.Sprintf("The log holds %d agents, which are taken as one policy. If they differ, name one.", e.Agents))
 	}
-	if e.Older > 0 {
+	if e.Newer > 0 {
+		notes = append(notes, fmt.Sprintf("The latest %d steps hold too few failures, so only the %d before them are used.", e.Newer, e.Steps))
+	} else if e.Older > 0 {
 		notes = append(notes, fmt.Sprintf("Only the latest %d steps are used, and not the %d before them.", e.Steps, e.Older))
 	}
 	if e.Unusable > 0 {

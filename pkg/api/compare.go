@@ -6,6 +6,9 @@ const Unnamed = "(unnamed)"
 // IsAgent reports whether a name that a user has given means an agent.
 func IsAgent(name, agent string) bool { return name == agent || name == Unnamed && agent == "" }
 
+// WidestRatio bounds a hazard ratio.
+const WidestRatio = 1000
+
 // A Safety says how one agent's failures compare with another's.
 type Safety string
 
@@ -21,6 +24,7 @@ type Compared struct {
 	Verdict Safety `json:"verdict"`
 	// HazardRatio is the candidate's odds of failing at a step over the baseline's. The verdict
 	// is undecided while its interval holds 1. It is nil where no step tells the two apart.
+	// An end of the interval at WidestRatio, or at its inverse, is open.
 	HazardRatio *Interval `json:"hazard_ratio"`
 	// Needed is set where the verdict is undecided.
 	Needed *Needed `json:"needed"`

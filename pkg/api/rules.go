@@ -28,7 +28,7 @@ func (o RuleOptions) WithDefaults() (RuleOptions, error) {
 
 // Rules sum up a log's agent. In a state at the scaled distance d from its prototype
 // a rule has the influence Weight * exp(-Sharpness * d^2), and Default has the influence 1.
-// The rules' action is the mean of theirs, weighted by their influence.
+// The rules' action is the mean of their Fitted ones, weighted by their influence.
 type Rules struct {
 	Features []string    `json:"features"`
 	Actions  ActionSpace `json:"actions"`
@@ -56,8 +56,10 @@ type Rules struct {
 type Rule struct {
 	Origin
 	State []float32 `json:"state"`
-	// Action is fitted, within the logged range. For discrete actions it has a probability for each.
+	// Action is the agent's mean over the steps that the rule covers. For discrete actions it has a probability for each.
 	Action []float64 `json:"action"`
+	// Fitted is what the rule adds to the rules' action. It is often more extreme, to make up for its neighbours.
+	Fitted []float64 `json:"fitted_action"`
 	// Logged is what the agent did at that very step.
 	Logged []float32 `json:"logged_action"`
 	// Coverage is the rule's mean share of the influence.

@@ -17,7 +17,7 @@ import (
 const (
 	// alpha bounds the chance that two equal agents ever get a verdict.
 	alpha = 0.05
-	// widest bounds the logarithm of a hazard ratio. An interval that reaches it is open on that side.
+	// widest is the logarithm of api.WidestRatio.
 	widest = 3 * math.Ln10
 	// leastAssumed is the hazard ratio to plan for where the observed one is closer to 1.
 	leastAssumed = 1.25
@@ -117,7 +117,14 @@ func (t *test) ratio() *api.Interval {
 	if len(t.steps) == 0 {
 		return nil
 	}
-	return &api.Interval{Value: math.Exp(t.mode), Low: math.Exp(edge(t.mode, -widest, t.allows)), High: math.Exp(edge(t.mode, widest, t.allows))}
+	ratio := &api.Interval{Value: math.Exp(t.mode), Low: 1.0 / api.WidestRatio, High: api.WidestRatio}
+	if !t.allows(-widest) {
+		ratio.Low = math.Exp(edge(t.mode, -widest, t.allows))
+	}
+	if !t.allows(widest) {
+		ratio.High = math.Exp(edge(t.mode, widest, t.allows))
+	}
+	return ratio
 }
 
 // needed grows both logs until the expected evidence is enough. It takes the likelihood to be normal.

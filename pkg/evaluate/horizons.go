@@ -12,7 +12,7 @@ import (
 const WarnedInTime = 0.9
 
 // triedRates are the false-alarm rates at which every horizon is replayed, besides the model's own.
-var triedRates = []float64{0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5}
+var triedRates = []float64{0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5}
 
 // replayAll returns the replays that the episodes allow, by horizon and then by rate.
 func replayAll(ctx context.Context, traces []*episodeTrace, horizons []int, ownRate float64, options Options) []*replay {

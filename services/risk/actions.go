@@ -18,7 +18,7 @@ import (
 // studyActions answers a question that needs the log's steps in memory.
 func studyActions(ctx context.Context, q study.Question, loaded *replica.Version, source episode.Source) (answer any, encodedAccount []byte, err error) {
 	schema := loaded.Model.Schema()
-	log, err := experience.Load(ctx, schema, source, experience.Options{Agent: q.Agent, Mean: q.Mean})
+	log, err := experience.Load(ctx, schema, source, experience.Options{Agent: q.Agent, Mean: q.Mean, IgnoreFailures: q.Kind == study.Rules})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -46,6 +46,7 @@ func (s *Service) deliver(ctx context.Context, m *bus.Model, lease journal.Lease
 	if !s.awaitMonitoring(ctx, m) {
 		return nil
 	}
+	s.deliveries.Add(ctx, 0, instrument.Model(m.Name, attribute.String("outcome", "dropped"))) // so that the first shows as an increase
 	place, stream := stage.NewWriter(s.bus, s.store, lease), s.bus.Alerts(m.ID)
 	after, err := resume(ctx, place, stream)
 	if err != nil {

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import brink
 
 SCRIPT = "<script>alert(1)</script>"
-VIEWS = ("episodes", "modes", "map", "agents", "trust", "what-if")
+VIEWS = ("episodes", "modes", "map", "agents", "compare", "run", "alerts", "trust", "what-if")
 
 
 def walks(count, seed):
@@ -142,7 +142,11 @@ def test_signing_in(new_tab, new_server):
     tab = new_tab()
     tab.expected.append(REFUSAL)
     page = tab.open(server.url, "private/what-if")
-    for token, shown in ((secrets.token_hex(24), "does not know"), (writer, "lacks the right"), (reader, "As logged")):
+    for token, shown in (
+        (secrets.token_hex(24), "does not know"),
+        (writer, "lacks the right"),
+        (f"Bearer {reader}", "As logged"),
+    ):
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         expect(page.locator("main")).to_contain_text(shown)
@@ -195,7 +199,7 @@ def test_a_learned_episode_is_no_evidence(tmp_path):
         return answer["split"], answer["copies"], report["learned"]["episodes"], report["held_out"]["episodes"]
 
     assert trust(again, fresh) == (False, 20, 60, 30)
-    assert trust(learned) == (True, 60, 45, 15)
+    assert trust(learned) == (True, 0, 45, 15)
 
 
 def test_a_discrete_report_and_a_log_without_failures(new_tab, tmp_path):

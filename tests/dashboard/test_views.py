@@ -68,6 +68,8 @@ def test_every_view_shows_real_data_and_fits(new_tab, home, width, scheme):
         "lander/modes": "ways to fail",
         f"lander/map?episode={ORDINAL}": "end of episode",
         "lander/agents": "Mean risk before the end",
+        "lander/compare": "Episodes that have not failed",
+        "lander/run": "cut into equal stretches",
         "lander/trust": "Median lead time",
         "lander/what-if": "As logged",
     }.items():
@@ -83,7 +85,7 @@ def test_moving_along_an_episode(new_tab, home, out):
     lines = map(json.loads, (out / "steps.jsonl").read_text().splitlines())
     truth = [line for line in lines if line["episode"] == str(FATAL)]
     tab = new_tab()
-    page = tab.open(home, f"lander/episodes/{ORDINAL}?step=0")
+    page = tab.open(home, f"lander/episodes/{ORDINAL}")
     slider, panel = page.get_by_role("slider", name="Step"), page.get_by_label("The chosen step")
 
     plot = page.locator(".u-over").first

@@ -29,6 +29,8 @@ type Options struct {
 	Mean []string
 	// Latest, if set, takes the place of MaxStates.
 	Latest int
+	// IgnoreFailures keeps the latest episodes even where nearly all the failures came before them.
+	IgnoreFailures bool
 	// Strict makes a batch that fails the schema's check an error. Otherwise it is left out, as a model does.
 	Strict bool
 }
@@ -54,7 +56,7 @@ func Load(ctx context.Context, schema *spec.Schema, source episode.Source, optio
 	case err != nil:
 		return nil, err
 	case len(w.episodes) > 0:
-		return w.log(features)
+		return w.chosen().log(features)
 	case w.extent.Unusable > 0:
 		return nil, Unsuited("the log holds no actions. Record each step's action, or name its column with --action-column")
 	case len(others) > 0:
@@ -70,6 +72,31 @@ type window struct {
 	states   int
 	widest   int // the most values that an action has needed
 	extent   api.Extent
+
+	steps    int64   // of all the episodes that have been added
+	failures int     // episodes with one
+	earlier  *window // the last state of the window that had enough failures, or else the one with most
+}
+
+// enoughFailures is how many a window must hold for no earlier one to take its place.
+const enoughFailures = 30
+
+// chosen returns the latest window that can tell what leads to a failure. Its episodes follow one another, so it keeps their rate.
+func (w *window) chosen() *window {
+	if w.earlier == nil || w.failures >= min(w.earlier.failures, enoughFailures) {
+		return w
+	}
+	w.earlier.extent.Newer, w.earlier.extent.Unusable = w.steps-w.earlier.steps, w.extent.Unusable
+	return w.earlier
+}
+
+// remember is called before a failure leaves the window.
+func (w *window) remember() {
+	if !w.options.IgnoreFailures && w.failures <= enoughFailures && (w.earlier == nil || w.failures >= w.earlier.failures) {
+		earlier := *w
+		earlier.episodes, earlier.earlier = slices.Clone(w.episodes), nil
+		w.earlier = &earlier
+	}
 }
 
 // room returns how many states the window may hold.
@@ -89,10 +116,17 @@ func (w *window) add(e *dataset.Episode) error {
 	e.Columns = nil
 	after := sort.Search(len(w.episodes), func(i int) bool { return w.episodes[i].Ordinal > e.Ordinal })
 	w.episodes = slices.Insert(w.episodes, after, e)
-	w.states += e.States.Len()
+	w.states, w.steps = w.states+e.States.Len(), w.steps+int64(e.Steps())
+	if e.Failed() {
+		w.failures++
+	}
 	w.widest = max(w.widest, valuesOfAction(e))
 	for w.states > w.room(e.States.Width) && len(w.episodes) > 1 {
 		oldest := w.episodes[0]
+		if oldest.Failed() {
+			w.remember()
+			w.failures--
+		}
 		w.episodes[0], w.episodes = nil, w.episodes[1:]
 		w.states -= oldest.States.Len()
 		w.extent.Older += int64(oldest.Steps())

@@ -141,6 +141,15 @@ func (m *mixture) coverage(k int) float64 {
 	return floats.Sum(floats.DivTo(m.shares[k], m.influences[k], m.total)) / float64(len(m.rows))
 }
 
+// observed returns the mean of the logged actions, each weighted by a rule's share of the influence there.
+func (m *mixture) observed(k int) []float64 {
+	shares, action := floats.DivTo(m.shares[k], m.influences[k], m.total), slices.Clone(m.mean)
+	for i, target := range m.targets {
+		action[i] = min(max(action[i]+floats.Dot(shares, target)/max(floats.Sum(shares), 1e-300), m.low[i]), m.high[i])
+	}
+	return action
+}
+
 // predict overwrites dst with the action for a row of the log.
 func (m *mixture) predict(dst []float64, row int) {
 	total := 1.0

@@ -61,7 +61,7 @@ func describe(s *api.Rules, m *mixture) {
 		e := m.log.Episodes[slices.IndexFunc(m.log.Episodes, func(e experience.Episode) bool { return row <= e.Last })]
 		s.Rules = append(s.Rules, api.Rule{
 			Origin: experience.Origin(e.Episode, row-e.First), State: slices.Clone(m.log.States.Row(row)), Logged: slices.Clone(m.log.Actions.Row(row)),
-			Action: m.action(k), Coverage: m.coverage(k),
+			Action: m.observed(k), Fitted: m.action(k), Coverage: m.coverage(k),
 		})
 		s.DefaultCoverage -= s.Rules[k].Coverage
 	}

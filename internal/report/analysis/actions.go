@@ -13,9 +13,11 @@ import (
 	"github.com/brink-rl/brink/internal/actions/repair"
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
+	"github.com/brink-rl/brink/internal/report/view"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/guard"
+	"github.com/brink-rl/brink/pkg/spec"
 )
 
 const (
@@ -28,6 +30,7 @@ const (
 // actionStudies are the views of what the agent did. Each is an answer, or the reason why the log allows none.
 type actionStudies struct {
 	risks, rules, repair any
+	prototypes           []api.Rule
 	account              *actionrisk.Account // nil where there are no risks
 }
 
@@ -56,10 +59,17 @@ func studyActions(ctx context.Context, m *engine.Explainer, source episode.Sourc
 		return account.Summary(ctx, log, log)
 	})
 	study(&s.rules, func() (any, error) {
-		set, err := prototype.Find(ctx, log, api.RuleOptions{})
+		latest, err := log, error(nil)
+		if log.Extent.Newer > 0 {
+			if latest, err = experience.Load(ctx, m.Schema(), source, experience.Options{Latest: studiedStates, IgnoreFailures: true}); err != nil {
+				return nil, err
+			}
+		}
+		set, err := prototype.Find(ctx, latest, api.RuleOptions{})
 		if err != nil {
 			return nil, err
 		}
+		s.prototypes = set.Rules
 		return set, prototype.Explain(ctx, set, m)
 	})
 	study(&s.repair, func() (any, error) {
@@ -74,9 +84,27 @@ func studyActions(ctx context.Context, m *engine.Explainer, source episode.Sourc
 	return s, err
 }
 
+// addPrototypes adds the steps around each rule's prototype, where the report lacks its episode. It does so even if the report is full.
+func (r *reporter) addPrototypes(ctx context.Context, rules []api.Rule) error {
+	const around = 100
+	var windows []view.Window
+	for _, rule := range rules {
+		e, found := r.subject.Episode(rule.Ordinal)
+		at := slices.IndexFunc(windows, func(w view.Window) bool { return w.Episode.Ordinal == rule.Ordinal })
+		if found && at < 0 && !r.shown[rule.Ordinal] {
+			at, windows = len(windows), append(windows, view.Window{Episode: e, From: rule.Step, Through: rule.Step})
+		}
+		if at >= 0 {
+			w := &windows[at]
+			w.From, w.Through = min(w.From, max(rule.Step-around, e.FirstStep)), max(w.Through, min(rule.Step+around, e.LastStep))
+		}
+	}
+	return r.subject.Traces(ctx, windows, spec.Query{Direction: spec.ByForecast}, func(t *view.Trace) error { return r.addTrace(ctx, t) })
+}
+
 // addActions adds the studies, and the actions along each failed episode that the report shows.
 func (r *reporter) addActions(ctx context.Context, s actionStudies) error {
-	if err := errors.Join(r.Add("actions", s.risks), r.Add("rules", s.rules), r.Add("repair", s.repair)); err != nil || s.account == nil {
+	if err := errors.Join(r.Add("actions", s.risks), r.Add("rules", s.rules), r.Add("repair", s.repair), r.addPrototypes(ctx, s.prototypes)); err != nil || s.account == nil {
 		return err
 	}
 	shown := slices.DeleteFunc(slices.Clone(r.subject.Episodes), func(e ledger.Episode) bool { return !r.shown[e.Ordinal] })

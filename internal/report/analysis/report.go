@@ -203,7 +203,12 @@ func (r *reporter) windows(ordinals []int64, last int64, allowance *int64) (wind
 var errFull = errors.New("the report is full")
 
 func (r *reporter) addTraces(ctx context.Context, windows []view.Window) error {
-	add := func(t *view.Trace) error { return r.addTrace(ctx, t) }
+	add := func(t *view.Trace) error {
+		if r.Size() >= episodeBytes {
+			return errFull
+		}
+		return r.addTrace(ctx, t)
+	}
 	for len(windows) > 0 && r.Size() < episodeBytes {
 		query, n := r.queryFor(windows[0].Episode), 0
 		for values := 0; n < len(windows) && values < tracedValues && r.queryFor(windows[n].Episode) == query; n++ {
@@ -227,9 +232,6 @@ func (r *reporter) queryFor(e ledger.Episode) spec.Query {
 }
 
 func (r *reporter) addTrace(ctx context.Context, t *view.Trace) error {
-	if r.Size() >= episodeBytes {
-		return errFull
-	}
 	for _, failures := range t.Similar {
 		for _, failure := range failures {
 			r.cited[failure[0]]++

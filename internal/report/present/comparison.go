@@ -71,8 +71,14 @@ func agentName(name string) string { return cmp.Or(name, api.Unnamed) }
 func verdictOf(c *api.Compared, quote func(string) string) (verdict, why string) {
 	candidate, baseline := quote(agentName(c.Candidate.Agent)), quote(agentName(c.Baseline.Agent))
 	why = "No failure so far tells the two apart."
-	if c.HazardRatio != nil {
-		why = fmt.Sprintf("Its chance of failing at a step is %s times the baseline's.", interval(c.HazardRatio, number))
+	if r := c.HazardRatio; r != nil {
+		ratio := interval(r, number)
+		if r.High == api.WidestRatio {
+			ratio = fmt.Sprintf("%s (at least %s)", number(r.Value), number(r.Low))
+		} else if r.Low == 1.0/api.WidestRatio {
+			ratio = fmt.Sprintf("%s (at most %s)", number(r.Value), number(r.High))
+		}
+		why = fmt.Sprintf("Its chance of failing at a step is %s times the baseline's.", ratio)
 	}
 	if c.Needed == nil {
 		return fmt.Sprintf("%s is %s than %s", candidate, c.Verdict, baseline), why

@@ -20,9 +20,41 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** Like fill, for content that is refreshed under a reader: the focus stays on the same link. */
+/**
+ * Like fill, for content that is refreshed under a reader. It keeps each element that is still of the same kind,
+ * and so the focus, the selection, the scroll and a click that is under way. The children must have no listeners.
+ */
+export function patch(element, ...children) {
+  merge(element, h("div", children));
+}
+
+function merge(old, next) {
+  if (old.nodeType === Node.TEXT_NODE) return old.data === next.data || (old.data = next.data);
+  const wanted = [...next.childNodes];
+  wanted.forEach((child, i) => {
+    const present = old.childNodes[i];
+    if (!present) return old.append(child);
+    if (present.nodeName !== child.nodeName || present.className !== child.className) return present.replaceWith(child);
+    if (child.nodeType === Node.ELEMENT_NODE) copyAttributes(present, child);
+    merge(present, child);
+  });
+  while (old.childNodes.length > wanted.length) old.lastChild.remove();
+}
+
+function copyAttributes(to, from) {
+  for (const name of to.getAttributeNames()) if (!from.hasAttribute(name) && name !== "open") to.removeAttribute(name);
+  for (const { name, value } of from.attributes) {
+    if (name === "style") to.style.cssText = from.style.cssText;
+    else if (to.getAttribute(name) !== value) to.setAttribute(name, value);
+  }
+}
+
+/** Like fill, for content with controls that is drawn again under a reader: the focus stays on the same link or control. */
 export function refill(element, ...children) {
-  const focused = element.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  const key = (each) => each.getAttribute("href") ?? each.getAttribute("name");
+  const focused = element.contains(document.activeElement) && key(document.activeElement);
+  const opened = [...element.querySelectorAll("details")].map((each) => each.open);
   fill(element, children);
-  if (focused) [...element.querySelectorAll("a")].find((a) => a.getAttribute("href") === focused)?.focus({ preventScroll: true });
+  element.querySelectorAll("details").forEach((each, i) => (each.open ||= opened[i]));
+  if (focused) [...element.querySelectorAll("[href], [name]")].find((each) => key(each) === focused)?.focus({ preventScroll: true });
 }

@@ -26,6 +26,8 @@ export function percent(share) {
 
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const agentName = (name) => name || "(unnamed)";
+/** A figure with its interval, from { value, low, high }. */
+export const withInterval = (figure, format) => (figure ? `${format(figure.value)} (${format(figure.low)} to ${format(figure.high)})` : "–");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sentence = (text) => capital(text) + (text.endsWith(".") ? "" : ".");
 

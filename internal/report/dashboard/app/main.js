@@ -3,7 +3,7 @@
 import { current } from "brink/address.js";
 import { fill } from "brink/dom.js";
 import { Frame } from "brink/frame.js";
-import { Page, REFRESH } from "brink/page.js";
+import { Page } from "brink/page.js";
 import { signIn } from "brink/parts/sign-in.js";
 import { empty, failure, loading } from "brink/parts/states.js";
 import { views } from "brink/registry.js";
@@ -11,8 +11,6 @@ import { source } from "brink/source.js";
 import { startTheme } from "brink/theme.js";
 import { overview } from "brink/views/overview.js";
 
-// The errors that pass, after which a view is tried again.
-const PASSING = ["unreachable", "unavailable", "overloaded", "empty_model"];
 const DENIED = ["unauthorized", "forbidden"];
 
 let frame, page;
@@ -21,9 +19,11 @@ export function start() {
   startTheme(show);
   frame = new Frame(show);
   addEventListener("hashchange", async () => {
-    scrollTo(0, 0);
-    await show();
-    frame.main.focus({ preventScroll: true });
+    // A control that has changed the address gets the focus back.
+    const name = frame.main.contains(document.activeElement) && document.activeElement.name;
+    if (!name) scrollTo(0, 0);
+    await show({ quietly: Boolean(name) });
+    ([...frame.main.querySelectorAll("[name]")].find((each) => each.name === name) ?? frame.main).focus({ preventScroll: true });
   });
   show();
 }
@@ -79,6 +79,5 @@ function explainFailure(visit, error) {
     return signIn(error, show);
   }
   if (error.code === "unreachable") frame.setConnection("down");
-  if (PASSING.includes(error.code)) setTimeout(() => visit.signal.aborted || show({ quietly: true }), REFRESH);
-  return failure(error);
+  return failure(error, visit, () => show({ quietly: true }));
 }

@@ -11,7 +11,8 @@ export class Refusal extends Error {
 }
 
 const TOKEN = "brink.token";
-const PATIENCE = 60_000; // ms
+// How long an answer may take, in ms. The list of models comes from memory, so its silence means that the server has stopped.
+const [PATIENCE, LIST_PATIENCE] = [60_000, 5000];
 const unreachable = () => new Refusal("unreachable", "The server does not answer.");
 
 class Server {
@@ -28,7 +29,7 @@ class Server {
   }
 
   async models(signal) {
-    return (await this.#request("v1/models", { signal })).models;
+    return (await this.#request("v1/models", { signal, patience: LIST_PATIENCE })).models;
   }
 
   get(model, path, query, signal) {
@@ -39,12 +40,12 @@ class Server {
     return this.#request(`v1/models/${encodeURIComponent(model)}/${path}`, { method: "POST", body: JSON.stringify(body), signal });
   }
 
-  async #request(address, { signal, ...options }) {
+  async #request(address, { signal, patience = PATIENCE, ...options }) {
     const headers = { "Content-Type": "application/json", ...(this.token && { Authorization: `Bearer ${this.token}` }) };
     for (;;) {
       let response, answer;
       try {
-        response = await fetch(address, { ...options, headers, signal: AbortSignal.any([signal, AbortSignal.timeout(PATIENCE)]) });
+        response = await fetch(address, { ...options, headers, signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) });
         answer = await response.json();
       } catch {
         signal.throwIfAborted();

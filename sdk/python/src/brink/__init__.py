@@ -10,6 +10,7 @@ from brink.actions import Refused, Repair
 from brink.alerts import Alert
 from brink.batchrecorder import BatchRecorder
 from brink.client import Client, Model
+from brink.comparison import Comparison, compare
 from brink.errors import BrinkError, Conflict, Denied, Invalid, NotFound, Unavailable, Unreachable
 from brink.explanation import Explanation, Explanations
 from brink.filter import Filter
@@ -33,6 +34,7 @@ __all__ = [
     "BrinkError",
     "Change",
     "Client",
+    "Comparison",
     "Conflict",
     "Denied",
     "Explanation",
@@ -56,6 +58,7 @@ __all__ = [
     "Unavailable",
     "Unreachable",
     "Untried",
+    "compare",
     "fit",
     "serve",
 ]

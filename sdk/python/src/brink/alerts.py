@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,17 +14,21 @@ from brink.explanation import Explanation
 from brink.problems import Problems
 from brink.transport import Transport
 
+Kind = Literal["risk", "drift", "all"]
+
 _SILENCE = 60  # seconds without even a heartbeat, after which a stream is taken for dead
 _PAUSE = 0.5  # seconds before connecting again
 
 
 @dataclass(frozen=True, eq=False)
 class Alert:
-    """A monitored episode's risk has risen above its agent's threshold."""
+    """A monitored episode's risk has passed its threshold or, if `kind` is "drift", something has changed."""
 
     id: int  # rises with each alert of a model
     model: str = field(repr=False)
     time: str  # in RFC 3339
+    kind: str
+    drift: Mapping[str, Any] | None  # its `kind`, `features` and `message`
     agent: str
     producer: str
     episode: str

@@ -37,6 +37,8 @@ def flags(options: Mapping[str, Any]) -> Iterator[str]:
     def text(value: Any) -> str:
         return ",".join(map(_quoted, value)) if isinstance(value, list | tuple) else str(value)
 
+    if any(map(callable, rules.values() if isinstance(rules := options.get("fatal"), Mapping) else [rules])):
+        raise TypeError("fatal is a rule over an episode's last row, as text, such as 'terminated && reward <= -100'")
     for name, value in options.items():
         flag = f"--{name.replace('_', '-')}="
         if isinstance(value, Mapping):  # a flag takes each group's names as they are

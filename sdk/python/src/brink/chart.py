@@ -121,6 +121,17 @@ def evaluation_html(report: Mapping[str, Any]) -> str:
     return _frame(parts + [f"<div>Note: {escape(note)}.</div>" for note in report.get("warnings") or ()])
 
 
+def comparison_html(compared: Mapping[str, Any]) -> str:
+    """Return the verdict, and a bar for each agent's failure rate."""
+    old, new = compared["baseline"], compared["candidate"]
+    parts = [f"<b>{escape(new['agent'])} against {escape(old['agent'])}: {compared['verdict']}</b>"]
+    if needed := compared["needed"]:
+        parts.append(_faint(f"About {needed['episodes']:,} more episodes of each would decide it."))
+    rates = [(side["agent"], side["failure_rate"]) for side in (old, new)]
+    rows = [(name, rate["value"], "{value:.1%} ({low:.1%} to {high:.1%})".format_map(rate)) for name, rate in rates]
+    return _frame([*parts, _bars(("Agent", f"Fails by step {old['within_steps']:,}", ""), rows)])
+
+
 def modes_html(found: Mapping[str, Any]) -> str:
     """Return a bar for each mode's share of the failures, with the features that push it."""
     rows = []

@@ -15,7 +15,8 @@ import numpy as np
 
 from brink import alerts, batch, modelfile, spaces, views
 from brink.actions import Repair, studied
-from brink.alerts import Alert
+from brink.alerts import Alert, Kind
+from brink.comparison import Comparison
 from brink.errors import BrinkError, Unavailable
 from brink.explanation import Explanation, Explanations
 from brink.export import export
@@ -206,18 +207,22 @@ class Model:
         self._forecast = latest = held if held and data is None else Forecast(data or b"")
         return latest
 
-    def alerts(self, limit: int = 100, *, after: int | None = None) -> list[Alert]:
+    def alerts(
+        self, limit: int = 100, *, after: int | None = None, kind: Kind = "risk", agent: str | None = None
+    ) -> list[Alert]:
         """Return the latest alerts, or those that follow the one with the given id, oldest first."""
-        return [Alert.parse(raw) for raw in self.get("/alerts", limit=limit, after=after)["alerts"]]
+        listed = self.get("/alerts", limit=limit, after=after, kind=kind, agent=agent)
+        return [Alert.parse(raw) for raw in listed["alerts"]]
 
-    def watch(self, after: int | None = None, timeout: float = math.inf) -> Iterator[Alert]:
+    def watch(self, after: int | None = None, timeout: float = math.inf, *, kind: Kind = "risk") -> Iterator[Alert]:
         """Yield the alerts after the one with the given id, or from now on, for `timeout` seconds.
 
         A lost connection is resumed where it broke off.
         """
         if after is None:
-            after = max((alert.id for alert in self.alerts(limit=1)), default=0)
-        return alerts.follow(self.client.transport, self._url("/alerts/stream"), after, time.monotonic() + timeout)
+            after = max((alert.id for alert in self.alerts(limit=1, kind="all")), default=0)
+        url = self._url(f"/alerts/stream?{urllib.parse.urlencode({'kind': kind})}")
+        return alerts.follow(self.client.transport, url, after, time.monotonic() + timeout)
 
     def episodes(
         self, limit: int = 100, *, end: batch.End | None = None, agent: str | None = None, sort: str | None = None
@@ -237,13 +242,32 @@ class Model:
         """Return the fatal episodes as `modes`, grouped by their direction of risk before the end."""
         return views.computed(self.get, "modes", timeout)
 
+    def compare(self, baseline: str, candidate: str, timeout: float = 600) -> Comparison:
+        """Say whether one agent is safer than another, by every episode that the model has acknowledged."""
+        position, deadline = self.status().position, time.monotonic() + timeout
+        while (
+            self.get("", wait_for_visible=position)["visible"] < position
+            or (answer := studied(lambda: self.get("/compare", baseline=baseline, candidate=candidate), timeout))[
+                "version"
+            ]
+            < position
+        ):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"after {timeout} s, the model {self.name!r} has not taken in its latest episodes")
+            time.sleep(0.2)
+        return Comparison(answer)
+
     def compare_agents(self, timeout: float = 300) -> dict[str, Any]:
-        """Return the failures and the mean risk of each of the `agents`."""
+        """Return the failures, the rank and the mean risk of each of the `agents`."""
         return views.computed(self.get, "agents", timeout)
 
-    def evaluation(self, timeout: float = 300) -> dict[str, Any]:
-        """Return the forecast's scores on held-out episodes as `report`, or the `reason` why there are none."""
-        return views.computed(self.get, "trust", timeout)
+    def training_run(self, timeout: float = 300) -> dict[str, Any]:
+        """Return the same for checkpoints in their order or, where one agent was learned, for stretches of its run."""
+        return views.computed(self.get, "run", timeout)
+
+    def evaluation(self, timeout: float = 300, *, lead: int | None = None) -> dict[str, Any]:
+        """Return what `brink evaluate --model` prints as `report`, or the `reason` why there is none."""
+        return views.computed(self.get, "trust", timeout, lead=lead)
 
     def actions(self, *, agent: str | None = None, timeout: float = 600) -> dict[str, Any]:
         """Return the riskiest `choices`, the `dead_ends`, and as `losses` the steps where episodes were lost."""

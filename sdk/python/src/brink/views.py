@@ -82,10 +82,10 @@ def episode(get: Get, ordinal: int) -> RecordedEpisode:
     )
 
 
-def computed(get: Get, name: str, timeout: float) -> dict[str, Any]:
+def computed(get: Get, name: str, timeout: float, **query: Any) -> dict[str, Any]:
     """Return a view that the server computes in the background. It answers with nothing until it has one."""
     deadline = time.monotonic() + timeout
-    while "answer" not in (dated := get(f"/views/{name}")):
+    while "answer" not in (dated := get(f"/views/{name}", **query)):
         if time.monotonic() > deadline:
             raise TimeoutError(f"after {timeout} s, the server is still at work: ask again")
         time.sleep(_PAUSE)

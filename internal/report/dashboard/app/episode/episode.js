@@ -1,11 +1,12 @@
 // One episode: its timeline, beside what the model says of the chosen step.
 
-import { fill, h } from "brink/dom.js";
+import { fill, h, patch } from "brink/dom.js";
 import { stepPanel } from "brink/episode/step.js";
 import { timeline } from "brink/episode/timeline.js";
-import { agentName, causeName, count, number, plural } from "brink/format.js";
+import { agentName, ago, causeName, count, number, plural } from "brink/format.js";
+import { endBadge } from "brink/parts/episode-choice.js";
 import { failure } from "brink/parts/states.js";
-import { badge, heading, note } from "brink/parts/widgets.js";
+import { heading, note } from "brink/parts/widgets.js";
 import { episodePanels } from "brink/registry.js";
 
 /** The answer of views/episodes/ORDINAL, around a step or else at the end. */
@@ -31,7 +32,7 @@ export async function showEpisode(page) {
   function show(chosen) {
     index = chosen;
     line.select(index);
-    fill(aside, stepPanel(page, trace, index));
+    patch(aside, stepPanel(page, trace, index));
     for (const listener of listeners) listener(trace.steps[index]);
   }
   function choose(chosen) {
@@ -41,8 +42,8 @@ export async function showEpisode(page) {
   }
   const line = timeline(page, trace, choose);
   function draw() {
-    fill(top, title(page, trace));
-    for (const alert of alerts) line.mark(alert.step, causeName(alert.cause) ? `alert: ${alert.cause}` : "alert");
+    patch(top, title(page, trace));
+    for (const alert of alerts) line.mark(alert.step, alert.drift ? "drift" : causeName(alert.cause) ? `alert: ${alert.cause}` : "alert");
     show(index);
   }
   draw();
@@ -56,14 +57,16 @@ export async function showEpisode(page) {
     listeners.length = 0;
     fill(panels, episodePanels.map((render) => {
       const place = h(".stack");
-      (async () => render(page, { trace, ...hooks }))().catch(failure).then((content) => fill(place, content));
+      const add = () => (async () => render(page, { trace, ...hooks }))().catch((error) => failure(error, page, add)).then((content) => fill(place, content));
+      add();
       return place;
     }));
   }
   addPanels();
 
   page.every(async () => {
-    if (trace.episode.end !== "open") return;
+    // A finished episode is asked for again once the model answers with another forecast.
+    if (trace.episode.end !== "open" && trace.forecast === page.model?.forecast?.id) return;
     const step = trace.steps[index];
     [trace, alerts] = await Promise.all([load(), getAlerts(page)]);
     index = indexOf(trace, step);
@@ -74,19 +77,17 @@ export async function showEpisode(page) {
   return [top, h(".with-aside.episode", line.element, aside, panels)];
 }
 
-/** The episode's alerts, as far as they are among the model's latest. */
 async function getAlerts(page) {
   if (!page.live || !page.model.monitored_transitions) return [];
-  const { alerts } = await page.get("alerts", { limit: 200 });
-  return alerts.filter(({ ordinal }) => String(ordinal) === page.arguments[0]);
+  return /^\d+$/.test(page.arguments[0]) ? (await page.get("alerts", { ordinal: page.arguments[0], kind: "all", limit: 1000 })).alerts : [];
 }
 
-function title(page, { episode: e, steps, direction_by: by }) {
+function title(page, { episode: e, steps, direction_by: by, last_step_at: lastStep }) {
   const [from, through] = [steps[0], steps.at(-1)];
   const part = (step, text) => page.live && [" ", h("a", { href: page.link(["episodes", e.ordinal], { step }) }, text)];
-  const facts = [agentName(e.agent), plural(e.steps, "step"), `return ${number(e.return)}`, by === "reachable" && "direction over the reachable set"];
+  const facts = [agentName(e.agent), plural(e.steps, "step"), `return ${number(e.return)}`, lastStep && `last step ${ago(lastStep)}`, by === "reachable" && "direction over the reachable set"];
   return [
-    heading([`Episode ${e.episode} `, badge(e.end, e.end === "open" ? "running" : e.end)],
+    heading([`Episode ${e.episode} `, endBadge(e, lastStep)],
       [...facts, e.mode !== "monitor" && "the model has learned this episode, so it knows how it ends"].filter(Boolean).join(" · "),
       h("a.button", { href: page.link(["map"], { episode: e.ordinal }) }, "Show on the map")),
     (from > e.first_step || through < e.last_step) && note([

@@ -3,7 +3,7 @@
 import { h } from "brink/dom.js";
 import { MAX_ROWS } from "brink/episode/picture.js";
 import { count, number } from "brink/format.js";
-import { advice, answeredBy, breakdown, resembles, verdict } from "brink/parts/answer.js";
+import { advice, answeredBy, breakdown, paperFigures, resembles, verdict } from "brink/parts/answer.js";
 import { badge, bars } from "brink/parts/widgets.js";
 
 export function stepPanel(page, trace, i) {
@@ -16,12 +16,13 @@ export function stepPanel(page, trace, i) {
   const rows = trace.order.slice(0, MAX_ROWS).map((f) => ({ name: trace.features[f], actionable: trace.actionable[f], weight: trace.direction[f][i], value: number(trace.values[f][i]) }));
   return [
     h(".row.apart", h("h2", `Step ${count(step)} `, failed && badge("fatal", "failed here")), h("a.button", { href: page.link(["what-if"], { episode: trace.episode.ordinal, step }) }, "What if…")),
-    verdict(trace.risk[i], trace.verdicts[i], trace.hops[i], trace.doubt[i]),
-    advice({ warning: trace.warnings[i], reason: trace.reasons[i], feature: trace.features[trace.halve_with[i]], change: trace.halve_by[i] }),
+    verdict(trace.risk[i], trace.verdicts[i], trace.doubt[i]),
+    advice({ risk: trace.risk[i], warning: trace.warnings[i], reason: trace.reasons[i], feature: trace.features[trace.halve_with[i]], change: trace.halve_by[i] }),
     breakdown(page, breakdownAt(trace, i)),
     h(".many-bars", { tabindex: rows.length > 16 ? 0 : null }, bars(rows)),
     h("p.muted", logged.filter(Boolean).join(" · ")),
     resembles(page, trace.similar[i].map(([ordinal, at, left, cause]) => ({ ordinal, step: at, steps_to_failure: left, episode: trace.names[ordinal], cause: trace.causes[cause] }))),
+    paperFigures(trace.hops[i]),
     answeredBy(trace.forecast),
   ];
 }

@@ -1,22 +1,23 @@
-// An episode's risk, hops to risk and picture, over one axis of steps that mouse and keyboard move along.
+// An episode's risk and picture, over one axis of steps that mouse and keyboard move along.
 
 import { h } from "brink/dom.js";
 import { picture } from "brink/episode/picture.js";
 import { count, number, percent } from "brink/format.js";
 import { FONT, WHOLE, axis, chart, colourScale, legend, uPlot } from "brink/parts/chart.js";
-import { actionableMark } from "brink/parts/widgets.js";
+import { HOPS_MEANING } from "brink/parts/answer.js";
+import { actionableMark, onRequest } from "brink/parts/widgets.js";
 import { colour } from "brink/theme.js";
 
 const KEYS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, PageDown: -20, PageUp: 20, Home: -Infinity, End: Infinity };
 
-/** onChoose(index) is called as the reader moves. Returns { element, select(index), mark(step, label), update(trace) }. */
+/** onChoose(index) is called as the reader moves. A step that the address names starts held. Returns { element, select(index), mark(step, label), update(trace) }. */
 export function timeline(page, trace, onChoose) {
   const marks = new Map();
   const grid = picture(() => trace);
   const whole = () => ({ min: trace.steps[0] - 0.5, max: trace.steps.at(-1) + 0.5 });
   let index = 0;
   let zoomed = null; // the steps in sight, unless all are
-  let pinned = false;
+  let pinned = page.parameters.step != null;
 
   function panel(label, height, { yScale, yAxis, series, data, paint, last }) {
     const rule = h(".chosen-step");
@@ -85,16 +86,16 @@ export function timeline(page, trace, onChoose) {
   const slider = h(".timeline", { role: "slider", tabindex: 0, "aria-label": "Step", onkeydown },
     titled("Risk", `of a failure within ${count(horizon)} steps`, panels[0]),
     panels[3] && titled("Guard", "how far the applied action lies from the proposed one", panels[3]),
-    titled("Hops to risk", "along logged transitions", panels[1]),
     titled("Direction", `how more of each feature moves ${trace.objective}`, panels[2]));
-  pin(false);
+  pin(pinned);
 
   return {
     element: h("section.card", slider,
       h(".legend", colourScale("lowers", ["lowers", "zero", "raises"], "raises"),
         legend([colour("blank"), "no direction"], [colour("unfamiliar"), "unfamiliar step"]),
         trace.actionable.includes(true) && h("span", actionableMark(), "actionable"), grid.caveat),
-      h(".row.apart", hint, h(".row", reset, h("button.quiet", { onclick: zoomIn }, "Zoom in")))),
+      h(".row.apart", hint, h(".row", reset, h("button.quiet", { onclick: zoomIn }, "Zoom in"))),
+      onRequest("Hops to risk, from the paper", h("p.muted", HOPS_MEANING), panels[1].element)),
     select(chosen) {
       index = chosen;
       const step = trace.steps[index];

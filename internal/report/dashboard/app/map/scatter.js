@@ -108,7 +108,7 @@ function gather({ xs, ys, risk, visits }, toX, toY, { width, height }) {
     hidden: xs.length - inSight.length,
     at: (x, y) => cells.get(keyOf(x, y)),
     draw(ctx, shades) {
-      const blank = colour("blank");
+      const blank = colour("unknown");
       for (const { nodes, known, failed, x, y } of cells.values()) {
         ctx.fillStyle = known ? shades[Math.round((failed / known) * SHADES)] : blank;
         ctx.beginPath();

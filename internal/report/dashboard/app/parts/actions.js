@@ -3,6 +3,7 @@
 import { fill, h } from "brink/dom.js";
 import { agentName, count, number, percent, sentence } from "brink/format.js";
 import { empty, failure, loading } from "brink/parts/states.js";
+import { agentChoice } from "brink/parts/agent-choice.js";
 import { badge, meter, note, table } from "brink/parts/widgets.js";
 
 const VERDICTS = {
@@ -55,7 +56,7 @@ export const getStudy = (page, path, query) => page.get(path, { ...query, dashbo
  */
 export function study(page, path, waiting, fields, draw) {
   const body = h(".stack");
-  const inputs = [["agent", "Agent", { placeholder: "all" }], ...fields];
+  const inputs = [["agent"], ...fields];
   let asked = 0;
   async function ask() {
     const mine = ++asked;
@@ -69,7 +70,7 @@ export function study(page, path, waiting, fields, draw) {
         answer.notes.map((text) => h("p.muted", text)),
       ];
     } catch (error) {
-      content = failure(error);
+      content = failure(error, page, () => mine === asked && ask());
     }
     if (mine === asked) fill(body, content);
   }
@@ -80,7 +81,7 @@ export function study(page, path, waiting, fields, draw) {
   }
   ask();
   const field = ([name, label, attributes]) => h("label.field", label, h("input", { name, value: page.parameters[name], ...attributes }));
-  return [page.live && h("form.row.study", { onsubmit: submit }, inputs.map(field), h("button.button", "Update")), body];
+  return [page.live && h("form.row.study", { onsubmit: submit }, agentChoice(page, "Agent", "agent", "All that were learned"), fields.map(field), h("button.button", "Update")), body];
 }
 
 const unsuited = (reason) => empty("This log cannot tell", sentence(reason));

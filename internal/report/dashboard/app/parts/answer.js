@@ -2,21 +2,28 @@
 
 import { h } from "brink/dom.js";
 import { causeName, count, number, percent, plural, sentence } from "brink/format.js";
-import { badge, episodeLink, meter } from "brink/parts/widgets.js";
+import { badge, episodeLink, meter, nameText, onRequest } from "brink/parts/widgets.js";
 
-/** hops is null where no path is known, and undefined where it is not to be shown. doubt is optional. */
-export function verdict(risk, word, hops, doubt) {
-  const path = hops === null ? "no known path to risk" : hops === 0 ? "at a risky node" : hops && `${plural(hops, "hop")} to risk`;
+/** doubt is optional. */
+export function verdict(risk, word, doubt) {
   return h(".row.verdict", h("strong", percent(risk)), "risk",
     doubt >= 0.005 && h("span.doubt", { title: "Doubt: the standard deviation among the forecast's networks" }, `± ${count(100 * doubt)}`),
-    word && badge(word), path && h("span.muted", path));
+    word && badge(word));
 }
 
-export function advice({ warning, reason, feature, change }) {
+export const HOPS_MEANING = "Hops count the fewest logged transitions from the nearest node to one that the paper's rule calls risky. They say what some episode once did, and not how likely it is, so they can disagree with the risk.";
+
+/** hops is null where no path is known, and undefined where it is not to be shown. */
+export const paperFigures = (hops) => hops !== undefined && onRequest("The paper's figures",
+  h("p", hops === null ? "No known path to a risky node." : hops === 0 ? "At a risky node." : `${plural(hops, "hop")} to a risky node.`), h("p.muted", HOPS_MEANING));
+
+export function advice({ risk, warning, reason, feature, change, searched = true }) {
+  const none = !warning && !reason && feature == null && searched && risk != null;
   return h("p.advice",
     warning && h("span.caution", sentence(warning), " "),
     feature != null && ["To halve the risk, ", change > 0 ? "raise " : "lower ", h("b", feature), ` by ${number(Math.abs(change))}.`],
-    reason && reason !== warning && h("span.muted", `No direction: ${reason}.`));
+    reason && reason !== warning && h("span.muted", `No direction: ${reason}.`),
+    none && h("span.muted", risk < 0.01 ? "The risk is too low to need a change." : "No change of one feature halves the risk here."));
 }
 
 export function resembles(page, failures) {
@@ -27,12 +34,12 @@ export function resembles(page, failures) {
 
 /** The risk by steps ahead and by cause, and the direction by group. It takes an explanation, or those fields of one. */
 export function breakdown(page, { risk_by_horizon: curve, risk_by_cause: causes = {}, groups = [] }) {
-  const meters = (title, rows) => h(".meters", h("h3", title), rows.map(([name, share]) => h(".row.apart", h("span.name", { title: name }, name), meter(share))));
+  const meters = (title, rows) => h(".meters", h("h3", title), rows.map(([name, share]) => h(".row.apart", h("span.name", { title: name }, nameText(name)), meter(share))));
   const byCause = Object.entries(causes).sort(([a], [b]) => a.localeCompare(b));
   return [
     curve?.length > 0 && horizonCurve(curve, page.model.settings.horizon),
     byCause.length > 1 && meters("Risk by cause", byCause),
-    groups.length > 0 && meters("Share of the direction, by group", groups.toSorted((a, b) => b.share - a.share).slice(0, 10).toSorted((a, b) => a.name.localeCompare(b.name)).map(({ name, share }) => [name, share])),
+    groups.length > 0 && meters("Share of the direction, by group", groups.toSorted((a, b) => b.share - a.share).slice(0, 10).map(({ name, share }) => [name, share])),
   ];
 }
 

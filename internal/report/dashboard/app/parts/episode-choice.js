@@ -1,9 +1,17 @@
 // Choosing an episode from within another view.
 
 import { agentName } from "brink/format.js";
-import { choice } from "brink/parts/widgets.js";
+import { badge, choice } from "brink/parts/widgets.js";
 
 const OFFERED = 100;
+
+const SILENT_AFTER = 60_000; // ms
+
+/** How an episode ended. One that has not, and whose last step is old, is silent: its recorder may have died. */
+export function endBadge({ end }, lastStep) {
+  if (end !== "open") return badge(end);
+  return Date.now() - new Date(lastStep) > SILENT_AFTER ? badge("plain", "silent") : badge("open", "running");
+}
 
 /** The latest episodes that can be opened, the fatal ones first. */
 export async function offeredEpisodes(page) {

@@ -7,10 +7,10 @@ export function signIn(refusal, then) {
   const problem = source.token && (refusal.code === "forbidden" ? "This token lacks the right to read." : "The server does not know this token.");
   source.token = null;
   // A header can hold no other characters.
-  const input = h("input", { type: "password", required: true, autocomplete: "current-password", pattern: "\\s*[!-~]+\\s*" });
+  const input = h("input", { type: "password", required: true, autocomplete: "current-password", pattern: "\\s*([Bb]earer +)?[!-~]+\\s*" });
   const onsubmit = (event) => {
     event.preventDefault();
-    source.token = input.value.trim();
+    source.token = input.value.trim().replace(/^bearer +/i, "");
     then();
   };
   requestAnimationFrame(() => input.focus());

@@ -2,6 +2,7 @@
 
 import { h } from "brink/dom.js";
 import { sentence } from "brink/format.js";
+import { REFRESH } from "brink/page.js";
 
 export const loading = (text = "Loading…") => h(".state.loading", { role: "status" }, h("span.spinner"), h("p", text));
 
@@ -16,8 +17,12 @@ const TITLES = {
   unavailable: "Not ready yet",
 };
 
-export function failure(error) {
+const PASSING = ["unreachable", "unavailable", "overloaded", "empty_model"];
+
+/** Says what went wrong. After an error that passes it calls again, unless the reader has left the page by then. */
+export function failure(error, page, again) {
   if (error.name === "AbortError") return null;
+  if (PASSING.includes(error.code)) setTimeout(() => page.signal.aborted || again(), REFRESH);
   if (error.code === "unreachable") return empty("The server does not answer", "Check that it is running. This page tries again by itself.");
   if (!error.code) console.error(error);
   return empty(TITLES[error.code] ?? "This could not be shown", sentence(error.message));

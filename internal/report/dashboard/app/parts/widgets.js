@@ -18,6 +18,16 @@ export const badge = (kind, text = kind) => h("span.badge", { "data-kind": kind 
 
 export const note = (text) => h("p.note", typeof text === "string" ? sentence(text) : text);
 
+/** A name that loses its middle where there is no room, since names often differ only at their ends. */
+export function nameText(text) {
+  const letters = [...text];
+  const cut = Math.max(letters.length - 12, 0);
+  return cut < 6 ? text : h("span.long-name", { title: text }, h("span", letters.slice(0, cut).join("")), letters.slice(cut).join(""));
+}
+
+/** Something that is shown on request. */
+export const onRequest = (title, ...content) => h("details", h("summary", title), h(".stack", content));
+
 export const swatch = (background) => h("span.swatch", { style: { background } });
 
 /** Each column is { title, cell(row), numeric }. */
@@ -30,7 +40,7 @@ export function table(label, columns, rows) {
 
 /** options are [value, text] pairs. */
 export const choice = (label, options, chosen, onChoose) =>
-  h("label.field", label, h("select", { "aria-label": label, onchange: (event) => onChoose(event.target.value) },
+  h("label.field", label, h("select", { name: label, "aria-label": label, onchange: (event) => onChoose(event.target.value) },
     options.map(([value, text]) => h("option", { value: String(value), selected: String(value) === String(chosen) }, text))));
 
 /** A share as a short bar with its figure. */
@@ -47,7 +57,7 @@ export function bars(rows, valueTitle = "Value") {
     h("thead", h("tr", h("th", "Feature"), valued && h("th.numeric", valueTitle),
       h("th.sides", h("div", h("span", "lowers"), h("span", "raises"))), h("th.weight", h("span.unseen", "Weight")))),
     h("tbody", rows.map(({ name, weight, actionable, value }) => h("tr",
-      h("th", { scope: "row", title: name }, actionable && actionableMark(), name),
+      h("th", { scope: "row", title: name }, actionable && actionableMark(), nameText(name)),
       valued && h("td.numeric", value),
       h("td.bar", h("div", bar(weight))),
       h("td.numeric.muted.weight", signed(weight, fixed))))));

@@ -2,10 +2,11 @@
 
 import { fill, h, refill } from "brink/dom.js";
 import { showEpisode } from "brink/episode/episode.js";
-import { agentName, count, number, plural } from "brink/format.js";
+import { agentName, ago, count, number, plural } from "brink/format.js";
 import { latest } from "brink/page.js";
+import { endBadge } from "brink/parts/episode-choice.js";
 import { empty, failure } from "brink/parts/states.js";
-import { badge, choice, episodeLink, heading, note, table } from "brink/parts/widgets.js";
+import { choice, episodeLink, heading, nameText, note, table } from "brink/parts/widgets.js";
 import { registerView } from "brink/registry.js";
 
 const PAGE = 50;
@@ -16,7 +17,13 @@ registerView({ id: "episodes", title: "Episodes", order: 10, render: (page) => (
 async function showList(page) {
   const filter = page.parameters;
   const whole = page.live ? null : await page.get("views/episodes");
-  const ask = () => (whole ? choosePage(whole, filter) : page.get("views/episodes", { ...filter, limit: PAGE }));
+  page.remember({ end: filter.end?.toLowerCase(), offset: Math.max(Number.parseInt(filter.offset), 0) || null });
+  async function ask() {
+    const listing = await (whole ? choosePage(whole, filter) : page.get("views/episodes", { ...filter, limit: PAGE }));
+    if (listing.episodes.length || !filter.offset) return listing;
+    page.remember({ offset: Math.max(Math.ceil(listing.matching / PAGE) - 1, 0) * PAGE || null }); // the last page
+    return ask();
+  }
   const first = await ask();
   const results = h(".stack");
   const agents = h("div");
@@ -25,17 +32,14 @@ async function showList(page) {
   const refresh = latest(async () => draw(await ask()));
   const change = (changes) => {
     page.remember({ offset: null, ...changes });
-    refresh().catch((error) => ((shown = null), fill(results, failure(error))));
+    refresh().catch((error) => ((shown = null), fill(results, failure(error, page, () => change({ offset: filter.offset })))));
   };
   function draw(listing) {
-    const now = JSON.stringify([listing, filter]);
+    const now = JSON.stringify([listing, filter, Object.values(listing.last_steps ?? {}).map(ago)]);
     if (now === shown) return;
     shown = now;
-    // A control that is drawn again gets the focus back.
-    const focused = results.contains(document.activeElement) && document.activeElement.name;
     refill(results, listing.matching ? rows(page, listing, change) : nothing(listing));
-    if (focused) results.querySelector(`[name=${focused}]`)?.focus();
-    const named = [...new Set([...listing.agents, filter.agent].filter(Boolean))];
+    const named = [...new Set([...listing.agents.map(agentName), filter.agent].filter(Boolean))];
     if (agents.querySelectorAll("option").length !== named.length + 1) {
       fill(agents, choice("Agent", [["", "Any"], ...named.map((name) => [name, name])], filter.agent ?? "", (agent) => change({ agent })));
     }
@@ -59,7 +63,7 @@ async function showList(page) {
 function choosePage(whole, { search, agent, end, sort, offset }) {
   const [, falling, by] = (sort || "-ordinal").match(/^(-?)(.*)$/);
   const matching = whole.episodes
-    .filter((e) => (!agent || e.agent === agent) && (!end || e.end === end) && e.episode.toLowerCase().includes((search ?? "").toLowerCase()))
+    .filter((e) => (!agent || agentName(e.agent) === agent) && (!end || e.end === end) && e.episode.toLowerCase().includes((search ?? "").toLowerCase()))
     .sort((a, b) => (a[by] - b[by] || a.ordinal - b.ordinal) * (falling ? -1 : 1));
   return { ...whole, matching: matching.length, episodes: matching.slice(offset ?? 0).slice(0, PAGE) };
 }
@@ -79,8 +83,8 @@ function rows(page, listing, change) {
   return [
     table("Episodes", [
       { title: "Episode", cell: (e) => episodeLink(page, e.ordinal, null, e.episode) },
-      { title: "End", cell: (e) => badge(e.end, e.end === "open" ? "running" : e.end) },
-      { title: "Agent", cell: (e) => agentName(e.agent) },
+      { title: "End", cell: (e) => [endBadge(e, listing.last_steps?.[e.ordinal]), listing.last_steps?.[e.ordinal] && h("span.muted", ` last step ${ago(listing.last_steps[e.ordinal])}`)] },
+      { title: "Agent", cell: (e) => nameText(agentName(e.agent)) },
       { title: "Use", cell: (e) => h("span.muted", uses[e.mode]) },
       sortable("Steps", "steps", (e) => count(e.steps)),
       sortable("Return", "return", (e) => number(e.return)),

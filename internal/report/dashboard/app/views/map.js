@@ -38,7 +38,7 @@ async function render(page) {
     const shown = map.risk.length;
     fill(body,
       scatter(page, { xs: map.columns[x], ys: map.columns[y], risk: map.risk, visits: map.visits, labels: [x, y].map((i) => describe(map, i)), path, onStep }),
-      h(".legend", colourScale("risk 0%", HEAT, "100%"), legend([colour("blank"), "unknown"]),
+      h(".legend", colourScale("risk 0%", HEAT, "100%"), legend([colour("unknown"), "unknown"]),
         trace && h("span", "○ start, ● end of ", h("a", { href: page.link(["episodes", trace.episode.ordinal]) }, `episode ${trace.episode.episode}`)),
         h("span", shown < map.nodes ? `${count(shown)} of ${plural(map.nodes, "node")}, evenly chosen` : plural(shown, "node"))));
   }
@@ -49,7 +49,7 @@ async function render(page) {
       const loaded = await Promise.all([loadMap(), loadTrace()]);
       if (asked === JSON.stringify(wanted)) ([map, trace] = loaded), draw();
     } catch (error) {
-      fill(body, failure(error));
+      fill(body, failure(error, page, reload));
     }
     body.ariaBusy = false;
   });

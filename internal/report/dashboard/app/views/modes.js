@@ -35,6 +35,7 @@ function modeCard(page, mode, i) {
   const link = (e) => episodeLink(page, e.ordinal, stepOf(e), e.episode);
   return h("section.card.mode",
     h(".row.apart", h("h2", swatch(seriesColour(i)), causeName(mode.cause) ? `${mode.cause}: ${drivers(mode.top_features)}` : capital(drivers(mode.top_features))), h("strong.share", percent(mode.share))),
+    mode.share_interval && h("p.muted", `In the sample; 95% interval ${mode.share_interval.map(percent).join(" to ")}.`),
     h("p.muted", `${plural(mode.episodes, "episode")}, typically after ${plural(mode.median_steps, "step")}: `, agents.map(([name, n]) => `${count(n)} of ${agentName(name)}`).join(", ")),
     bars(mode.top_features.map((f) => ({ ...f, value: number(f.final_value) })), "At failure"),
     h(".row.apart",

@@ -1,12 +1,13 @@
 // The overview: every model at a glance, kept up to date.
 
 import { address } from "brink/address.js";
-import { fill, h, refill } from "brink/dom.js";
-import { agentName, ago, causeName, compact, count, drivers, number, percent, plural } from "brink/format.js";
+import { fill, h, patch } from "brink/dom.js";
+import { compact, count, number, percent, plural } from "brink/format.js";
+import { alertTable, noAlerts } from "brink/parts/alerts.js";
 import { WHOLE, legend, lines } from "brink/parts/chart.js";
 import { damage, forecastLine, stalls } from "brink/parts/health.js";
 import { empty } from "brink/parts/states.js";
-import { badge, figures, heading, meter, note, table } from "brink/parts/widgets.js";
+import { badge, figures, heading, note } from "brink/parts/widgets.js";
 import { source } from "brink/source.js";
 import { colour } from "brink/theme.js";
 
@@ -64,7 +65,7 @@ function modelCard(page, { name, created }) {
     titled(["Fatal episodes", windowNote], legend(...kinds.map(({ stroke, label }) => [stroke, label])), fatal),
     rate && titled("Transitions a second", null, rate)), alerts);
 
-  let growth, grownAt;
+  let growth, grownAt, listed;
   // One part that the server cannot give now leaves the others, and the other models, in sight.
   const attempt = (path, query) => source.get(name, path, query, page.signal).catch((error) => {
     if (!error.code || page.signal.aborted) throw error;
@@ -72,7 +73,7 @@ function modelCard(page, { name, created }) {
   async function update(model) {
     const version = `${model.generation} ${model.queryable}`;
     const due = version !== grownAt && (model.generation > 0 || !page.live);
-    const [grown, recent] = await Promise.all([due && attempt("views/growth"), page.live && attempt("alerts", { limit: ALERTS })]);
+    const [grown, recent] = await Promise.all([due && attempt("views/growth"), page.live && attempt("alerts", { limit: ALERTS, kind: "all" })]);
     if (grown) {
       [growth, grownAt] = [grown, version];
       nodes.plot.setData([growth.episodes, growth.nodes]);
@@ -81,9 +82,11 @@ function modelCard(page, { name, created }) {
     }
     const rates = page.live && growth ? measureRate(`${name} ${created}`, growth.steps) : [[], []];
     if (rate) rate.plot.setData(rates);
-    refill(top, summary(page, model, rates[1].at(-1)));
-    // The alerts hold still under the pointer.
-    if (recent && !alerts.querySelector("a:hover")) refill(alerts, alertList(model, recent.alerts));
+    patch(top, summary(page, model, rates[1].at(-1)));
+    // The alerts hold still under the pointer, so that a click opens the one that was aimed at.
+    const held = Boolean(alerts.querySelector("td a:hover"));
+    if (recent && !held) listed = recent.alerts;
+    if (listed) patch(alerts, alertList(model, listed, held));
   }
   fill(top, h("h2", name));
   return { element, update };
@@ -114,24 +117,16 @@ function summary(page, model, rate) {
     figures(
       ["Transitions learned", count(model.transitions), model.monitored_transitions > 0 && `${count(model.monitored_transitions)} monitored`],
       ["Episodes learned", count(model.episodes), model.episodes > 0 && `${count(model.fatal_episodes)} fatal (${percent(model.fatal_episodes / model.episodes)})`],
-      ["Nodes", count(model.nodes), `${count(model.risky_nodes)} risky`],
+      ["Nodes", count(model.nodes)],
       page.live ? ["Ingest rate", count(rate), rate == null ? "measuring…" : "transitions a second"] : ["Edges", count(model.edges)],
       page.live && ["Lag, in writes", count(graph + risk + explain), `graph ${count(graph)} · risk ${count(risk)} · explain ${count(explain)}`]),
     forecastLine(page, model),
   ];
 }
 
-function alertList(model, alerts) {
-  if (!alerts.length) {
-    if (model.monitored_transitions && !model.forecast) return h("p.muted", "No alert can be raised until the model has a forecast.");
-    return h("p.muted", model.monitored_transitions ? "No alerts so far." : "No alerts: no agent is being monitored.");
-  }
-  return h("div", h("h3", "Recent alerts"), table("Recent alerts", [
-    { title: "Episode", cell: (a) => h("a", { href: address([model.name, "episodes", a.ordinal], { step: a.step }) }, `${a.episode}, step ${count(a.step)}`) },
-    { title: "Risk", cell: (a) => meter(a.risk) },
-    ...(alerts.some((a) => causeName(a.cause)) ? [{ title: "Cause", cell: (a) => causeName(a.cause) ?? "–" }] : []),
-    { title: "Pushed by", cell: (a) => drivers(a.explanation.top_features) || "–" },
-    { title: "Agent", cell: (a) => agentName(a.agent) },
-    { title: "When", numeric: true, cell: (a) => h("time", { datetime: a.time, title: new Date(a.time).toLocaleString() }, ago(a.time)) },
-  ], alerts.toReversed()));
+function alertList(model, alerts, held) {
+  if (!alerts.length) return h("p.muted", noAlerts(model));
+  return h("div",
+    h(".row.apart", h("h3", "Recent alerts", h("span.muted", { role: "status" }, held ? " held while you point at one" : "")), h("a", { href: address([model.name, "alerts"]) }, "All alerts")),
+    alertTable("Recent alerts", model, alerts));
 }

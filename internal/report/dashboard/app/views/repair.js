@@ -4,7 +4,7 @@ import { h } from "brink/dom.js";
 import { count, number, percent, plural, sentence, signed } from "brink/format.js";
 import { stateText, study } from "brink/parts/actions.js";
 import { empty } from "brink/parts/states.js";
-import { card, figures, heading, meter, note, table } from "brink/parts/widgets.js";
+import { card, figures, heading, meter, note, onRequest, table } from "brink/parts/widgets.js";
 import { registerView } from "brink/registry.js";
 
 const FIELDS = [
@@ -50,8 +50,8 @@ function changeText({ first = 0 }, change) {
   return `action ${first + change.indexOf(most)}: ${signed(100 * most)} points`;
 }
 
-const modelCard = ({ before, after, bounds }) => card("On the estimated model",
-  `The discounted risk goes from ${percent(before)} to ${percent(after)}. This describes that model, whose coarse nodes can miss a gain or invent one. Below zero a bound says nothing.`,
+const modelCard = ({ before, after, bounds }) => onRequest("Bounds, on a model estimated from the log",
+  h("p.muted", `These are not the failure rates above. The discounted risk goes from ${percent(before)} to ${percent(after)}. This describes that model, whose coarse nodes can miss a gain or invent one. Below zero a bound says nothing.`),
   table("Bounds", [{ title: "Bound", cell: (bound) => bound.name }, { title: "Least gain", numeric: true, cell: (bound) => number(bound.least_gain) }], bounds));
 
 const saveButton = (overlay) => h("p", h("button.button", { onclick: () => save(overlay) }, "Save overlay.json"));

@@ -5,13 +5,16 @@ import { agentName, count, fixed, percent, plural, precise, sentence } from "bri
 import { axis, chart, legend, tooltip } from "brink/parts/chart.js";
 import { dated } from "brink/parts/dated.js";
 import { empty } from "brink/parts/states.js";
-import { card, figures, heading, note, table } from "brink/parts/widgets.js";
+import { card, figures, heading, nameText, note, onRequest, table } from "brink/parts/widgets.js";
 import { registerView } from "brink/registry.js";
 import { colour } from "brink/theme.js";
 
 registerView({ id: "trust", title: "Trust", order: 50, render: (page) => [
-  heading("How far to trust the model", "Whether its risks come true, and how early it warns, in episodes that it had not learned."),
-  dated(page, "views/trust", "Building a second model, and scoring it on episodes that it has not seen…", (answer) => draw(page, answer)),
+  heading("How far to trust the model", "Whether its risks come true, and how early it warns, in episodes that it had not learned.",
+    page.live && h("label.field", "Steps of warning needed", h("input.short", {
+      type: "number", name: "lead", min: 1, value: page.parameters.lead, onchange: (event) => (location.hash = page.link(["trust"], { lead: event.target.value })),
+    }))),
+  dated(page, "views/trust", "Scoring the forecast on episodes that it has not learned…", (answer) => draw(page, answer), { lead: page.parameters.lead }),
   liveAlerts(page.model.agents.filter((a) => a.episodes_with_failure + a.episodes_without_failure > 0)),
 ] });
 
@@ -33,23 +36,45 @@ function draw(page, trust) {
       rate("False alarms", alerts?.false_alarms, "other episodes"),
     ), h("p.muted.basis", basis(trust))),
     report.warnings.map(note),
+    report.lead && leadCard(report.lead),
+    report.horizons.some((a) => a.warned) && card("Choosing a horizon", "The failures warned of, and their median lead, at each horizon and rate of false alarms.", horizonTable(report)),
     h(".columns",
       card("Calibration", `Of the states given a risk, the share that a failure followed within ${plural(report.horizon, "step")}.`, calibrationChart(page, report.calibration)),
       card("Calibration by band", "A band that few episodes reach says little.", calibrationTable(report.calibration))),
     report.causes?.length > 1 && card("By cause", "How well the risk of each cause finds the states before a failure of that cause.", byCause(report.causes)),
     h(".columns",
-      card("Beside the paper's scores", "How well each puts states before a failure above the rest, with 95% intervals.", scores(report)),
+      card("By whole episodes", null, figures(
+        ["Early AUROC", fixed(report.early.auroc), `from the first ${plural(report.early.steps, "step")}`],
+        ["Balanced accuracy", fixed(alerts?.balanced_accuracy)],
+        ["Detection time", percent(alerts?.detection_time), "of a failing episode"]),
+        onRequest("Beside the paper's scores", h("p.muted", "How well each puts states before a failure above the rest, with 95% intervals."), scores(report))),
       card("Warnings for each agent", alerts ? `At one threshold for all, ${percent(alerts.threshold)}, set for ${percent(alerts.asked_false_alarm_rate)} false alarms.` : null, byAgent(report.agents))),
   ];
 }
 
-function basis({ report, split, copies }) {
+const leadCard = (choice) => card(`To warn ${plural(choice.steps, "step")} ahead`, choice.met ? null : "No setting warns of 9 failures in 10 that early. This is the closest.", figures(
+  ["Horizon", count(choice.horizon)], ["False-alarm rate", percent(choice.asked_false_alarm_rate), `a threshold near ${percent(choice.threshold)}`],
+  ["Warned in time", percent(choice.warned_in_time.rate), `${outOf(choice.warned_in_time)} failures`], ["False alarms", percent(choice.false_alarms?.rate), `${outOf(choice.false_alarms)} other episodes`]));
+
+function horizonTable({ horizons: all, horizon: own }) {
+  const distinct = (key) => [...new Set(all.map((a) => a[key]))].sort((a, b) => a - b);
+  const cell = (rate) => (horizon) => {
+    const found = all.find((a) => a.horizon === horizon && a.asked_false_alarm_rate === rate);
+    return found ? [percent(found.warned.rate), h("small.muted", ` ${lead(found.lead_steps)}`)] : "–";
+  };
+  return table("Warnings by horizon", [
+    { title: "Horizon", cell: (horizon) => (horizon === own ? h("b", `${count(horizon)} (the model's)`) : count(horizon)) },
+    ...distinct("asked_false_alarm_rate").map((rate) => ({ title: `${percent(rate)} false alarms`, numeric: true, cell: cell(rate) })),
+  ], distinct("horizon"));
+}
+
+function basis({ report, split, copies, older_episodes: older }) {
   const scored = `${plural(report.held_out.episodes, "episode")}, ${count(report.held_out.episodes_with_failure)} of them with a failure`;
   const how = split
     ? `A second model with the same settings learned ${plural(report.learned.episodes, "episode")}, and was scored on another ${scored}.`
     : `The model was scored on ${scored}. It has learned none of them.`;
   const unseen = report.held_out.unseen_states;
-  return [how, copies > 0 && ` Left out as copies of other episodes: ${count(copies)}.`, unseen > 0 && ` Nobody saw what followed ${plural(unseen, "state")}, so those count neither way.`];
+  return [how, older > 0 && ` The ${plural(older, "episode")} before those are left out.`, copies > 0 && ` Left out as copies of other episodes: ${count(copies)}.`, unseen > 0 && ` Nobody saw what followed ${plural(unseen, "state")}, so those count neither way.`];
 }
 
 function calibrationChart(page, bins) {
@@ -91,7 +116,7 @@ function scores(report) {
 }
 
 const byAgent = (agents) => table("Warnings for each agent", [
-  { title: "Agent", cell: (a) => agentName(a.agent) },
+  { title: "Agent", cell: (a) => nameText(agentName(a.agent)) },
   { title: "Warned of", numeric: true, cell: (a) => outOf(a.warned) },
   { title: "Median lead", numeric: true, cell: (a) => lead(a.lead_steps) },
   { title: "False alarms", numeric: true, cell: (a) => outOf(a.false_alarms) },
@@ -99,8 +124,8 @@ const byAgent = (agents) => table("Warnings for each agent", [
 
 function liveAlerts(agents) {
   const bases = { agent: "its own episodes", training: "the training log", none: "nothing yet" };
-  return agents.length > 0 && card("Live alerts so far", "Each monitored episode was scored as it arrived, before any of it was learned.", table("Live alerts", [
-    { title: "Agent", cell: (a) => agentName(a.agent) },
+  return agents.length > 0 && card("Live alerts so far", "The alerts that were really raised, by each agent's own threshold and the forecast of the time. Any alert before a failure counts here, so these differ from the replay above.", table("Live alerts", [
+    { title: "Agent", cell: (a) => nameText(agentName(a.agent)) },
     { title: "Failures with an alert", numeric: true, cell: (a) => outOf({ count: a.warned, of: a.episodes_with_failure }) },
     { title: "False alarms", numeric: true, cell: (a) => outOf({ count: a.false_alarms, of: a.episodes_without_failure }) },
     { title: "Threshold", numeric: true, cell: (a) => percent(a.threshold) },

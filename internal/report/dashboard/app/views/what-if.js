@@ -1,14 +1,14 @@
 // What if: edit a logged state, and see the answer change.
 
-import { fill, h } from "brink/dom.js";
+import { fill, h, patch } from "brink/dom.js";
 import { getTrace, indexOf } from "brink/episode/episode.js";
 import { MAX_ROWS } from "brink/episode/picture.js";
 import { count, number, percent } from "brink/format.js";
 import { latest } from "brink/page.js";
-import { advice, answeredBy, breakdown, resembles, verdict } from "brink/parts/answer.js";
+import { advice, answeredBy, breakdown, paperFigures, resembles, verdict } from "brink/parts/answer.js";
 import { episodeChoice, offeredEpisodes } from "brink/parts/episode-choice.js";
 import { empty, failure } from "brink/parts/states.js";
-import { actionableMark, bars, card, episodeLink, heading, note } from "brink/parts/widgets.js";
+import { actionableMark, bars, card, episodeLink, heading, nameText, note } from "brink/parts/widgets.js";
 import { registerView } from "brink/registry.js";
 import { chooseOracle, loggedWidth, stateAt } from "brink/what-if/oracles.js";
 
@@ -28,7 +28,7 @@ async function render(page) {
   const go = (parameters) => (location.hash = page.link(["what-if"], parameters));
   const top = heading("What if", LEAD,
     episodeChoice("Episode", offered, trace.episode, (episode) => go({ episode })),
-    h("label.field", "Step", h("input.short", { type: "number", value: step, min: trace.episode.first_step, max: trace.episode.last_step, onchange: (event) => go({ episode: ordinal, step: event.target.value }) })));
+    h("label.field", "Step", h("input.short", { type: "number", name: "step", value: step, min: trace.episode.first_step, max: trace.episode.last_step, onchange: (event) => go({ episode: ordinal, step: event.target.value }) })));
   const heldSteps = held.length > 0 && h("p.row", "This report can answer at step", held.map((at) => h("a", { href: page.link(["what-if"], { episode: ordinal, step: at }) }, count(at))));
   if (!oracle.ask) return [top, empty("This report cannot answer here", oracle.caveat, heldSteps)];
 
@@ -39,10 +39,10 @@ async function render(page) {
   const result = h("section.card.answer", { "aria-label": "The answer" });
   const announcement = h(".unseen", { role: "status" });
   const show = (answer) => {
-    fill(result, describe(page, trace, answer, before, state.some((value, f) => value !== logged[f])));
+    patch(result, describe(page, trace, answer, before, state.some((value, f) => value !== logged[f])));
     announcement.textContent = `Risk ${percent(answer.risk)}`;
   };
-  const ask = latest(() => oracle.ask([...state]).then(show, (error) => fill(result, failure(error))));
+  const ask = latest(() => oracle.ask([...state]).then(show, (error) => fill(result, failure(error, page, ask))));
   const rows = oracle.features.slice(0, MAX_ROWS).map((f, own) =>
     editor(trace.features[f], trace.actionable[f], logged[f], state[f], oracle.stops ? among(oracle.stops(f)) : between(oracle.range(f)), (value) => {
       if (oracle.alone && value !== logged[f]) rows.forEach((row, other) => other !== own && row.reset());
@@ -76,7 +76,7 @@ function editor(name, actionable, logged, value, track, onChange) {
   const slider = h("input", { type: "range", ...track.limits, "aria-label": `${name}, slider`, oninput: () => set(track.valueAt(slider.valueAsNumber)) });
   const box = h("input.short", { type: "number", step: "any", readonly: track.fixed, "aria-label": name, oninput: () => Number.isFinite(box.valueAsNumber) && set(box.valueAsNumber, true) });
   const was = h("span.muted.was");
-  const element = h(".editor", h("span.name", { title: name }, actionable && actionableMark(), name), slider, box, was);
+  const element = h(".editor", h("span.name", { title: name }, actionable && actionableMark(), nameText(name)), slider, box, was);
   function display(to, typed) {
     slider.value = track.placeOf(to);
     slider.ariaValueText = to;
@@ -96,11 +96,12 @@ function describe(page, trace, answer, before, edited) {
   const halving = answer.top_features?.find((feature) => feature.change_to_halve_risk != null && trace.features.indexOf(feature.name) < loggedWidth(page));
   return [
     h(".row.apart", h("h2", edited ? "Edited state" : "As logged"), edited && h("span.muted", `${percent(before.risk)} as logged`)),
-    verdict(answer.risk, answer.verdict, answer.hops_to_risk, answer.doubt),
-    advice({ warning: answer.warning, reason: answer.reason, feature: halving?.name, change: halving?.change_to_halve_risk }),
+    verdict(answer.risk, answer.verdict, answer.doubt),
+    advice({ risk: answer.risk, searched: Boolean(answer.top_features), warning: answer.warning, reason: answer.reason, feature: halving?.name, change: halving?.change_to_halve_risk }),
     breakdown(page, answer),
     answer.direction !== undefined && h(".many-bars", bars(trace.order.slice(0, MAX_ROWS).map((f) => ({ name: trace.features[f], actionable: trace.actionable[f], weight: answer.direction?.[f] })))),
     answer.similar_failures && resembles(page, answer.similar_failures),
+    paperFigures(answer.hops_to_risk),
     answeredBy(answer.forecast),
   ];
 }
