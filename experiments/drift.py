@@ -18,12 +18,13 @@ import mujoco
 import numpy as np
 import scipy.linalg
 from bench.processes import single
-from logs import FATAL, Array
+from logs import FATAL, TRUNCATED, Array
 
 import brink
 from brink import batch, names
 
 LIMIT, NOISE, BEFORE = 100, 0.2, 100  # steps in an episode; the action's noise; episodes before a change
+ENDS: dict[int, batch.End] = {FATAL: "fatal", TRUNCATED: "truncated"}
 ANGLES = [1, 2]  # the sines, among the features
 env: Any = gymnasium.make("InvertedDoublePendulum-v5", max_episode_steps=LIMIT, reset_noise_scale=0.03)
 
@@ -80,7 +81,7 @@ def doubling(change: Callable[[float], World], usual: float) -> World:
 
 def send(model: brink.Model, agent: str, episodes: list[actors.Episode], mode: batch.Mode) -> None:
     segments = [
-        batch.Segment(str(i), 0, np.array(e.states, np.float32), end="fatal" if e.end == FATAL else "truncated")
+        batch.Segment(str(i), 0, np.array(e.states, np.float32), np.array(e.actions, np.float32), end=ENDS[e.end])
         for i, e in enumerate(episodes)
     ]
     for sequence, group in enumerate(batch.grouped(segments), 1):

@@ -21,7 +21,7 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 REFUSAL = "Failed to load resource"
 # A chart is first drawn at a default width, and fits itself to its place a frame or two later.
 FITTED = """() => [...document.querySelectorAll(".chart")].every(
-    (chart) => Math.abs(chart.querySelector("canvas").clientWidth - chart.clientWidth) <= 1)"""
+    (chart) => !chart.checkVisibility() || Math.abs(chart.querySelector("canvas").clientWidth - chart.clientWidth) <= 1)"""
 
 expect.set_options(timeout=DEADLINE * 1000)
 

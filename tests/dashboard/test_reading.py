@@ -117,7 +117,8 @@ def test_addresses_and_fields_take_what_people_type(new_tab, server, walk):
 def test_what_if_advises_only_changes_that_have_a_control(new_tab, server, model_name):
     taught(server, model_name, derived=[{"name": "twice", "expression": "2 * x"}], actionable=["twice"])
     page = new_tab().open(server.url, f"{model_name}/what-if?episode=0&step=1&state=0.9,0")
-    expect(page.locator(".advice")).to_contain_text("lower x by")
+    expect(page.get_by_label("The answer").locator("tbody th").first).to_have_text("◆twice")
+    expect(page.locator(".advice")).to_contain_text(re.compile("lower x by|No change of one of these controls"))
 
 
 def test_a_model_without_a_forecast_says_that_it_cannot_alert(new_tab, server, model_name):

@@ -24,7 +24,7 @@ def walks(seed, count, pull=0.0):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     logs = [save(folder / f"{name}.npz", walks(i, 40, pull)) for i, (name, pull) in enumerate(PULLS.items())]
-    run("analyze", *logs, "--episodes", save(folder / "watched.npz", walks(20, 500)), "--out", folder, "--horizon", 5)
+    run("analyze", *logs, "--episodes", save(folder / "watched.npz", walks(20, 700)), "--out", folder, "--horizon", 5)
     return folder
 
 
@@ -67,15 +67,13 @@ def test_compare_links_to_the_failures_that_are_new(new_tab, live):
     expect(page.get_by_label("The chosen step")).to_contain_text("failed here")
 
 
-def test_any_of_many_agents_can_be_drawn_and_a_long_name_keeps_its_end(new_tab, home):
+def test_any_of_many_agents_can_be_drawn_and_a_long_name_is_not_cut(new_tab, home):
     page = new_tab().open(home, f"{FIRST}/agents")
     expect(page.get_by_role("checkbox", checked=True)).to_have_count(8)
     expect(page.locator("h2", has_text=FIRST)).to_have_count(0)
     page.get_by_label(f"Draw {FIRST}").check()
     expect(page.locator("h2", has_text=FIRST)).to_be_visible()
-    assert page.locator("td .long-name").first.evaluate(
-        "name => name.scrollWidth <= name.clientWidth && name.firstChild.scrollWidth > name.firstChild.clientWidth"
-    )
+    assert page.locator("td:has(.long-name)").first.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
     expect(page.get_by_role("img", name="Mean hops to risk before the end")).to_be_hidden()
     page.get_by_text("Hops to risk, from the paper").click()
     expect(page.get_by_role("img", name="Mean hops to risk before the end")).to_be_visible()

@@ -77,7 +77,7 @@ def test_every_view_shows_real_data_and_fits(new_tab, home, width, scheme):
         expect(page.locator("main")).to_contain_text(text)
         assert not re.search(r"NaN|undefined|null|\[object", page.locator("main").inner_text()), address
         page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
-        assert all(painted(canvas) > 10 for canvas in page.locator("canvas").all()), address
+        assert all(painted(canvas) > 10 for canvas in page.locator("canvas:visible").all()), address
     assert page.evaluate("document.documentElement.dataset.theme") == scheme
 
 

@@ -9,6 +9,7 @@ package drift
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/brink-rl/brink/internal/engine/alert"
@@ -69,13 +70,17 @@ func (w *Watch) Follow(name string, ordinal int64, begins bool, steps int) *Epis
 		e.ended, e, begins = true, nil, true
 	}
 	if room := min(max(4096/w.width, 8), 64); e == nil && begins && len(a.waiting) < room {
-		e = &Episode{ordinal: ordinal, mean: make([]float32, w.width), variance: make([]float32, w.width)}
+		e = w.newEpisode(ordinal)
 		a.waiting = append(a.waiting, e)
 	}
 	if e != nil {
 		e.touched = a.steps
 	}
 	return e
+}
+
+func (w *Watch) newEpisode(ordinal int64) *Episode {
+	return &Episode{ordinal: ordinal, mean: make([]float32, w.width), variance: make([]float32, w.width), change: make([]float32, w.width)}
 }
 
 func (w *Watch) names() []string { return slices.Sorted(maps.Keys(w.agents)) }
@@ -114,10 +119,13 @@ func (w *Watch) Check(name string, open int, features []string, excesses Excesse
 
 // An Episode sums up the steps of one so far.
 type Episode struct {
-	ordinal, touched         int64
-	states                   int64
-	mean, variance           []float32 // of each feature
-	unfamiliar               int64     // states
+	ordinal, touched int64
+	states           int64
+	mean, variance   []float32 // of each feature
+	// change holds each feature's squared changes from step to step, over effort: the sum of the squared actions, or without any the number of steps.
+	change                   []float32
+	effort                   float64
+	unfamiliar               int64 // states
 	expected                 expectation
 	failed, ended, truncated bool
 }
@@ -127,7 +135,6 @@ func (e *Episode) States() int { return int(e.states) }
 
 // Add takes the next states, of which so many were unfamiliar.
 func (e *Episode) Add(states episode.Rows, unfamiliar int) {
-	const largest = 1e18 // whose square is still a float32
 	before, n := float64(e.states), float64(states.Len())
 	if n == 0 {
 		return
@@ -135,7 +142,7 @@ func (e *Episode) Add(states episode.Rows, unfamiliar int) {
 	sums, squares := make([]float64, len(e.mean)), make([]float64, len(e.mean))
 	for row := range slices.Chunk(states.Values, states.Width) {
 		for j, value := range row {
-			d := min(max(float64(value), -largest), largest) - float64(e.mean[j])
+			d := bounded(value) - float64(e.mean[j])
 			sums[j], squares[j] = sums[j]+d, squares[j]+d*d
 		}
 	}
@@ -145,6 +152,37 @@ func (e *Episode) Add(states episode.Rows, unfamiliar int) {
 		e.mean[j] += float32(shift)
 	}
 	e.states, e.unfamiliar = e.states+int64(n), e.unfamiliar+int64(unfamiliar)
+}
+
+// AddSteps takes the next steps: each one's action, if any are logged, and the states before and after.
+func (e *Episode) AddSteps(states, actions episode.Rows) {
+	steps, before := states.Len()-1, e.effort
+	if actions.Len() == 0 {
+		e.effort += float64(max(steps, 0))
+	}
+	for _, value := range actions.Values[:min(max(steps, 0)*actions.Width, len(actions.Values))] {
+		e.effort += bounded(value) * bounded(value)
+	}
+	squares := make([]float64, len(e.change))
+	for i := range steps {
+		next := states.Row(i + 1)
+		for j, value := range states.Row(i) {
+			d := bounded(next[j]) - bounded(value)
+			squares[j] += d * d
+		}
+	}
+	for j := 0; j < len(squares) && e.effort > 0; j++ {
+		e.change[j] = float32(min((before*float64(e.change[j])+squares[j])/e.effort, math.MaxFloat32))
+	}
+}
+
+// bounded keeps a value's square within a float32.
+func bounded(value float32) float64 {
+	const largest = 1e18
+	if value > largest || value < -largest {
+		return math.Copysign(largest, float64(value))
+	}
+	return float64(value)
 }
 
 // Expect takes the forecast's risk for the next stretch of steps. Stretches must not overlap.

@@ -54,6 +54,7 @@ func (w *world) send(watch *Watch, p *played, cut bool) (found []api.Drift, ende
 			e.Expect(w.forecast)
 		}
 		e.Add(states, map[bool]int{true: states.Len()}[w.unfamiliar])
+		e.AddSteps(states, episode.Rows{})
 		e.Note(end == episode.Safe && p.failed, end)
 	}
 	return watch.Check("a", 64, features, excesses), end != episode.Open
@@ -147,6 +148,29 @@ func TestAnEpisodeThatNeverEndsHoldsNothingUpAndCountsInPieces(t *testing.T) {
 	if len(found) != 1 || found[0].Kind != api.DriftUnfamiliar {
 		t.Errorf("an endless episode in the wrong unit gave %+v", found)
 	}
+}
+
+func TestAWeakerMotorShowsInTheResponseToActions(t *testing.T) {
+	w, watch := steady(5), New(1)
+	for ordinal := range int64(130) {
+		motor, size := map[bool]float64{true: 1, false: 0.9}[ordinal < 100], math.Exp(w.NormFloat64())
+		states, actions := episode.Rows{Width: 1, Values: []float32{0}}, episode.Rows{Width: 1}
+		for step := range 30 {
+			actions.Values = append(actions.Values, float32(size*w.NormFloat64()))
+			states.Values = append(states.Values, states.Values[step]+float32(motor+0.1*w.NormFloat64())*actions.Values[step])
+		}
+		e := watch.Follow("a", ordinal, true, 30)
+		e.Add(states, 0)
+		e.AddSteps(states, actions)
+		e.Note(false, episode.Safe)
+		if found := watch.Check("a", 1, []string{"speed"}, nil); found != nil {
+			if ordinal < 100 || !strings.HasSuffix(found[0].Message, "speed responds less") {
+				t.Errorf("episode %d gave %+v", ordinal, found)
+			}
+			return
+		}
+	}
+	t.Error("30 episodes with a weaker motor raised no alert")
 }
 
 func TestSummingInPartsEqualsSummingAtOnce(t *testing.T) {

@@ -26,7 +26,7 @@ var tilted = func() (factors [len(tilts)][bins]float64) {
 	return factors
 }()
 
-// moves compares each episode with the agent's earlier ones, by the mean and the variance of each feature.
+// moves compares each episode with the agent's earlier ones, by each feature's mean, variance and change for an action.
 // It uses only their ranks, so no shape of a distribution can mislead it.
 type moves struct {
 	episodes   int64
@@ -34,7 +34,10 @@ type moves struct {
 	statistics []statistic
 }
 
-// A statistic is the mean or the variance of one feature in an episode.
+// ways names the two ways in which each kind of statistic can move.
+var ways = [...][2]string{{"is lower", "is higher"}, {"varies less", "varies more"}, {"responds less", "responds more"}}
+
+// A statistic sums one feature up over an episode.
 type statistic struct {
 	edges  [bins - 1]float32
 	counts [bins]float32
@@ -44,7 +47,7 @@ type statistic struct {
 
 // add reports whether the mean evidence of all statistics and tilts has reached the limit.
 func (m *moves) add(e *Episode) bool {
-	values := slices.Concat(e.mean, e.variance)
+	values := slices.Concat(e.mean, e.variance, e.change)
 	m.episodes++
 	if m.statistics == nil {
 		if m.first = append(m.first, values...); m.episodes == firstEpisodes {
@@ -114,8 +117,7 @@ func (m *moves) describe(features []string) api.Drift {
 	var all []move
 	for j, s := range m.statistics {
 		most := slices.Max(s.sums[:])
-		ways := [2][2]string{{"is lower", "is higher"}, {"varies less", "varies more"}}[j/len(features)]
-		all = append(all, move{features[j%len(features)], ways[2*slices.Index(s.sums[:], most)/len(tilts)], float64(most)})
+		all = append(all, move{features[j%len(features)], ways[j/len(features)][2*slices.Index(s.sums[:], most)/len(tilts)], float64(most)})
 	}
 	slices.SortStableFunc(all, func(a, b move) int { return cmp.Compare(b.evidence, a.evidence) })
 	d, texts := api.Drift{Kind: api.DriftStates}, []string(nil)

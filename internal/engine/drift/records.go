@@ -48,8 +48,8 @@ func (a *agent) fields() fields { return fields{counts: []*int64{&a.steps, &a.ti
 
 func (e *Episode) fields() fields {
 	return fields{
-		[]*int64{&e.ordinal, &e.touched, &e.states, &e.unfamiliar}, []*float64{&e.expected.failures, &e.expected.costs[0], &e.expected.costs[1]},
-		[]*bool{&e.failed, &e.ended, &e.truncated}, [][]float32{e.mean, e.variance},
+		[]*int64{&e.ordinal, &e.touched, &e.states, &e.unfamiliar}, []*float64{&e.expected.failures, &e.expected.costs[0], &e.expected.costs[1], &e.effort},
+		[]*bool{&e.failed, &e.ended, &e.truncated}, [][]float32{e.mean, e.variance, e.change},
 	}
 }
 
@@ -101,16 +101,16 @@ func (w *Watch) Apply(r *wire.Reader) {
 			a.fields().read(r)
 			a.waiting = nil
 			for n := r.Len(); n > 0 && r.Err() == nil; n-- {
-				e := &Episode{mean: make([]float32, w.width), variance: make([]float32, w.width)}
+				e := w.newEpisode(0)
 				e.fields().read(r)
 				a.waiting = append(a.waiting, e)
 			}
 		}
 		if changed := r.Bool(); changed {
 			if a.moves = (moves{episodes: r.Int()}); a.moves.episodes < firstEpisodes {
-				a.moves.first = make([]float32, 2*w.width*int(a.moves.episodes))
+				a.moves.first = make([]float32, len(ways)*w.width*int(a.moves.episodes))
 			} else {
-				a.moves.statistics = make([]statistic, 2*w.width)
+				a.moves.statistics = make([]statistic, len(ways)*w.width)
 			}
 			a.checks.fields().read(r)
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/brink-rl/brink/internal/engine/drift"
+	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/episode"
 	"github.com/brink-rl/brink/pkg/forecast"
@@ -14,9 +15,8 @@ import (
 type scored struct {
 	api.Alert  // that its last state would raise
 	first, end int
-	begins     bool // its episode
+	steps      ledger.Run
 	failed     bool
-	ending     episode.End
 }
 
 // watchDrift adds a batch's runs to their agent's checks, and returns an alert for each drift that
@@ -28,7 +28,7 @@ func (m *Monitor) watchDrift(ctx context.Context, runs []scored, states forecast
 		excesses, stretch = m.forecast.Excesses, slices.Max(m.forecast.Info().Horizons)
 	}
 	for _, run := range runs {
-		if e := m.drift.Follow(run.Agent, run.Ordinal, run.begins, run.end-run.first); e != nil {
+		if e := m.drift.Follow(run.Agent, run.Ordinal, !run.steps.Continues, run.end-run.first); e != nil {
 			unfamiliar := 0
 			for i := run.first; i < run.end && familiar != nil; i++ {
 				if !familiar[i] {
@@ -45,7 +45,8 @@ func (m *Monitor) watchDrift(ctx context.Context, runs []scored, states forecast
 				e.Expect(risks[0])
 			}
 			e.Add(states.Slice(run.first, run.end), unfamiliar)
-			e.Note(run.failed, run.ending)
+			e.AddSteps(run.steps.States.Slice(0, run.steps.Fresh()+run.end-run.first), run.steps.Actions)
+			e.Note(run.failed, run.steps.End)
 		}
 		for _, found := range m.drift.Check(run.Agent, len(m.open), m.schema.Settings().Features, excesses) {
 			alert := Raised{Alert: run.Alert}

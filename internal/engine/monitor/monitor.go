@@ -141,7 +141,7 @@ func (m *Monitor) score(ctx context.Context, position uint64, batch *episode.Bat
 				Agent: batch.Agent, Position: position, Level: level, State: run.States.Row(i), Features: m.schema.Features(),
 			}
 		}
-		all = append(all, scored{alertAt(max(run.Fresh()+count-1, 0)), first, first + count, !run.Continues, len(failures) > 0, run.End})
+		all = append(all, scored{alertAt(max(run.Fresh()+count-1, 0)), first, first + count, run, len(failures) > 0})
 		e.steps += int64(run.Steps())
 		e.failed = e.failed || len(failures) > 0
 		e.uncounted = e.uncounted || m.forecast == nil

@@ -17,13 +17,13 @@ export const HOPS_MEANING = "Hops count the fewest logged transitions from the n
 export const paperFigures = (hops) => hops !== undefined && onRequest("The paper's figures",
   h("p", hops === null ? "No known path to a risky node." : hops === 0 ? "At a risky node." : `${plural(hops, "hop")} to a risky node.`), h("p.muted", HOPS_MEANING));
 
-export function advice({ risk, warning, reason, feature, change, searched = true }) {
+export function advice({ risk, warning, reason, feature, change, searched = true, among = "one feature" }) {
   const none = !warning && !reason && feature == null && searched && risk != null;
   return h("p.advice",
     warning && h("span.caution", sentence(warning), " "),
     feature != null && ["To halve the risk, ", change > 0 ? "raise " : "lower ", h("b", feature), ` by ${number(Math.abs(change))}.`],
     reason && reason !== warning && h("span.muted", `No direction: ${reason}.`),
-    none && h("span.muted", risk < 0.01 ? "The risk is too low to need a change." : "No change of one feature halves the risk here."));
+    none && h("span.muted", risk < 0.01 ? "The risk is too low to need a change." : `No change of ${among} halves the risk here.`));
 }
 
 export function resembles(page, failures) {

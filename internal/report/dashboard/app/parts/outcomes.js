@@ -1,7 +1,7 @@
 // What the views that rest on episodes' outcomes share.
 
 import { h } from "brink/dom.js";
-import { count, percent } from "brink/format.js";
+import { count, number, percent } from "brink/format.js";
 import { WHOLE, lines, uPlot } from "brink/parts/chart.js";
 import { badge, meter } from "brink/parts/widgets.js";
 
@@ -11,6 +11,8 @@ export const safetyBadge = (verdict) => badge({ safer: "low", worse: "high" }[ve
 
 export const failureRate = ({ failure_rate: rate, within_steps: steps }, colour) =>
   [meter(rate.value, colour), h("small.muted", ` ${percent(rate.low)} to ${percent(rate.high)}, by step ${count(steps)}`)];
+
+export const meanReturn = ({ return: mean }) => (mean ? [number(mean.value), h("small.muted", ` ${number(mean.low)} to ${number(mean.high)}`)] : "–");
 
 /** Survival curves. Each agent is its outcomes with a label and a stroke. */
 export function survivalChart(page, agents) {

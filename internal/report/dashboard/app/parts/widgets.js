@@ -18,12 +18,8 @@ export const badge = (kind, text = kind) => h("span.badge", { "data-kind": kind 
 
 export const note = (text) => h("p.note", typeof text === "string" ? sentence(text) : text);
 
-/** A name that loses its middle where there is no room, since names often differ only at their ends. */
-export function nameText(text) {
-  const letters = [...text];
-  const cut = Math.max(letters.length - 12, 0);
-  return cut < 6 ? text : h("span.long-name", { title: text }, h("span", letters.slice(0, cut).join("")), letters.slice(cut).join(""));
-}
+/** A name that wraps where there is no room, since any part of it may be what tells it from another. */
+export const nameText = (text) => h("span.long-name", text);
 
 /** Something that is shown on request. */
 export const onRequest = (title, ...content) => h("details", h("summary", title), h(".stack", content));

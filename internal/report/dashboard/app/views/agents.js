@@ -1,11 +1,11 @@
 // Agents side by side.
 
 import { fill, h } from "brink/dom.js";
-import { agentName, count, number, percent, plural, withInterval } from "brink/format.js";
+import { agentName, count, number, percent, plural } from "brink/format.js";
 import { HOPS_MEANING } from "brink/parts/answer.js";
 import { WHOLE, legend, lines } from "brink/parts/chart.js";
 import { dated } from "brink/parts/dated.js";
-import { INTERVALS, failureRate, safetyBadge, survivalChart } from "brink/parts/outcomes.js";
+import { INTERVALS, failureRate, meanReturn, safetyBadge, survivalChart } from "brink/parts/outcomes.js";
 import { empty } from "brink/parts/states.js";
 import { badge, bars, card, heading, nameText, note, onRequest, swatch, table } from "brink/parts/widgets.js";
 import { registerView } from "brink/registry.js";
@@ -74,6 +74,6 @@ function summary(page, agents, box) {
     { title: "Against the last", cell: against },
     { title: "Mean risk", cell: (a) => [percent(a.mean_risk), h("small.muted", " ", a.mean_risk_interval?.map(percent).join(" to "))] },
     { title: "Unfamiliar", numeric: true, cell: (a) => percent(a.unfamiliar_share) },
-    { title: "Mean return", numeric: true, cell: (a) => withInterval(a.return, number) },
+    { title: "Mean return", numeric: true, cell: meanReturn },
   ], agents);
 }

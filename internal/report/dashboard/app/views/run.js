@@ -1,10 +1,10 @@
 // A training run: failure rate, causes and top features, from one checkpoint to the next.
 
 import { h } from "brink/dom.js";
-import { agentName, count, drivers, number, percent, withInterval } from "brink/format.js";
+import { agentName, count, drivers, percent } from "brink/format.js";
 import { WHOLE, legend, lines } from "brink/parts/chart.js";
 import { dated } from "brink/parts/dated.js";
-import { INTERVALS, failureRate } from "brink/parts/outcomes.js";
+import { INTERVALS, failureRate, meanReturn } from "brink/parts/outcomes.js";
 import { empty } from "brink/parts/states.js";
 import { card, heading, nameText, note, table } from "brink/parts/widgets.js";
 import { registerView } from "brink/registry.js";
@@ -44,7 +44,7 @@ function draw(page, { agents, stretches, left_out: leftOut }) {
       { title: "Failure rate", cell: (a) => failureRate(a) },
       { title: "Causes", cell: (a) => a.causes.map(({ cause, failures }) => `${count(failures)} ${cause}`).join(", ") || "–" },
       { title: "Pushed by", cell: (a) => drivers(a.top_features) || "–" },
-      { title: "Mean return", numeric: true, cell: (a) => withInterval(a.return, number) },
+      { title: "Mean return", numeric: true, cell: meanReturn },
     ], agents), h("p.muted", INTERVALS, ` The features come from a sample of up to ${count(Math.max(...agents.map((a) => a.sampled_episodes)))} episodes in each row, and the rest from all.`)),
   ];
 }

@@ -97,7 +97,7 @@ function describe(page, trace, answer, before, edited) {
   return [
     h(".row.apart", h("h2", edited ? "Edited state" : "As logged"), edited && h("span.muted", `${percent(before.risk)} as logged`)),
     verdict(answer.risk, answer.verdict, answer.doubt),
-    advice({ risk: answer.risk, searched: Boolean(answer.top_features), warning: answer.warning, reason: answer.reason, feature: halving?.name, change: halving?.change_to_halve_risk }),
+    advice({ risk: answer.risk, searched: Boolean(answer.top_features), among: "one of these controls", warning: answer.warning, reason: answer.reason, feature: halving?.name, change: halving?.change_to_halve_risk }),
     breakdown(page, answer),
     answer.direction !== undefined && h(".many-bars", bars(trace.order.slice(0, MAX_ROWS).map((f) => ({ name: trace.features[f], actionable: trace.actionable[f], weight: answer.direction?.[f] })))),
     answer.similar_failures && resembles(page, answer.similar_failures),
