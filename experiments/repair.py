@@ -109,7 +109,7 @@ def show_rules(options: argparse.Namespace) -> None:
 
 
 def acting(rules: Report) -> actors.Policy:
-    states, actions = (np.array([rule[key] for rule in rules["rules"]]) for key in ("state", "action"))
+    states, actions = (np.array([rule[key] for rule in rules["rules"]]) for key in ("state", "fitted_action"))
 
     def act(state: Array) -> Array:
         squared = np.square((states - state) / rules["scale"]["span"]).sum(axis=1)

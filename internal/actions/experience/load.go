@@ -90,13 +90,14 @@ func (w *window) chosen() *window {
 	return w.earlier
 }
 
-// remember is called before a failure leaves the window.
+// remember is called before an episode comes in that will push others out. A window with plenty of failures is not yet worth a copy.
 func (w *window) remember() {
-	if !w.options.IgnoreFailures && w.failures <= enoughFailures && (w.earlier == nil || w.failures >= w.earlier.failures) {
-		earlier := *w
-		earlier.episodes, earlier.earlier = slices.Clone(w.episodes), nil
-		w.earlier = &earlier
+	if w.options.IgnoreFailures || w.failures == 0 || w.failures > 2*enoughFailures || w.earlier != nil && w.failures < min(w.earlier.failures, enoughFailures) {
+		return
 	}
+	earlier := *w
+	earlier.episodes, earlier.earlier = slices.Clone(w.episodes), nil
+	w.earlier = &earlier
 }
 
 // room returns how many states the window may hold.
@@ -114,6 +115,9 @@ func (w *window) add(e *dataset.Episode) error {
 		e.Probabilities = columnsOf(e, w.options.Mean)
 	}
 	e.Columns = nil
+	if w.states+e.States.Len() > w.room(e.States.Width) {
+		w.remember()
+	}
 	after := sort.Search(len(w.episodes), func(i int) bool { return w.episodes[i].Ordinal > e.Ordinal })
 	w.episodes = slices.Insert(w.episodes, after, e)
 	w.states, w.steps = w.states+e.States.Len(), w.steps+int64(e.Steps())
@@ -124,7 +128,6 @@ func (w *window) add(e *dataset.Episode) error {
 	for w.states > w.room(e.States.Width) && len(w.episodes) > 1 {
 		oldest := w.episodes[0]
 		if oldest.Failed() {
-			w.remember()
 			w.failures--
 		}
 		w.episodes[0], w.episodes = nil, w.episodes[1:]

@@ -77,7 +77,7 @@ func TestOnlyTheLatestStatesAreKept(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if log.States.Len() > most || log.Extent.Steps+int(log.Extent.Older) != batch.Steps() {
+		if log.States.Len() > most || log.Extent.Steps+int(log.Extent.Older+log.Extent.Newer) != batch.Steps() {
 			t.Errorf("of at most %d states it kept %d, with the extent %+v", most, log.States.Len(), log.Extent)
 		}
 		for _, e := range log.Episodes {

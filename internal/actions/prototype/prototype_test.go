@@ -53,7 +53,7 @@ func TestRulesAreLoggedStatesThatGiveTheReportedFit(t *testing.T) {
 					squared += math.Pow(float64(value-rule.State[i])/set.Scale.Span[i], 2)
 				}
 				influence := set.Weight * math.Exp(-set.Sharpness*squared)
-				sum, influences = sum+influence*rule.Action[0], influences+influence
+				sum, influences = sum+influence*rule.Fitted[0], influences+influence
 			}
 			missed, spread, defaults = missed+math.Pow(sum/influences-float64(logged), 2), spread+float64(logged*logged), defaults+1/influences
 		}
