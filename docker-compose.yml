@@ -49,6 +49,9 @@ services:
     command: [serve, risk]
     environment:
       <<: [*settings, *journals]
+      BRINK_WEBHOOK_URL: ${BRINK_WEBHOOK_URL:-}
+      BRINK_WEBHOOK_SECRET: ${BRINK_WEBHOOK_SECRET:-}
+      BRINK_WEBHOOK_KIND: ${BRINK_WEBHOOK_KIND:-}
 
   explain:
     <<: *brink

@@ -1,4 +1,4 @@
-.PHONY: test-fleet test-faults test-faults-long bench-sizing bench-takeover bench-idle bench-isolation
+.PHONY: test-containers test-fleet test-faults test-faults-long bench-sizing bench-takeover bench-idle bench-isolation
 
 SEED ?= 1
 FLEET_TEST := go test -tags fleet -count 1 -timeout 60m ./internal/testkit/fleettest
@@ -13,6 +13,10 @@ test-faults: build tools ## Strike a busy fleet once with every fault; SEED choo
 
 test-faults-long: build tools ## Strike ten times with every fault, and hold takeovers to 10 s
 	$(FLEET_TEST) -v -run '^TestFaults$$|TakeOver' -seed $(SEED) -rounds 10 -takeover 10s
+
+test-containers: build tools $(VENV)/.light ## Build the image with podman, and run it alone and from docker-compose.yml; needs root
+	scripts/install-tool $(TOOLS) podman docker-compose redis-cli wget
+	$(PYTHON) -m pytest tests/containers
 
 bench-sizing: build tools ## Measure the disk and memory that a fleet needs for the full-size logs
 	go run ./experiments/sizing $(DATA)/lunar_train.npz $(DATA)/bipedal_train.npz

@@ -10,6 +10,9 @@ groups:
           sum by (namespace, stage) (
             max by (namespace, stage, model) (min_over_time(brink_lag_batches{stage=~"graph|risk"}[2m])) > bool 100
           )
+      # Every explain replica reports the one queue.
+      - record: brink_studies_waiting
+        expr: max by (namespace) (min_over_time(brink_studies_backlog[2m]))
 
   - name: brink
     rules:

@@ -7,7 +7,13 @@ tests:
       - {series: 'brink_lag_batches{namespace="n", stage="graph", model="slow", pod="b"}', values: 410x9}
       - {series: 'brink_lag_batches{namespace="n", stage="graph", model="burst"}', values: 0x4 900 0x3}
       - {series: 'brink_lag_batches{namespace="n", stage="risk", model="slow"}', values: 2x9}
+      - {series: 'brink_studies_backlog{namespace="n", pod="a"}', values: 7x4 30 7x3}
+      - {series: 'brink_studies_backlog{namespace="n", pod="b"}', values: 7x9}
     promql_expr_test:
+      - expr: brink_studies_waiting
+        eval_time: 5m
+        exp_samples:
+          - {labels: 'brink_studies_waiting{namespace="n"}', value: 7}
       - expr: brink_models_behind
         eval_time: 5m
         exp_samples:

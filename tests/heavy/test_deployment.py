@@ -167,6 +167,10 @@ def test_the_api_server_accepts_an_overlay_and_its_parts_refer_to_each_other(kub
             assert "resource" in metric or f"record: {metric['external']['metric']['name']}\n" in RULES.read_text()
     guarded = {name for policy in objects["NetworkPolicy"].values() for name in selected(policy["spec"]["podSelector"])}
     assert guarded == set(workloads)
+    for item in workloads.values():
+        for spread in item["spec"]["template"]["spec"].get("topologySpreadConstraints", []):
+            assert spread["whenUnsatisfiable"] == "ScheduleAnyway" or spread["nodeTaintsPolicy"] == "Honor"
+    assert objects["Ingress"]["brink"]["spec"]["ingressClassName"]
     paths = objects["Ingress"]["brink"]["spec"]["rules"][0]["http"]["paths"]
     assert {path["backend"]["service"]["name"] for path in paths} == {"brink-ingest", "brink-explain"}
 
@@ -186,15 +190,19 @@ def pod(objects, workload, name, host, secrets):
         match variable.get("valueFrom"):
             case None:
                 value = expand(variable["value"])
+            case {"secretKeyRef": {"name": "brink", "key": key, "optional": True}}:
+                value = secrets.get(key, "")
             case {"secretKeyRef": {"name": "brink", "key": key}}:
                 value = secrets[key]
             case {"fieldRef": {"fieldPath": "metadata.name"}}:
                 value = name
-            case {"resourceFieldRef": {"resource": "limits.memory"}}:
-                value = str(int(container["resources"]["limits"]["memory"].removesuffix("Gi")) << 30)
+            case {"resourceFieldRef": {"resource": "limits.memory", "divisor": "1Mi"}}:
+                value = str(int(container["resources"]["limits"]["memory"].removesuffix("Gi")) << 10)
             case other:
                 raise AssertionError(other)
         env[variable["name"]] = value
+    if "GOMEMLIMIT" in env:
+        assert 0.9 < int(env["GOMEMLIMIT"]) / (int(env["LIMIT_MIB"]) << 20) < 0.96
 
     mounts = {mount["name"]: mount["mountPath"] for mount in container.get("volumeMounts", [])}
     files = {

@@ -37,9 +37,11 @@ spec:
             - name: BRINK_METRICS_TOKENS
               valueFrom:
                 secretKeyRef: {name: brink, key: BRINK_METRICS_TOKENS}
-            - name: GOMEMLIMIT # collect garbage harder rather than be killed
+            - name: LIMIT_MIB
               valueFrom:
-                resourceFieldRef: {resource: limits.memory}
+                resourceFieldRef: {resource: limits.memory, divisor: 1Mi}
+            # A million bytes for each mebibyte: from 95% of the limit, Go collects garbage harder rather than be killed.
+            - {name: GOMEMLIMIT, value: "$(LIMIT_MIB)000000"}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2

@@ -15,6 +15,13 @@ spec:
           resources:
             requests: {cpu: "1", memory: 1Gi}
             limits: {memory: 4Gi}
+          env:
+            - name: BRINK_WEBHOOK_URL
+              valueFrom:
+                secretKeyRef: {name: brink, key: BRINK_WEBHOOK_URL, optional: true}
+            - name: BRINK_WEBHOOK_SECRET
+              valueFrom:
+                secretKeyRef: {name: brink, key: BRINK_WEBHOOK_SECRET, optional: true}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -43,7 +50,12 @@ spec:
           selector:
             matchLabels: {stage: risk}
         target: {type: AverageValue, averageValue: "1"}
-    # The larger wish wins, so replicas that are busy keeping up are not taken away.
+    # One replica for every three studies that stay queued or running.
+    - type: External
+      external:
+        metric: {name: brink_studies_waiting}
+        target: {type: AverageValue, averageValue: "3"}
+    # The largest wish wins, so replicas that are busy keeping up are not taken away.
     - type: Resource
       resource:
         name: cpu

@@ -67,7 +67,7 @@ func TestBadSettingsAreNamedAndSecretsAreNot(t *testing.T) {
 		{"BRINK_NATS_URL=nats://me:hush/word@host"},
 		{"BRINK_NATS_URL=nats://me:12#hush@host"},
 		{"BRINK_NATS_URL=nats://me:hush,word@host"},
-		{"BRINK_NATS_PASSWORD=hush"},
+		{"BRINK_NATS_PASSWORD=hush", "BRINK_NATS_URL=nats://nats:4222"},
 		{"BRINK_NATS_CREDS=hush"},
 		{"BRINK_NATS_TLS_CA=" + pair.Key},
 		{"BRINK_REDIS_URL=redis://:hush%zz@host"},

@@ -30,7 +30,7 @@ func (n NATS) check() error {
 				"Percent-encode a password in it, or use BRINK_NATS_USER and BRINK_NATS_PASSWORD")
 		}
 	}
-	if n.Password != "" && n.User == "" {
+	if n.URL != "" && n.Password != "" && n.User == "" {
 		return errors.New("BRINK_NATS_PASSWORD needs BRINK_NATS_USER")
 	}
 	if n.Creds != "" && !isFile(n.Creds) {

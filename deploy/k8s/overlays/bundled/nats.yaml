@@ -24,6 +24,7 @@ spec:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
           whenUnsatisfiable: DoNotSchedule
+          nodeTaintsPolicy: Honor # a node that can take no pod, such as a control plane, is no empty domain
           labelSelector:
             matchLabels: {app.kubernetes.io/name: brink-nats}
       containers:
