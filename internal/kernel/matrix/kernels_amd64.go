@@ -1,37 +1,25 @@
 package matrix
 
-import (
-	"unsafe"
-
-	"golang.org/x/sys/cpu"
-)
+import "golang.org/x/sys/cpu"
 
 // vectorised selects the kernels. GODEBUG=cpu.avx2=off turns them off.
 var vectorised = cpu.X86.HasAVX2 && cpu.X86.HasFMA
 
-func multiply[F Float](out Matrix[F], a View[F], b Matrix[F], start []F) {
-	if !vectorised {
-		multiplyPortable(out, a, b, start)
-		return
+// productKernels returns the kernels for values of so many bytes, the tallest first.
+func productKernels(size int) []productKernel {
+	switch {
+	case !vectorised:
+		return nil
+	case size == 4:
+		return singles
 	}
-	size := int(unsafe.Sizeof(start[0]))
-	six, four, one := multiply6F32, multiply4F32, multiply1F32
-	if size == 8 {
-		six, four, one = multiply6F64, multiply4F64, multiply1F64
-	}
-	for i := 0; i < out.Rows; {
-		kernel, height := one, 1
-		switch left := out.Rows - i; {
-		case left >= 6 && left != 8:
-			kernel, height = six, 6
-		case left >= 4:
-			kernel, height = four, 4
-		}
-		kernel(address(&out.Values[i*out.Stride]), address(&a.Values[i*a.RowStride]), address(&b.Values[0]), address(&start[0]),
-			size*out.Stride, size*a.RowStride, size*a.ColStride, size*b.Stride, b.Rows, size*out.Stride)
-		i += height
-	}
+	return doubles
 }
+
+var (
+	singles = []productKernel{{6, multiply6F32}, {4, multiply4F32}, {1, multiply1F32}}
+	doubles = []productKernel{{6, multiply6F64}, {4, multiply4F64}, {1, multiply1F64}}
+)
 
 //go:noescape
 func multiply6F32(out, a, b, start *byte, outStride, aRowStride, aColumnStride, bStride, depth, width int)

@@ -7,10 +7,6 @@ var vectorised = false
 
 const noKernels = "matrix: this CPU has no vector kernels"
 
-func multiply[F Float](out Matrix[F], a View[F], b Matrix[F], start []F) {
-	multiplyPortable(out, a, b, start)
-}
-
 func expAVX2(_ *float32, _ int) { panic(noKernels) }
 
 func siluAVX2(_ *float32, _ int) { panic(noKernels) }

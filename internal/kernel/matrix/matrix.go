@@ -1,12 +1,16 @@
 // Package matrix holds the arithmetic of small neural networks: products, tables
 // that are read between their rows, activations and distances. It runs on AVX2
-// and FMA where the CPU has them, and in plain Go elsewhere.
+// and FMA where the CPU has them, and in plain Go elsewhere, except that
+// products run on NEON on arm64.
 //
-// A row of a result depends on that row of the input alone, bit for bit. The two
+// A row of a result depends on that row of the input alone, bit for bit. Different
 // kinds of CPU agree only to rounding.
 package matrix
 
-import "slices"
+import (
+	"slices"
+	"unsafe"
+)
 
 // Float is the type of a matrix's values.
 type Float interface{ float32 | float64 }
@@ -82,7 +86,26 @@ func Multiply[F Float](out Matrix[F], a View[F], b Matrix[F], start []F) {
 	// These are the bounds that the kernels rely on.
 	_, _ = a.Values[(out.Rows-1)*a.RowStride+(b.Rows-1)*a.ColStride], start[out.Stride-1]
 	_, _ = b.Values[(b.Rows-1)*b.Stride+out.Stride-1], out.Values[out.Rows*out.Stride-1]
-	multiply(out, a, b, start)
+	size := int(unsafe.Sizeof(start[0]))
+	kernels := productKernels(size)
+	if kernels == nil {
+		multiplyPortable(out, a, b, start)
+		return
+	}
+	for i := 0; i < out.Rows; i += kernels[0].rows {
+		// Eight rows go faster as four and four than as six, one and one.
+		for left := out.Rows - i; kernels[0].rows > left || kernels[0].rows == 6 && left == 8; {
+			kernels = kernels[1:]
+		}
+		kernels[0].run(address(&out.Values[i*out.Stride]), address(&a.Values[i*a.RowStride]), address(&b.Values[0]), address(&start[0]),
+			size*out.Stride, size*a.RowStride, size*a.ColStride, size*b.Stride, b.Rows, size*out.Stride)
+	}
+}
+
+// A productKernel works out so many rows of a product. Its strides and width are in bytes.
+type productKernel struct {
+	rows int
+	run  func(out, a, b, start *byte, outStride, aRowStride, aColumnStride, bStride, depth, width int)
 }
 
 // multiplyPortable keeps eight sums in registers, and takes each in the order of its terms.
