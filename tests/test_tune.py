@@ -151,6 +151,18 @@ def test_a_refused_resume_names_flags_that_resume(tmp_path):
     assert result(f"{flags} {own}", python(FAULTY), cwd=tmp_path) == first
 
 
+def test_a_second_run_cannot_take_a_checkpoint_that_is_in_use(tmp_path):
+    flags = "--dimensions 2 --evaluations 50 --checkpoint state.json"
+    command = [BINARY, "tune", *flags.split(), "--", "sh", "-c", "touch asked; while read -r point; do :; done"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as first:
+        wait_until((tmp_path / "asked").exists, "the first run to start")
+        refused = tune(flags, scoring("0"), cwd=tmp_path, check=False)
+        first.kill()
+    assert "another brink tune is writing state.json" in refused.stderr
+    assert result(flags, scoring("0"), cwd=tmp_path)["evaluations"] == 50
+    assert not (tmp_path / "state.json.lock").exists()
+
+
 def test_a_failure_without_a_checkpoint_still_gives_the_best_point():
     failed = tune("--dimensions 2 --evaluations 50", python(FAULTY), env={"AFTER": 1, "FAULT": "1/0"}, check=False)
     assert "ZeroDivisionError" in failed.stderr and "was 0, at [0,0]" in failed.stderr
@@ -173,7 +185,7 @@ def test_answers_that_come_one_late_are_refused_and_not_to_be_resumed(tmp_path):
         ("--spread 0", "--spread must be positive"),
         ("--kl 0", "--kl must be positive"),
         ("--population 1", "--population"),
-        ("--checkpoint missing/state.json", "cannot write the checkpoint"),
+        ("--checkpoint missing/state.json", "cannot write beside missing/state.json"),
     ],
 )
 def test_bad_flags_are_refused_before_the_command_starts(tmp_path, flags, message):

@@ -17,7 +17,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gofrs/flock"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/brink-rl/brink/internal/platform/console"
@@ -46,7 +45,7 @@ type Run struct {
 	files      Files
 	state      *state
 	curve      *checkpoint.Curve
-	lock       *flock.Flock
+	lock       *checkpoint.Lock
 	evaluation environment.Quota
 }
 
@@ -62,7 +61,7 @@ func Open(env *environment.Copies, settings Settings, files Files, evaluate int)
 	if err := cmp.Or(settings.checkSize(r.evaluation, env.Environment), files.check()); err != nil {
 		return nil, err
 	}
-	if err := r.takeLock(); err != nil {
+	if r.lock, err = checkpoint.TakeLock(files.Policy, "train", "--out"); err != nil {
 		return nil, err
 	}
 	if err = format.Load(files.Checkpoint, r.state); errors.Is(err, fs.ErrNotExist) {
@@ -77,20 +76,6 @@ func Open(env *environment.Copies, settings Settings, files Files, evaluate int)
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
-}
-
-// takeLock keeps two runs, such as two seeds left with the default --out, from
-// replacing each other's files.
-func (r *Run) takeLock() error {
-	r.lock = flock.New(r.files.Policy + ".lock")
-	free, err := r.lock.TryLock()
-	if err != nil {
-		return fmt.Errorf("cannot write beside %s: %w", r.files.Policy, err)
-	}
-	if !free {
-		return fmt.Errorf("another brink train is writing %s. Give each run its own --out", r.files.Policy)
-	}
-	return nil
 }
 
 // check refuses paths that would cost the user a file, or the first iteration.
@@ -146,7 +131,7 @@ func sameJSON(a, b trained.Environment) bool {
 
 // Close lets go of the run's files.
 func (r *Run) Close() error {
-	return errors.Join(r.curve.Close(), os.Remove(r.lock.Path()), r.lock.Close())
+	return errors.Join(r.curve.Close(), r.lock.Close())
 }
 
 // stream returns the random numbers of one iteration. Iterations count from 1.

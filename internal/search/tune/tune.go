@@ -52,6 +52,13 @@ type run struct {
 // Run searches until the evaluations are spent or the target is reached. After
 // a failure, the checkpoint holds every score that was received.
 func Run(ctx context.Context, job Job) (Result, error) {
+	if job.Checkpoint != "" {
+		lock, err := checkpoint.TakeLock(job.Checkpoint, "tune", "--checkpoint")
+		if err != nil {
+			return Result{}, err
+		}
+		defer lock.Close()
+	}
 	r := run{Job: job}
 	if err := r.prepare(); err != nil {
 		return Result{}, err
