@@ -23,6 +23,7 @@ type logFlags struct {
 
 func (f *logFlags) register(cmd *cobra.Command) {
 	flags, o := cmd.Flags(), &f.options
+	defer listUnder(flags, headingLayout)()
 	flags.StringArrayVar(&f.fatal, "fatal", nil, "the `rule` that says which episodes failed, over the last row and length, such as 'terminated && length < 500'; repeat it as NAME=RULE to name causes")
 	flags.StringSliceVar(&o.Features, "features", nil, "the `columns` that make a state, or names for the features of a file that has none")
 	flags.StringSliceVar(&o.Columns, "columns", nil, "further `columns` to keep for each step, such as a cost; they are no features")
@@ -48,6 +49,7 @@ func (f *logFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&o.LastRow, "last-row", "", "whether an episode's last row is its final `state`, or a step (default: a step if it has an action)")
 	flags.StringSliceVar(&o.Arrival, "arrival", nil, "the `fields`, such as action,reward, that a row holds for the step that led to its state")
 	flags.BoolVar(&o.DecimalComma, "decimal-comma", false, "read 1,5 in a CSV file as 1.5")
+	moveUnder(flags, headingFailures, "fatal", "safe")
 }
 
 // want asks for further columns by name, where a log has them. Other names are

@@ -61,5 +61,6 @@ Start with: brink demo`,
 	for _, command := range commands {
 		root.AddCommand(command())
 	}
+	groupFlags(root)
 	return root
 }

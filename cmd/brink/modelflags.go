@@ -25,6 +25,7 @@ type modelFlags struct {
 func (f *modelFlags) register(cmd *cobra.Command) {
 	f.flags = cmd.Flags()
 	flags, s := f.flags, &f.values
+	defer listUnder(flags, headingForecast)()
 	flags.StringVar(&s.Scale, "scale", spec.Standard, "how features are scaled: `standard|minmax`")
 	flags.Var(&s.Epsilon, "epsilon", "the radius of a node, in scaled units")
 	flags.IntVar(&s.MaxNodes, "max-nodes", spec.DefaultMaxNodes, "the node budget; past it an automatic epsilon is raised")
@@ -38,6 +39,8 @@ func (f *modelFlags) register(cmd *cobra.Command) {
 	flags.Uint64Var(&s.Seed, "seed", 0, "the seed of the forecast's fit, and of any split or search")
 	flags.StringArrayVar(&f.derive, "derive", nil, "add a feature, as `name=expression`, such as 'speed=hypot(vx, vy)'; may be repeated")
 	flags.Float64Var(&s.FalseAlarmRate, "false-alarm-rate", spec.DefaultFalseAlarmRate, "the `share` of episodes without a failure that may raise an alert")
+	moveUnder(flags, headingFailures, "risky")
+	moveUnder(flags, headingGraph, "scale", "epsilon", "max-nodes", "depth", "direction")
 	completeWith(cmd, "scale", spec.Standard, spec.MinMax)
 	completeWith(cmd, "direction", spec.ByForecast, spec.ByReachable)
 	completeWith(cmd, "epsilon", "auto")
