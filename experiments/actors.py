@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
-from logs import FATAL, SAFE, TRUNCATED, Array, Log, data_sets
+from logs import FATAL, SAFE, TRUNCATED, Array, Log
 from scipy.stats import binomtest
 
+SUITE = Path(__file__).with_name("suite")
 ENVIRONMENTS = {"lunar": "LunarLanderContinuous-v3", "bipedal": "BipedalWalker-v3"}
 NOISE = 0.1  # the deviation of the noise on the logged agents' actions
 FATAL_REWARD = -100
@@ -24,7 +26,7 @@ def make(task: str) -> Environment:
 
 def actor(name: str) -> Policy:
     """The action, without noise, of an actor such as lunar_bad or bipedal_good, for one state or for rows of them."""
-    with np.load(data_sets() / "actors" / f"{name}.npz") as file:
+    with np.load(SUITE / f"{name}.npz") as file:
         w = dict(file)
 
     def act(states: Array) -> Array:
@@ -37,7 +39,7 @@ def actor(name: str) -> Policy:
 
 def checkpoint(robot: str, number: int) -> tuple[Policy, Array]:
     """The mean action of one of a MuJoCo robot's ten PPO checkpoints, and the deviation of its noise."""
-    with np.load(data_sets().parent / "suite" / f"{robot}.npz") as file:
+    with np.load(SUITE / f"{robot}.npz") as file:
         w = {key: values[number] for key, values in file.items() if key != "task"}
 
     def act(states: Array) -> Array:

@@ -6,4 +6,4 @@ EPSILON ?= 0.2
 
 bench: build tools $(VENV)/.heavy ## Measure the pipeline beside its Python peers, on LOG and EPISODES; PARTS picks rows
 	go build -o bin/traffic ./experiments/bench/traffic
-	PYTHONPATH=experiments $(PYTHON) -m bench $(LOG) $(EPISODES) --epsilon $(EPSILON) --parts $(PARTS)
+	PYTHONPATH=$(PYTHONPATH):experiments $(PYTHON) -m bench $(LOG) $(EPISODES) --epsilon $(EPSILON) --parts $(PARTS)

@@ -1,6 +1,9 @@
-.PHONY: experiment-drift experiment-handover experiment-forecast experiment-directions experiment-vision bench-forecast bench-explain
+.PHONY: suite experiment-drift experiment-handover experiment-forecast experiment-directions experiment-vision bench-forecast bench-explain
 
 FORECASTS := PYTHONPATH=$(PYTHONPATH):experiments $(PYTHON) -m forecasts
+
+suite: build $(VENV)/.heavy ## Record logs from the shipped actors, and score the forecast on them beside gradient boosting
+	$(FORECASTS) suite
 
 experiment-forecast: build $(VENV)/.heavy ## Score the forecast beside gradient boosting, and print the other figures of docs/forecast.md
 	go test -tags datasets -count 1 -v -run '^TestDatasets' ./internal/engine

@@ -1,4 +1,4 @@
-.PHONY: experiment-guard experiment-guard-peers bench-guard
+.PHONY: demo-files experiment-guard experiment-guard-peers bench-guard
 
 WHAT ?= trials cartpole
 GUARDS := PYTHONPATH=$(PYTHONPATH):experiments $(PYTHON) -m guards
@@ -11,6 +11,9 @@ experiment-guard-peers: build $(VENV)/.heavy ## Train d3rlpy's TD3+BC and IQL on
 	$(PYTHON) -m pip install --quiet --no-deps d3rlpy==2.8.1
 	$(PYTHON) -m pip install --quiet click==8.5.1 colorama==0.4.6 dataclasses-json==0.6.7 gym==0.26.2 structlog==26.1.0 tqdm==4.70.2
 	$(GUARDS) peers
+
+demo-files: build $(VENV)/.heavy ## Record the logs of `brink demo` again, and make and try its guard
+	PYTHONPATH=$(PYTHONPATH):experiments $(PYTHON) experiments/demo_files.py
 
 bench-guard: build $(VENV)/.heavy ## Time making the walker's guard, and a guarded action in Python
 	$(GUARDS) speed --agents bipedal_bad

@@ -11,6 +11,8 @@ from contextlib import contextmanager, suppress
 from brink_fixtures import BINARY, DEADLINE, environment, free_port, run, run_json, wait_until
 from brink_walks import AGENT, LANDER, open_url
 
+import brink
+
 
 @contextmanager
 def demo(folder, *flags, **variables):
@@ -32,6 +34,11 @@ def demo(folder, *flags, **variables):
     assert not list(folder.iterdir())
 
 
+def test_the_risks_of_the_demos_log_hold_on_fresh_flights():
+    report = run_json("evaluate", LANDER, "--episodes", AGENT)
+    assert report["average_precision"] > 0.85 and report["log_loss"] < report["constant_log_loss"] / 3
+
+
 def test_the_demo_explains_grows_and_alerts_and_does_so_again(tmp_path):
     assert LANDER.stat().st_size + AGENT.stat().st_size < 3_000_000
     with socket.socket() as usual:
@@ -43,6 +50,10 @@ def test_the_demo_explains_grows_and_alerts_and_does_so_again(tmp_path):
             assert not url.endswith(":8420") and f"export BRINK_URL={url}" in first
             assert re.search(r"^Risk of a failure.*\((high|raised)\)$", first, re.MULTILINE)
             assert re.search(r"^  y_velocity .* -\d\.\d\d █", first, re.MULTILINE)  # it is falling too fast
+            assert re.search(r"passes the alert threshold .* \d+ steps before a crash", first)
+            assert "more main engine" in first
+            trial = brink.Guard.load(LANDER.with_name("guard.onnx")).report.failure_rate
+            assert f"from {trial.plain.value:.1%} to {trial.guarded.value:.1%}" in first
             with open_url(url) as page:
                 assert page.headers.get_content_type() == "text/html"
 

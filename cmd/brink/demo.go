@@ -15,8 +15,8 @@ func newDemoCommand() *cobra.Command {
 		Use:     "demo",
 		GroupID: groupServer,
 		Short:   "See Brink at work on a real log, with nothing to set up",
-		Long: `Start all four services, stream a real training log of LunarLander through them, and print
-which features put a state at risk, with the dashboard's address.
+		Long: `Start all four services, stream a real log of LunarLander through them, and print a warning
+of a crash, its reason, what a guard does about it, and the dashboard's address.
 
 Until it is interrupted, the model goes on learning and a replayed agent raises alerts.
 The demo keeps its data in a temporary folder, which it removes.`,

@@ -7,9 +7,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from bench import paths
 from bench.rows import Bench, Row
 
-PARTS = ("build", "wide", "load", "producers", "explain", "live", "tenfold")
+PARTS = ("build", "wide", "load", "producers", "explain", "live", "monitor", "tenfold")
 
 
 def verdict(ratio: float, least: float, aim: float) -> str:
@@ -44,16 +45,19 @@ def main() -> None:
     parser.add_argument("log", type=Path, help="a training log in Brink's .npz layout")
     parser.add_argument("episodes", type=Path, help="a log of states to explain")
     parser.add_argument("--epsilon", type=float, default=0.2, help="at the min-max scale")
-    parser.add_argument("--parts", nargs="*", choices=PARTS, help="by default, all")
+    parser.add_argument("--parts", nargs="*", choices=[*PARTS, "paths"], help="by default, all")
     options = parser.parse_args()
 
     print(f"{options.log.name} on {hardware()}.\n")
+    parts = options.parts or [*PARTS, "paths"]
     print("| Measured | Brink | Against | Ratio | Target |\n| --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options.log, options.episodes, options.epsilon, Path(scratch))
-        for part in options.parts or PARTS:
+        for part in filter(PARTS.__contains__, parts):
             for row in getattr(bench, part)():
                 print(f"| {' | '.join(cells(row))} |", flush=True)
+        if "paths" in parts:
+            paths.print_table(options.log, Path(scratch))
 
 
 if __name__ == "__main__":

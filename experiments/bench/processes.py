@@ -25,6 +25,7 @@ class Run:
     printed: dict[str, Any]
     seconds: float
     peak_bytes: int
+    cpu_seconds: float
 
 
 def run(*command: object, env: dict[str, str] | None = None, timeout: float | None = None) -> Run:
@@ -34,7 +35,8 @@ def run(*command: object, env: dict[str, str] | None = None, timeout: float | No
         "import resource, subprocess, sys, time; start = time.perf_counter()\n"
         "try: code = subprocess.run(sys.argv[2:], timeout=float(sys.argv[1])).returncode\n"
         "except subprocess.TimeoutExpired: sys.exit(124)\n"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(code)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN)\n"
+        "print(time.perf_counter() - start, used.ru_maxrss, used.ru_utime + used.ru_stime); sys.exit(code)"
     )
     arguments = [sys.executable, "-S", "-c", weigh, str(timeout or 86400), *map(str, command)]
     done = subprocess.run(arguments, env=CLEAN | (env or {}), capture_output=True, text=True)
@@ -42,9 +44,17 @@ def run(*command: object, env: dict[str, str] | None = None, timeout: float | No
         raise subprocess.TimeoutExpired(str(command), timeout)
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-    printed, weighed = done.stdout.rstrip().rsplit("\n", 1)
-    seconds, peak = weighed.split()
-    return Run(json.loads(printed), float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024))
+    printed, _, weighed = done.stdout.rstrip().rpartition("\n")
+    seconds, peak, cpu = weighed.split()
+    return Run(
+        json.loads(printed or "{}"), float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024), float(cpu)
+    )
+
+
+def server_cpu_seconds(env: dict[str, str]) -> float:
+    """The CPU time so far of the server that `single` started. It needs Linux."""
+    user, system = Path(f"/proc/{env['SERVER_PID']}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def free_port() -> int:
@@ -53,11 +63,11 @@ def free_port() -> int:
 
 
 @contextmanager
-def serving(*command: object, env: dict[str, str] | None = None) -> Iterator[None]:
+def serving(*command: object, env: dict[str, str] | None = None) -> Iterator[int]:
     quiet = subprocess.DEVNULL
     with subprocess.Popen(list(map(str, command)), env=CLEAN | (env or {}), stdout=quiet, stderr=quiet) as process:
         try:
-            yield
+            yield process.pid
         finally:
             process.kill()
 
@@ -80,9 +90,9 @@ def single(data: Path | None = None) -> Iterator[dict[str, str]]:
     """`brink serve`, which is killed on exit. Yields a client's environment."""
     with tempfile.TemporaryDirectory() as fresh:
         address = f"127.0.0.1:{free_port()}"
-        with serving(BRINK, "serve", "--data", data or fresh, "--listen", address):
+        with serving(BRINK, "serve", "--data", data or fresh, "--listen", address) as pid:
             wait_for(f"http://{address}/readyz")
-            yield {"BRINK_URL": f"http://{address}"}
+            yield {"BRINK_URL": f"http://{address}", "SERVER_PID": str(pid)}
 
 
 @contextmanager

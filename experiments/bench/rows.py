@@ -15,7 +15,7 @@ from forecasts.methods import boosting
 from logs import Log
 
 from bench import synthetic
-from bench.processes import BRINK, Run, fleet, redis_bytes, run, single, wait_for
+from bench.processes import BRINK, Run, fleet, redis_bytes, run, server_cpu_seconds, single, wait_for
 
 TRAFFIC = Path(BRINK).with_name("traffic")
 REPEATS = 5
@@ -87,7 +87,7 @@ class Bench:
         return fastest_peer(self.log, self.epsilon, ("kdtree", "faiss"))
 
     def build(self) -> Iterator[Row]:
-        yield race(f"Build at epsilon {self.epsilon}", self.built, *self.peer, (20, 40))
+        yield race(f"Build at epsilon {self.epsilon}", self.built, *self.peer, (25, 40))
         yield Row("Peak memory of that `analyze`", megabytes(self.built), megabytes(self.peer[1]))
 
     def wide(self) -> Iterator[Row]:
@@ -183,11 +183,38 @@ class Bench:
         yield Row("p99 from acknowledgement to visible (aim: 100 ms)", spread("visible"))
         yield Row("From a restart after `kill -9` to the first answer", f"{restart:.2f} s")
 
+    def monitor(self) -> Iterator[Row]:
+        more = synthetic.jittered(Log.read(self.log), 1).write(self.scratch / "more.npz")
+        with single() as env:
+            loaded = run(BRINK, "load", "bench", self.log, "--json", env=env).printed
+            wait_for(f"{env['BRINK_URL']}/v1/models/bench?wait_for_visible={loaded['position']}")
+            learning = server_cpu_seconds(env)
+            wait_for(f"{env['BRINK_URL']}/v1/models/bench?wait_for={loaded['position']}")
+            fitted = server_cpu_seconds(env)
+            run(BRINK, "load", "bench", more, "--mode", "monitor", "--as-new", "--wait", "--json", env=env)
+            monitoring = server_cpu_seconds(env) - fitted
+        with single() as env:
+            run(BRINK, "load", "bench", self.log, "--wait", "--json", env=env)
+            live = run(TRAFFIC, "alerts", more, "bench", env=env).printed
+        each = 1e6 / self.built.printed["transitions"]
+        against = f"learning {learning * each:.1f} µs"
+        yield Row(
+            "The server's CPU for a monitored step",
+            f"{monitoring * each:.1f} µs",
+            against,
+            monitoring / learning,
+            (2, 1),
+        )
+        p99, rate = live["alert_p99"] * 1000, per_second(live["rate"])
+        measured = f"p99 from acknowledgement to alert, in ms, of {live['alerts']:.0f} at {rate}"
+        yield Row(measured, f"{p99:.1f} (median {live['alert_p50'] * 1000:.1f})", "", p99, (50, 15))
+        yield Row("The same without the first second, in which the monitor starts", f"{live['later_p99'] * 1000:.1f}")
+
     def tenfold(self) -> Iterator[Row]:
         larger = analyze(synthetic.jittered(Log.read(self.log), 10).write(self.scratch / "tenfold.npz"), self.epsilon)
         nodes = f"Ten times the log, {larger.printed['nodes']:,} nodes"
         ten, one = (build_seconds(done) / done.printed["transitions"] * 1e9 for done in (larger, self.built))
-        yield Row(f"{nodes}: time for each transition", f"{ten:.0f} ns", f"once {one:.0f} ns", ten / one, (2, 1))
+        yield Row(f"{nodes}: time for each transition", f"{ten:.0f} ns", f"once {one:.0f} ns", ten / one, (1.5, 1))
         ten, one = (done.peak_bytes / done.printed["nodes"] for done in (larger, self.built))
         yield Row(
             f"{nodes}: peak memory for each node", f"{ten:,.0f} bytes", f"once {one:,.0f} bytes", ten / one, (2, 1)

@@ -6,6 +6,7 @@ import sys
 from forecasts import accuracy, features, scenes, speed
 
 PARTS = {
+    "suite": accuracy.suite,
     "table": accuracy.table,
     "pi0": accuracy.pi0,
     "alarms": accuracy.alarms,

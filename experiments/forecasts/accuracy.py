@@ -34,10 +34,17 @@ ROWS = [
     Row("Robot arm", tasks.arm, 3, 0.30),
     Row("Robot arm, with a history of 3", tasks.arm, 3, history=3),
 ]
-RECORDED_ROWS = [
-    Row("Humanoid", partial(tasks.checkpoints, "humanoid", 100_000), 40, 0.99),
+HUMANOID = Row("Humanoid", partial(tasks.checkpoints, "humanoid", 100_000), 40, 0.99)
+LANDERS, WALKERS = (partial(tasks.three_agents, name, 150_000) for name in ("lunar", "bipedal"))
+SUITE = [
+    Row("Three landers", LANDERS, 20),
+    Row("Three landers", LANDERS, 80),
+    Row("The same, 40 irrelevant features", partial(tasks.noisy_lander, LANDERS), 20),
+    Row("Three walkers", WALKERS, 20),
+    Row("Three walkers", WALKERS, 80),
     Row("Hopper", partial(tasks.checkpoints, "hopper", 100_000), 80),
     Row("Ant", tasks.ant, 20),
+    HUMANOID,
 ]
 
 
@@ -58,10 +65,11 @@ def score_forecast(row: Row, seed: int = 0) -> tuple[float, float]:
     return scores(fresh, row.horizon, risks(forecast, fresh))
 
 
-def table() -> bool:
+def score_rows(rows: list[Row]) -> tuple[bool, Array]:
+    """Print a table. Return whether each row meets its bound, and both log losses of the rows that have one."""
     print(f"{'task':36}{'horizon':>8}{'forecast':>18}{'boosting':>18}   (average precision, log loss)")
     met, losses = True, []
-    for row in ROWS + RECORDED_ROWS:
+    for row in rows:
         train, fresh = row.task()
         ours = score_forecast(row)
         theirs = scores(fresh, row.horizon, boosting(train, row.horizon).predict_proba(fresh.observations)[:, 1])
@@ -71,7 +79,16 @@ def table() -> bool:
         met &= not missed
         if row.least is not None:
             losses.append((ours[1], theirs[1]))
-    ours_mean, theirs_mean = np.mean(losses, axis=0)
+    return met, np.array(losses)
+
+
+def suite() -> bool:
+    return score_rows(SUITE)[0]
+
+
+def table() -> bool:
+    met, losses = score_rows([*ROWS, HUMANOID])
+    ours_mean, theirs_mean = losses.mean(axis=0)
     print(f"mean log loss of the rows with a bound: {ours_mean:.4f} against {theirs_mean:.4f}")
     return met and bool(ours_mean <= theirs_mean)
 

@@ -46,8 +46,8 @@ def with_noise(log: Log, seed: int) -> Log:
     return Log(np.hstack([log.observations, noise], dtype=np.float32), log.episode_lengths, log.episode_ends)
 
 
-def noisy_lander() -> Task:
-    train, fresh = box2d("lunar")
+def noisy_lander(lander: Callable[[], Task] = lambda: box2d("lunar")) -> Task:
+    train, fresh = lander()
     return with_noise(train, 0), with_noise(fresh, 1)
 
 
@@ -91,6 +91,22 @@ def checkpoints(name: str, steps: int) -> Task:
             yield from run(f"{name.title()}-v5", act, steps // 10, seed + number)
 
     return kept(f"{name}_train", lambda: episodes(range(10), 0)), kept(f"{name}_fresh", lambda: episodes(DEPLOYED, 100))
+
+
+def three_agents(name: str, steps: int) -> Task:
+    """The lander's or the walker's three actors in turn, with their noise, and new episodes of each."""
+
+    def episodes(each: int, seed: int) -> Iterable[Episode]:
+        env = actors.make(name)
+        for agent in AGENTS:
+            policy, left = actors.actor(f"{name}_{agent}"), each
+            while left > 0:
+                played, seed = actors.play(env, policy, seed), seed + 1
+                left -= len(played.rewards)
+                yield np.array(played.states), played.end
+
+    train = kept(f"{name}_agents_train", lambda: episodes(steps // 3, 0))
+    return train, kept(f"{name}_agents_fresh", lambda: episodes(steps // 6, 1_000_000))
 
 
 def ant() -> Task:

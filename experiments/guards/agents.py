@@ -77,9 +77,9 @@ class Agent:
                         over, steps = terminated or truncated, steps - 1
         return path
 
-    def guard(self) -> brink.Guard:
+    def guard(self, *flags: str) -> brink.Guard:
         path = self.log().with_suffix(".onnx")
-        report_of("guard", self.log(), "--out", path)
+        report_of("guard", self.log(), "--out", path, *flags)
         return brink.Guard.load(path)
 
 
@@ -87,6 +87,7 @@ def _td3(name: str, most: float | None = None) -> Agent:
     return Agent(name, actors.ENVIRONMENTS[name.split("_")[0]], lambda: (actors.actor(name), actors.NOISE), most)
 
 
+HUMANOID = Agent("humanoid_9", "Humanoid-v5", partial(actors.checkpoint, "humanoid", 9))
 AGENTS = {
     agent.name: agent
     for agent in [

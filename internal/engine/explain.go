@@ -71,7 +71,7 @@ func (e *Explainer) explain(ctx context.Context, states forecast.States, query s
 	if e.graph.Len() == 0 {
 		return nil, ErrEmpty
 	}
-	explanations, err := e.predict(ctx, states, options)
+	explanations, err := e.Predict(ctx, states, options)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,8 @@ func (e *Explainer) explain(ctx context.Context, states forecast.States, query s
 	return explanations, ctx.Err()
 }
 
-func (e *Explainer) predict(ctx context.Context, states forecast.States, options forecast.ExplainOptions) ([]api.Explanation, error) {
+// Predict gives the forecast's part of each answer, without what the graph knows. The states must have been checked.
+func (e *Explainer) Predict(ctx context.Context, states forecast.States, options forecast.ExplainOptions) ([]api.Explanation, error) {
 	if e.Forecast != nil {
 		return e.Forecast.Explain(ctx, states, options)
 	}

@@ -6,7 +6,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"unsafe"
+
 	"slices"
+
+	"golang.org/x/sys/cpu"
 )
 
 // A Writer is a byte slice that values are appended to.
@@ -166,6 +170,10 @@ func (r *Reader) F32s(n int) []float32 {
 		return nil
 	}
 	values := make([]float32, n)
+	if !cpu.IsBigEndian {
+		copy(unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), len(b)), b)
+		return values
+	}
 	for i := range values {
 		values[i] = math.Float32frombits(binary.LittleEndian.Uint32(b[4*i:]))
 	}

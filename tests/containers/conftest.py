@@ -62,7 +62,9 @@ class Podman:
         (root / "etc/ssl/certs/ca-certificates.crt").touch()
         for name in programs:
             program = Path(shutil.which(name)).resolve()
-            libraries = re.findall(r"(/\S+) \(0x", subprocess.run(["ldd", program], capture_output=True).stdout.decode())
+            libraries = re.findall(
+                r"(/\S+) \(0x", subprocess.run(["ldd", program], capture_output=True).stdout.decode()
+            )
             for path in map(os.path.normpath, [program, *libraries]):
                 (root / path[1:]).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(path, root / path[1:])

@@ -49,7 +49,9 @@ def test_the_manuals_command_runs_and_keeps_its_model(podman, tmp_path):
 
 @contextlib.contextmanager
 def docker_api(podman):
-    with subprocess.Popen(["podman", "system", "service", "--time=0", podman.env["DOCKER_HOST"]], env=podman.env) as api:
+    with subprocess.Popen(
+        ["podman", "system", "service", "--time=0", podman.env["DOCKER_HOST"]], env=podman.env
+    ) as api:
         try:
             wait_until((podman.folder / "api").exists, "podman's socket")
             yield
@@ -63,7 +65,9 @@ def up(podman, folder):
 
         def started():
             for store in ("nats", "redis"):
-                subprocess.run(["podman", "healthcheck", "run", f"brink-{store}-1"], env=podman.env, capture_output=True)
+                subprocess.run(
+                    ["podman", "healthcheck", "run", f"brink-{store}-1"], env=podman.env, capture_output=True
+                )
             return compose.poll() is not None
 
         try:

@@ -45,13 +45,9 @@ func (t *timings) report(name string, into figures) {
 
 // live times single explanations, first on an idle model and then while the log arrives.
 func live(ctx context.Context, m *client.Model, log *logfile.Log, states episode.Rows) (figures, error) {
-	shares, err := deal(log, liveProducers, liveSteps)
+	shares, rounds, err := dealLive(log)
 	if err != nil {
 		return nil, err
-	}
-	rounds := int(livePhase / livePeriod)
-	for _, own := range shares {
-		rounds = min(rounds, len(own.batches))
 	}
 	phase := time.Duration(rounds) * livePeriod
 
@@ -65,25 +61,17 @@ func live(ctx context.Context, m *client.Model, log *logfile.Log, states episode
 	var running, watching errgroup.Group
 	started := time.Now()
 	running.Go(func() error { return ask(ctx, m, states, phase, &busy) })
-	for i, own := range shares {
-		running.Go(func() error {
-			producer := m.Producer("bench")
-			for round, segments := range own.batches[:rounds] {
-				time.Sleep(time.Until(started.Add(time.Duration(round*liveProducers+i) * livePeriod / liveProducers)))
-				if err := producer.Send(ctx, segments...); err != nil {
+	running.Go(func() error {
+		return pace(ctx, m, shares, rounds, episode.Learn, func(position uint64, turn int) {
+			if acknowledged := time.Now(); turn%watchEvery == 0 {
+				watching.Go(func() error {
+					defer visible.since(acknowledged)
+					_, err := m.WaitVisible(ctx, position)
 					return err
-				}
-				if acknowledged, position := time.Now(), producer.Position(); (round+i)%watchEvery == 0 {
-					watching.Go(func() error {
-						defer visible.since(acknowledged)
-						_, err := m.WaitVisible(ctx, position)
-						return err
-					})
-				}
+				})
 			}
-			return nil
 		})
-	}
+	})
 	if err := running.Wait(); err != nil {
 		return nil, err
 	}
@@ -93,6 +81,37 @@ func live(ctx context.Context, m *client.Model, log *logfile.Log, states episode
 	busy.report("busy", measured)
 	visible.report("visible", measured)
 	return measured, err
+}
+
+// dealLive returns each live producer's batches, and how many of them a phase sends.
+func dealLive(log *logfile.Log) (shares []share, rounds int, err error) {
+	shares, err = deal(log, liveProducers, liveSteps)
+	rounds = int(livePhase / livePeriod)
+	for _, own := range shares {
+		rounds = min(rounds, len(own.batches))
+	}
+	return shares, rounds, err
+}
+
+// pace sends a batch of each share in each period, and reports every acknowledgement.
+func pace(ctx context.Context, m *client.Model, shares []share, rounds int, mode episode.Mode, acknowledged func(position uint64, turn int)) error {
+	var sending errgroup.Group
+	started := time.Now()
+	for i, own := range shares {
+		sending.Go(func() error {
+			producer := m.Producer("bench")
+			producer.Mode = mode
+			for round, segments := range own.batches[:rounds] {
+				time.Sleep(time.Until(started.Add(time.Duration(round*liveProducers+i) * livePeriod / liveProducers)))
+				if err := producer.Send(ctx, segments...); err != nil {
+					return err
+				}
+				acknowledged(producer.Position(), round+i)
+			}
+			return nil
+		})
+	}
+	return sending.Wait()
 }
 
 // ask sends queries at random times, without waiting for earlier answers, so

@@ -3,6 +3,7 @@
 //
 //	traffic send LOG MODEL PRODUCERS STEPS EPSILON   load a log, in batches of STEPS
 //	traffic live LOG MODEL QUERIES                   time queries while the log arrives at a steady rate
+//	traffic alerts LOG MODEL                         time alerts while the log is monitored at that rate
 //	traffic explain LOG QUERIES                      time explanations in this process
 package main
 
@@ -54,6 +55,9 @@ func run(ctx context.Context, args []string) (figures, error) {
 			return nil, err
 		}
 		return send(ctx, server.Model(args[2]), log, producers, steps, epsilon)
+	}
+	if args[0] == "alerts" {
+		return alerts(ctx, server.Model(args[2]), log)
 	}
 	states, err := readStates(ctx, args[len(args)-1], log.Features())
 	switch {

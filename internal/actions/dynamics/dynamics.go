@@ -50,11 +50,17 @@ func (m *Model) Scale(z, state []float32) {
 	}
 }
 
-// Unscale undoes Scale.
-func (m *Model) Unscale(state, z []float32) {
-	for j, value := range z {
-		x := float64(m.Center[j]) + Tail*float64(m.Spread[j])*math.Sinh(float64(min(max(value, -Largest), Largest))/Tail)
-		state[j] = float32(min(max(x, -math.MaxFloat32), math.MaxFloat32))
+// unscale undoes Scale for each row of z, which it overwrites, to within about 1e-5 of a feature's spread.
+func (m *Model) unscale(states episode.Rows, z matrix.Matrix[float32]) {
+	for i, value := range z.Values {
+		z.Values[i] = matrix.Clamp(value, -Largest, Largest) / Tail
+	}
+	matrix.Exp(z.Values)
+	for row := range z.Rows {
+		state := states.Row(row)
+		for j, e := range z.Row(row) {
+			state[j] = matrix.Clamp(m.Center[j]+Tail*(e-1/e)/2*m.Spread[j], -math.MaxFloat32, math.MaxFloat32)
+		}
 	}
 }
 

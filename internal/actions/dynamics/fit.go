@@ -160,7 +160,7 @@ func (l *lesson) fitTransition(ctx context.Context, batches int, rng *rand.Rand)
 		func(row int32, outputs []float32) {
 			before := l.state(row)
 			for j, after := range l.state(row + 1) {
-				outputs[j] = matrix.Clamp((outputs[j]-(after-before[j])/l.unit[j])/squaredWithin, -1, 1)
+				outputs[j] = min(max((outputs[j]-(after-before[j])/l.unit[j])/squaredWithin, -1), 1) // Clamp would guess its branches wrongly
 			}
 		})
 	// It has learned the change in units, and is to give the change itself.

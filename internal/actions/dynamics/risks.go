@@ -43,9 +43,7 @@ func (m *Model) nextStates(ctx context.Context, states episode.Rows, each int, c
 	next := episode.Rows{Width: states.Width, Values: make([]float32, len(states.Values)*each)}
 	m.InBatches(ctx, states, each, func(p *Pass, first int) {
 		z := p.Next(each, func(i, k int, into []float32) { code(first+i, k, into) })
-		for row := range z.Rows {
-			m.Unscale(next.Row(first*each+row), z.Row(row))
-		}
+		m.unscale(next.Slice(first*each, first*each+z.Rows), z)
 	})
 	return next
 }

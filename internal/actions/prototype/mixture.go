@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/brink-rl/brink/internal/actions/experience"
+	"github.com/brink-rl/brink/internal/kernel/matrix"
 )
 
 // weight is a rule's influence at its prototype, against the default's 1.
@@ -28,16 +29,19 @@ type mixture struct {
 type sample struct {
 	log       *experience.Log
 	rows      []int
-	mean      []float64   // action, encoded
-	low, high []float64   // of each value of an action
-	targets   [][]float64 // by value, then step: the action less the mean
-	shares    [][]float64 // scratch, by rule, then step
+	mean      []float64     // action, encoded
+	low, high []float64     // of each value of an action
+	targets   [][]float64   // by value, then step: the action less the mean
+	points    matrix.Points // the scaled states
+	shares    [][]float64   // scratch, by rule, then step
+	squares   []float32     // scratch, by step
 }
 
 func newSample(log *experience.Log, rows []int, rules int) *sample {
 	size := log.Space.Size
 	table := func(n int) [][]float64 { return slices.Collect(slices.Chunk(make([]float64, n*len(rows)), len(rows))) }
 	s := &sample{log: log, rows: rows, low: log.Space.Range.Min, high: log.Space.Range.Max, targets: table(size), shares: table(rules)}
+	s.points = matrix.NewPoints(experience.Gather(log.Scaled, rows), log.Scaled.Width)
 	if log.Space.Discrete {
 		s.low, s.high = make([]float64, size), slices.Repeat([]float64{1}, size)
 	}
@@ -64,10 +68,10 @@ func (s *sample) squaredDistance(a, b int) float64 {
 	return sum
 }
 
-func (s *sample) influence(prototype, row int, sharpness float64) float64 {
+func influenceAt(squaredDistance, sharpness float64) float64 {
 	// Past this an influence is nothing, and its square would be a subnormal number, which is slow.
 	const farthest = 50
-	if exponent := sharpness * s.squaredDistance(prototype, row); exponent < farthest {
+	if exponent := sharpness * squaredDistance; exponent < farthest {
 		return weight * math.Exp(-exponent)
 	}
 	return 0
@@ -81,8 +85,9 @@ func (s *sample) mix(prototypes []int, sharpness float64, like *mixture) *mixtur
 			m.influences = append(m.influences, like.influences[k])
 		} else {
 			m.influences = append(m.influences, make([]float64, len(s.rows)))
-			for step, row := range s.rows {
-				m.influences[k][step] = s.influence(prototype, row, sharpness)
+			s.squares, _ = s.points.Distances(s.log.Scaled.Row(prototype), s.squares)
+			for step, square := range s.squares {
+				m.influences[k][step] = influenceAt(float64(square), sharpness)
 			}
 		}
 		floats.Add(m.total, m.influences[k])
@@ -155,7 +160,7 @@ func (m *mixture) predict(dst []float64, row int) {
 	total := 1.0
 	copy(dst, m.mean)
 	for k, prototype := range m.prototypes {
-		if influence := m.influence(prototype, row, m.sharpness); influence > 0 {
+		if influence := influenceAt(m.squaredDistance(prototype, row), m.sharpness); influence > 0 {
 			floats.AddScaled(dst, influence, m.action(k))
 			total += influence
 		}

@@ -5,11 +5,13 @@ import "golang.org/x/sys/cpu"
 // vectorised selects the kernels. GODEBUG=cpu.avx2=off turns them off.
 var vectorised = cpu.X86.HasAVX2 && cpu.X86.HasFMA
 
-// productKernels returns the kernels for values of so many bytes, the tallest first.
-func productKernels(size int) []productKernel {
+// productKernels returns the kernels for values and rows of so many bytes, the tallest first.
+func productKernels(size, width int) []productKernel {
 	switch {
 	case !vectorised:
 		return nil
+	case size == 4 && width%128 == 0 && cpu.X86.HasAVX512F:
+		return wideSingles
 	case size == 4:
 		return singles
 	}
@@ -17,9 +19,13 @@ func productKernels(size int) []productKernel {
 }
 
 var (
-	singles = []productKernel{{6, multiply6F32}, {4, multiply4F32}, {1, multiply1F32}}
-	doubles = []productKernel{{6, multiply6F64}, {4, multiply4F64}, {1, multiply1F64}}
+	wideSingles = []productKernel{{6, multiply6F32Wide}, {4, multiply4F32}, {1, multiply1F32}}
+	singles     = []productKernel{{6, multiply6F32}, {4, multiply4F32}, {1, multiply1F32}}
+	doubles     = []productKernel{{6, multiply6F64}, {4, multiply4F64}, {1, multiply1F64}}
 )
+
+//go:noescape
+func multiply6F32Wide(out, a, b, start *byte, outStride, aRowStride, aColumnStride, bStride, depth, width int)
 
 //go:noescape
 func multiply6F32(out, a, b, start *byte, outStride, aRowStride, aColumnStride, bStride, depth, width int)

@@ -1,7 +1,7 @@
 // Package matrix holds the arithmetic of small neural networks: products, tables
 // that are read between their rows, activations and distances. It runs on AVX2
 // and FMA where the CPU has them, and in plain Go elsewhere, except that
-// products run on NEON on arm64.
+// products run on NEON on arm64. AVX-512 speeds products up, and changes no bit of them.
 //
 // A row of a result depends on that row of the input alone, bit for bit. Different
 // kinds of CPU agree only to rounding.
@@ -87,7 +87,7 @@ func Multiply[F Float](out Matrix[F], a View[F], b Matrix[F], start []F) {
 	_, _ = a.Values[(out.Rows-1)*a.RowStride+(b.Rows-1)*a.ColStride], start[out.Stride-1]
 	_, _ = b.Values[(b.Rows-1)*b.Stride+out.Stride-1], out.Values[out.Rows*out.Stride-1]
 	size := int(unsafe.Sizeof(start[0]))
-	kernels := productKernels(size)
+	kernels := productKernels(size, size*out.Stride)
 	if kernels == nil {
 		multiplyPortable(out, a, b, start)
 		return

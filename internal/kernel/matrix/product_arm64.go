@@ -1,7 +1,7 @@
 package matrix
 
 // productKernels returns the NEON kernels for values of so many bytes, the tallest first. Every arm64 CPU has NEON.
-func productKernels(size int) []productKernel {
+func productKernels(size, _ int) []productKernel {
 	if size == 4 {
 		return singles
 	}

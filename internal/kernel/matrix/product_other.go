@@ -2,4 +2,4 @@
 
 package matrix
 
-func productKernels(int) []productKernel { return nil }
+func productKernels(_, _ int) []productKernel { return nil }

@@ -107,19 +107,26 @@ func (r *reporter) addActions(ctx context.Context, s actionStudies) error {
 	if err := errors.Join(r.Add("actions", s.risks), r.Add("rules", s.rules), r.Add("repair", s.repair), r.addPrototypes(ctx, s.prototypes)); err != nil || s.account == nil {
 		return err
 	}
-	shown := slices.DeleteFunc(slices.Clone(r.subject.Episodes), func(e ledger.Episode) bool { return !r.shown[e.Ordinal] })
-	followed, err := r.subject.Follow(ctx, s.account, shown, followedSteps)
-	if err != nil {
-		return err
-	}
+	mayFail := len(r.Model.Settings().RiskyRules()) > 0
+	shown := slices.DeleteFunc(slices.Clone(r.subject.Episodes), func(e ledger.Episode) bool {
+		return !r.shown[e.Ordinal] || e.End != episode.Fatal && !mayFail
+	})
 	// The explained episodes come last in the log, and matter most.
-	full := r.Size() + followedBytes
-	for _, e := range slices.Backward(shown) {
-		if actions := followed[e.Ordinal]; actions.Loss != nil && r.Size() < full {
-			if err := r.Add(fmt.Sprint("actions/episodes/", e.Ordinal), actions); err != nil {
-				return err
+	const atOnce = 12
+	for full := r.Size() + followedBytes; len(shown) > 0 && r.Size() < full; {
+		latest := shown[max(len(shown)-atOnce, 0):]
+		followed, err := r.subject.Follow(ctx, s.account, latest, followedSteps)
+		if err != nil {
+			return err
+		}
+		for _, e := range slices.Backward(latest) {
+			if actions := followed[e.Ordinal]; actions.Loss != nil && r.Size() < full {
+				if err := r.Add(fmt.Sprint("actions/episodes/", e.Ordinal), actions); err != nil {
+					return err
+				}
 			}
 		}
+		shown = shown[:len(shown)-len(latest)]
 	}
 	return nil
 }

@@ -2,19 +2,21 @@ package dashboard
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"html/template"
 	"io"
 	"path"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 // A Report is the app with the answers that it would otherwise ask a server for.
 type Report struct {
 	documents []document
 	size      int
+	zipper    *gzip.Writer // kept, since a new one clears a megabyte
 }
 
 // A document is an answer, as gzipped JSON in base 64. The page unpacks it when a view asks for it.
@@ -26,11 +28,14 @@ type document struct {
 // Add stores the answer to GET /v1/models/{model}/PATH. The empty path is the model's status.
 func (r *Report) Add(path string, answer any) error {
 	var packed bytes.Buffer
-	zipper := gzip.NewWriter(&packed)
-	if err := json.NewEncoder(zipper).Encode(answer); err != nil {
+	if r.zipper == nil {
+		r.zipper = gzip.NewWriter(nil)
+	}
+	r.zipper.Reset(&packed)
+	if err := json.NewEncoder(r.zipper).Encode(answer); err != nil {
 		return fmt.Errorf("encode %s for the report: %w", path, err)
 	}
-	if err := zipper.Close(); err != nil {
+	if err := r.zipper.Close(); err != nil {
 		return err
 	}
 	text := base64.StdEncoding.EncodeToString(packed.Bytes())

@@ -123,7 +123,11 @@ func (s Subject) addSweep(ctx context.Context, t *Trace, i, f int, span float64,
 	if valid := s.Schema.CheckStates(states.Rows) == nil; !valid {
 		return nil
 	}
-	explanations, err := s.explain(ctx, states, ofRisk, 0)
+	var explanations []api.Explanation
+	err := s.Read(func(m *engine.Explainer) (err error) {
+		explanations, err = m.Predict(ctx, states, forecast.ExplainOptions{RisksOnly: true})
+		return err
+	})
 	for _, e := range explanations {
 		sweep.Risk = append(sweep.Risk, shortRisk(riskOf(e)))
 		sweep.Verdicts = append(sweep.Verdicts, e.Verdict)

@@ -1,4 +1,4 @@
-// Command matrix writes the AVX2 and FMA kernels of package matrix, which states
+// Command matrix writes the x86-64 kernels of package matrix, which states
 // their contracts. Run it with `make generate`. No count is zero. Strides are in
 // bytes, and rows are padded to a multiple of 16 values.
 package main
@@ -14,19 +14,21 @@ import (
 )
 
 func main() {
+	single, narrow := precision{32, VBROADCASTSS, VFMADD231PS}, vectors{"", 32, YMM}
 	for _, height := range []int{6, 4, 1} {
-		multiply(height, precision{32, VBROADCASTSS, VFMADD231PS})
-		multiply(height, precision{64, VBROADCASTSD, VFMADD231PD})
+		multiply(height, single, narrow)
+		multiply(height, precision{64, VBROADCASTSD, VFMADD231PD}, narrow)
 	}
+	multiply(6, single, vectors{"Wide", 64, ZMM})
 	silu()
 	siluWithSlopes()
 	exponentials()
 	times()
 	adam()
 	locate()
-	for _, vectors := range []int{4, 2} {
-		interpolate(vectors)
-		scatter(vectors)
+	for _, count := range []int{4, 2} {
+		interpolate(count)
+		scatter(count)
 	}
 	project()
 	distances()
@@ -40,18 +42,31 @@ type precision struct {
 	multiplyAdd func(...Op)
 }
 
+// vectors are the registers of AVX2, or the wide ones of AVX-512.
+type vectors struct {
+	suffix string
+	bytes  int
+	new    func() reg.VecVirtual
+}
+
+func (v vectors) load(at Mem) reg.VecVirtual {
+	register := v.new()
+	VMOVUPS(at, register)
+	return register
+}
+
 // multiply writes some rows of a product, two vectors of columns at a time. Each
-// sum runs in the order of its terms, so it does not depend on the height.
-func multiply(height int, p precision) {
-	TEXT(fmt.Sprintf("multiply%dF%d", height, p.bits), NOSPLIT,
+// sum runs in the order of its terms, so it does not depend on the height or the vectors.
+func multiply(height int, p precision, kind vectors) {
+	TEXT(fmt.Sprintf("multiply%dF%d%s", height, p.bits, kind.suffix), NOSPLIT,
 		"func(out, a, b, start *byte, outStride, aRowStride, aColumnStride, bStride, depth, width int)")
 	aRowStride, aColumnStride, bStride := Argument("aRowStride"), Argument("aColumnStride"), Argument("bStride")
-	Repeat("columns", AddressOf("width"), 64, func(column reg.GPVirtual) {
+	Repeat("columns", AddressOf("width"), 2*kind.bytes, func(column reg.GPVirtual) {
 		start := Argument("start")
 		sums := make([][2]reg.VecVirtual, height)
 		for r := range sums {
 			for v := range 2 {
-				sums[r][v] = loaded(Mem{Base: start, Index: column, Scale: 1, Disp: 32 * v})
+				sums[r][v] = kind.load(Mem{Base: start, Index: column, Scale: 1, Disp: kind.bytes * v})
 			}
 		}
 		upper, lower, b, left := Argument("a"), GP64(), Argument("b"), Argument("depth")
@@ -60,13 +75,13 @@ func multiply(height int, p precision) {
 		ADDQ(aRowStride, lower)
 
 		Label("term")
-		terms := [2]reg.VecVirtual{loaded(Mem{Base: b}), loaded(Mem{Base: b, Disp: 32})}
+		terms := [2]reg.VecVirtual{kind.load(Mem{Base: b}), kind.load(Mem{Base: b, Disp: kind.bytes})}
 		for r := range sums {
 			at := Mem{Base: []reg.Register{upper, lower}[r/3]}
 			if r%3 > 0 {
 				at = at.Idx(aRowStride, uint8(r%3))
 			}
-			factor := YMM()
+			factor := kind.new()
 			p.broadcast(at, factor)
 			for v := range 2 {
 				p.multiplyAdd(terms[v], factor, sums[r][v])
@@ -82,18 +97,14 @@ func multiply(height int, p precision) {
 		ADDQ(column, out)
 		for r := range sums {
 			VMOVUPS(sums[r][0], Mem{Base: out})
-			VMOVUPS(sums[r][1], Mem{Base: out, Disp: 32})
+			VMOVUPS(sums[r][1], Mem{Base: out, Disp: kind.bytes})
 			ADDQ(AddressOf("outStride"), out)
 		}
 	})
 	leave()
 }
 
-func loaded(at Mem) reg.VecVirtual {
-	v := YMM()
-	VMOVUPS(at, v)
-	return v
-}
+func loaded(at Mem) reg.VecVirtual { return vectors{new: YMM}.load(at) }
 
 func leave() {
 	VZEROUPPER()

@@ -199,6 +199,13 @@ class Model:
             items += (Explanation.parse(raw | shared, answer["features"], objective) for raw in fresh)
         return Explanations(items, items[0].features if items else [])
 
+    def risk(self, observations: Any, horizon: int | None = None, *, consecutive: bool = False) -> Any:
+        """Return the risk of one observation, or an array of a batch's, by the forecast that the model has now.
+
+        It is far quicker than `explain`, since the forecast is brought to the observations.
+        """
+        return self.forecast().risk(observations, horizon, consecutive=consecutive)
+
     def forecast(self) -> Forecast:
         """Return the forecast that the model answers with now. Its file is only sent when it has changed."""
         held = self._forecast
