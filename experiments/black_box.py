@@ -17,7 +17,7 @@ from binary import BRINK
 
 BUDGET = 150_000
 TARGET = 1e-8
-TASKS = ["sphere:10", "ellipsoid:10", "rosenbrock:5", "rosenbrock:15"]
+TASKS = ["sphere:10", "ellipsoid:10", "rosenbrock:5", "rosenbrock:15", "ackley:10"]
 
 
 def tune(method: str, command: list[str], dimensions: int, seed: int) -> tuple[int, float]:

@@ -6,6 +6,7 @@ Each has its lowest value, zero, away from the origin, and is negated so that hi
 """
 
 import json
+import math
 import sys
 from collections.abc import Callable
 from itertools import accumulate, pairwise
@@ -24,7 +25,13 @@ def rosenbrock(x: list[float]) -> float:
     return sum(100 * (b - a * a) ** 2 + (1 - a) ** 2 for a, b in pairwise(x))
 
 
-FUNCTIONS: dict[str, Callable[[list[float]], float]] = {f.__name__: f for f in (sphere, ellipsoid, rosenbrock)}
+def ackley(x: list[float]) -> float:
+    """A funnel that is covered in local optima."""
+    ripple = sum(math.cos(2 * math.pi * (v - 1)) for v in x) / len(x)
+    return 20 + math.e - 20 * math.exp(-0.2 * math.sqrt(sum((v - 1) ** 2 for v in x) / len(x))) - math.exp(ripple)
+
+
+FUNCTIONS: dict[str, Callable[[list[float]], float]] = {f.__name__: f for f in (sphere, ellipsoid, rosenbrock, ackley)}
 
 if __name__ == "__main__":
     function = FUNCTIONS[sys.argv[1]]

@@ -49,7 +49,7 @@ def test_the_demo_explains_grows_and_alerts_and_does_so_again(tmp_path):
         with demo(tmp_path) as (first, url):
             assert not url.endswith(":8420") and f"export BRINK_URL={url}" in first
             assert re.search(r"^Risk of a failure.*\((high|raised)\)$", first, re.MULTILINE)
-            assert re.search(r"^  y_velocity .* -\d\.\d\d █", first, re.MULTILINE)  # it is falling too fast
+            assert re.search(r"^  y_(position|velocity) .* -1\.00 █", first, re.MULTILINE)  # too low, or too fast
             assert re.search(r"passes the alert threshold .* \d+ steps before a crash", first)
             assert "more main engine" in first
             trial = brink.Guard.load(LANDER.with_name("guard.onnx")).report.failure_rate

@@ -144,8 +144,8 @@ def test_a_checkpoint_of_another_search_is_left_alone(tmp_path):
 
 
 def test_a_refused_resume_names_flags_that_resume(tmp_path):
-    flags, own = "--evaluations 20 --checkpoint state.json", "--dimensions=2 --mean=1,2.5 --spread=3 --population=5"
-    first = result(f"{flags} {own}", python(FAULTY), cwd=tmp_path)
+    flags, own = "--evaluations 20 --checkpoint state.json", "--dimensions=2 --mean=1,2.5 --spread=3"
+    first = result(f"{flags} {own} --population=5", python(FAULTY), cwd=tmp_path)
     refused = tune(f"{flags} --dimensions 1", python(FAULTY), cwd=tmp_path, check=False)
     assert f"holds a search with {own}. " in refused.stderr
     assert result(f"{flags} {own}", python(FAULTY), cwd=tmp_path) == first

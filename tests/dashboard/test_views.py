@@ -2,17 +2,19 @@
 
 import json
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from brink_browser import documents, misgrouped
 from brink_fixtures import Server, run
-from brink_walks import AGENT, LANDER
 from playwright.sync_api import expect
 
 import brink
 
+# Cuts of a training run and of one of its actors, chosen to hold every way to fail.
+LANDER, AGENT = (Path(__file__).with_name("logs") / name for name in ("lander.npz", "agent.npz"))
 ACTIONABLE = ("--actionable", "y_velocity")
 LEARNED = len(np.load(LANDER)["episode_ends"])
 # The agent's first fatal episode, and its ordinal among all.

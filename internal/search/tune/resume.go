@@ -1,6 +1,7 @@
 package tune
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/brink-rl/brink/internal/platform/console"
 	"github.com/brink-rl/brink/internal/search/checkpoint"
+	"github.com/brink-rl/brink/pkg/policy/more"
 )
 
 var format = checkpoint.Format{Name: "brink-tune", Version: 1}
@@ -19,8 +21,8 @@ type saved[Search any] struct {
 }
 
 // load replaces a new search by the one in the checkpoint, if there is one, and
-// returns the command that scored it.
-func (s *search) load(path string) (command []string, err error) {
+// returns the command that scored it. Settings that were not given are the checkpoint's, whatever today's defaults are.
+func (s *search) load(path string, given Settings) (command []string, err error) {
 	var file saved[json.RawMessage]
 	if err := format.Load(path, &file); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -32,6 +34,11 @@ func (s *search) load(path string) (command []string, err error) {
 	var head struct{ Settings Settings }
 	if err := json.Unmarshal(file.Search, &head); err != nil {
 		return nil, fmt.Errorf("the checkpoint %s is damaged: %w", path, err)
+	}
+	s.Settings.Population = cmp.Or(given.Population, head.Settings.Population)
+	s.Settings.EntropyStep = cmp.Or(given.EntropyStep, head.Settings.EntropyStep)
+	if o, isMORE := s.Optimizer.(*more.Optimizer); isMORE {
+		o.Adaptive = false // unless the checkpoint says so
 	}
 	if flags := checkpoint.FlagsToResume(head.Settings, s.Settings); flags != "" {
 		return nil, fmt.Errorf("%s holds a search with %s. Pass that to resume it, or name another checkpoint", path, console.Text(flags))

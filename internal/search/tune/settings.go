@@ -37,8 +37,8 @@ type Settings struct {
 
 // resolve checks the settings, and returns them with every default spelt out.
 func (s Settings) resolve() (Settings, error) {
-	// An entropy step above 0.3 narrows the search faster than a KL limit of 0.5
-	// lets it follow a curved valley.
+	// A steady entropy step above 0.3, as REPS has, narrows the search faster than
+	// a KL limit of 0.5 lets it follow a curved valley. MORE's adapts.
 	d := s.Dimensions
 	switch {
 	case s.Method != "more" && s.Method != "reps":
@@ -51,8 +51,8 @@ func (s Settings) resolve() (Settings, error) {
 	case d > maxDimensionsMORE:
 		return s, fmt.Errorf("MORE fits a full quadratic, which is too slow beyond %d dimensions. Use --method reps", maxDimensionsMORE)
 	default:
-		s.Population = cmp.Or(s.Population, max(4, (d+1)*(d+2)/4))
-		s.EntropyStep = cmp.Or(s.EntropyStep, min(max(0.06, float64(d)/50), 0.3))
+		s.Population = cmp.Or(s.Population, max(4, d, (d+1)*(d+2)/16))
+		s.EntropyStep = cmp.Or(s.EntropyStep, float64(d)/10)
 	}
 	s.KL = cmp.Or(s.KL, 0.5)
 
@@ -113,6 +113,6 @@ func (s Settings) newOptimizer() (optimizer, error) {
 		return &reps.Optimizer{Search: start, Limits: limits, Population: s.Population}, nil
 	}
 	o := more.New(start)
-	o.Limits, o.Population = limits, s.Population
+	o.Limits, o.Population, o.Adaptive = limits, s.Population, true
 	return o, nil
 }

@@ -112,7 +112,7 @@ func (r *run) prepare() (err error) {
 		return errors.New("--curve and --checkpoint must name different files")
 	}
 	if r.Checkpoint != "" {
-		command, err := r.search.load(r.Checkpoint)
+		command, err := r.search.load(r.Checkpoint, r.Settings)
 		if err != nil {
 			return err
 		}

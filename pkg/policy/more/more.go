@@ -32,6 +32,11 @@ type Optimizer struct {
 	Window  int         `json:"window"`
 	Samples [][]float64 `json:"samples"`
 	Returns []float64   `json:"returns"`
+
+	// With Adaptive, the search keeps its entropy while its mean travels, and narrows once that has
+	// arrived. Travel is the share of the KL limit that the mean took in the last update.
+	Adaptive bool    `json:"adaptive"`
+	Travel   float64 `json:"travel"`
 }
 
 // New returns an optimiser that starts from search. For d dimensions it has a
@@ -66,12 +71,23 @@ func (o *Optimizer) Tell(samples [][]float64, returns []float64) error {
 		window = append(window, slices.Clone(sample))
 	}
 	scores := slices.Concat(o.Returns[first:], returns)
-	next, err := Update(o.Search, window, scores, o.Limits)
+	next, err := Update(o.Search, window, scores, o.limits())
 	if err != nil {
 		return err
 	}
+	moved := white.Samples(o.Search, [][]float64{next.Mean})[0]
+	o.Travel = min(floats.Dot(moved, moved)/(2*o.Limits.KL), 1)
 	o.Search, o.Samples, o.Returns = next, window, scores
 	return nil
+}
+
+// limits returns those of the next update, which are within o.Limits.
+func (o *Optimizer) limits() Limits {
+	limits := o.Limits
+	if o.Adaptive && gaussian.Finite(limits.EntropyStep) {
+		limits.EntropyStep *= (1 - o.Travel) * (1 - o.Travel)
+	}
+	return limits
 }
 
 // Update makes one step from old, given scored samples from around it. Equal

@@ -36,6 +36,11 @@ def test_names_are_matched_and_shapes_kept(model):
         forecast.risk({"x": x, "w": v})
 
 
+def test_a_models_risks_are_those_of_its_explanations(model):
+    np.testing.assert_allclose(model.risk(STATES), model.explain(STATES).risk, atol=1e-5)
+    assert model.risk(STATES[3], horizon=80) == pytest.approx(model.explain(STATES[3]).risk_by_horizon[80], abs=1e-5)
+
+
 def test_risk_at_any_horizon_lies_on_the_curve(model):
     forecast, state = model.forecast(), [0.5, 0.02]
     curve = forecast.explain(state).risk_by_horizon
