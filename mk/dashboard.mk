@@ -1,13 +1,9 @@
-.PHONY: bench-dashboard bench-report update-uplot
+.PHONY: bench-dashboard update-uplot
 
 UPLOT ?= 1.6.32
 
 bench-dashboard: build tools $(VENV)/.light ## Time each view in Chromium, with 200,000 nodes and 10,000 episodes
 	$(PYTHON) experiments/dashboard_speed.py
-
-bench-report: build ## Time `brink analyze --out` on the walker's log in DATA
-	out=$$(mktemp -d) && trap 'rm -r "$$out"' EXIT && \
-		bash -c 'time "$$@" >/dev/null' - $(BRINK_BIN) analyze $(DATA)/bipedal_train.npz --out "$$out"
 
 update-uplot: ## Copy version UPLOT of the dashboard's plotting library into the tree (needs npm)
 	cd internal/report/dashboard/app/vendor/uplot && archive=$$(npm pack --silent uplot@$(UPLOT)) && \

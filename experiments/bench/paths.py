@@ -56,7 +56,7 @@ def served(path: Path, states: Array, out: Path) -> Cells:
     with single() as env:
         yield "`load --wait`", duration(run(BRINK, "load", "m", path, "--wait", "--json", env=env).seconds)
         model = brink.Client(env["BRINK_URL"], token="").model("m")
-        yield "`export`", duration(run(BRINK, "export", "m", "--out", out / "all.npz", "--json", env=env).seconds)
+        yield "`model.export`", timed(partial(model.export, out / "all.npz"))
         yield "`model.status()`", timed(model.status, 21)
         yield "`model.episodes()`", timed(model.episodes, 5)
         yield "`model.episode(0)`", timed(partial(model.episode, 0), 5)

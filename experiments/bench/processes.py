@@ -47,7 +47,7 @@ def run(*command: object, env: dict[str, str] | None = None, timeout: float | No
     printed, _, weighed = done.stdout.rstrip().rpartition("\n")
     seconds, peak, cpu = weighed.split()
     return Run(
-        json.loads(printed or "{}"), float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024), float(cpu)
+        json.loads(printed), float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024), float(cpu)
     )
 
 

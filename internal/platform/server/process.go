@@ -18,7 +18,7 @@ const flushTimeout = 5 * time.Second
 const spareThreads = 22
 
 // Version is the release. The Python package has the same.
-const Version = "0.2.0"
+const Version = "0.3.0"
 
 // Serve is the life of a process: it starts its telemetry, and runs a server
 // until ctx ends. Beside it runs the given function, with the server's URL; an

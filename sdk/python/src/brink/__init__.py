@@ -26,7 +26,7 @@ from brink.step import Step
 from brink.trial import Trial
 from brink.views import RecordedEpisode
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Alert",
