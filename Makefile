@@ -25,7 +25,7 @@ build: ## Build bin/brink
 	go build -o $(BRINK_BIN) ./cmd/brink
 
 help: ## List the targets
-	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 22
+	@grep -hE '^[a-z0-9-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 22
 
 test: test-go test-python ## Install what the tests need, then run them
 

@@ -1,6 +1,7 @@
 """Hands the bad lander over to the good one at the alerts that `brink evaluate --lead` has chosen.
 
-The lead is what the fallback needs: the least at which it saves 95% of the crashes in a log. Fresh seeds then judge the result.
+The lead is what the fallback needs: the least at which it saves 95% of the crashes in a log.
+Fresh seeds then judge the result.
 """
 
 import sys
@@ -50,7 +51,8 @@ def main() -> bool:
         failed, handed = np.array([fly(seed, lambda _, s, f=forecast: f.risk(s) > f.threshold) for seed in FRESH]).T  # type: ignore[misc]
         saved = (fails & ~failed).sum() / fails.sum()
         print(
-            f"horizon {horizon}, false-alarm rate {rate}: saves {(fails & ~failed).sum()} of {fails.sum()} ({saved:.0%}); "
+            f"horizon {horizon}, false-alarm rate {rate}: "
+            f"saves {(fails & ~failed).sum()} of {fails.sum()} ({saved:.0%}); "
             f"hands over {(handed & ~fails).sum()} of {(~fails).sum()} others, of which {(failed & ~fails).sum()} fail"
         )
     return bool(saved >= 0.8)

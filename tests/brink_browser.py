@@ -21,7 +21,8 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 REFUSAL = "Failed to load resource"
 # A chart is first drawn at a default width, and fits itself to its place a frame or two later.
 FITTED = """() => [...document.querySelectorAll(".chart")].every(
-    (chart) => !chart.checkVisibility() || Math.abs(chart.querySelector("canvas").clientWidth - chart.clientWidth) <= 1)"""
+    (chart) => !chart.checkVisibility()
+        || Math.abs(chart.querySelector("canvas").clientWidth - chart.clientWidth) <= 1)"""
 
 expect.set_options(timeout=DEADLINE * 1000)
 
@@ -63,7 +64,7 @@ class Tab:
         return self.page
 
     def check(self):
-        assert self.problems == []
+        assert self.problems == [], self.problems
         assert [url for url in self.requests if not url.startswith((self.home, "data:"))] == []
 
 

@@ -113,8 +113,8 @@ def test_the_links_resolve(page):
 @for_each(PAGES)
 def test_the_make_targets_exist(page):
     makefiles = "".join(path.read_text() + "\n" for path in [ROOT / "Makefile", *(ROOT / "mk").glob("*.mk")])
-    named = re.findall(r"(?:`|^|^\$ )make ([a-z][a-z-]*)", page.read_text(), re.MULTILINE)
-    assert set(named) <= set(re.findall(r"^([a-z-]+):", makefiles, re.MULTILINE))
+    named = re.findall(r"(?:`|^|^\$ )make ([a-z][a-z0-9-]*)", page.read_text(), re.MULTILINE)
+    assert set(named) <= set(re.findall(r"^([a-z0-9-]+):", makefiles, re.MULTILINE))
 
 
 def test_the_readme_lists_every_page():

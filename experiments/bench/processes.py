@@ -46,9 +46,7 @@ def run(*command: object, env: dict[str, str] | None = None, timeout: float | No
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     printed, _, weighed = done.stdout.rstrip().rpartition("\n")
     seconds, peak, cpu = weighed.split()
-    return Run(
-        json.loads(printed), float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024), float(cpu)
-    )
+    return Run(json.loads(printed), float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024), float(cpu))
 
 
 def server_cpu_seconds(env: dict[str, str]) -> float:

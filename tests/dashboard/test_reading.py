@@ -44,9 +44,10 @@ def test_each_view_tries_again_by_itself_and_a_frozen_server_is_not_live(new_tab
     }
     tabs = {view: new_tab() for view in edits}
     pages = {view: tab.open(server.url, f"walk/{view}") for view, tab in tabs.items()}
+    for tab in tabs.values():
+        tab.expected.append(REFUSAL)
     server.stop()
     for view, (edit, _) in edits.items():
-        tabs[view].expected.append(REFUSAL)
         edit(pages[view])
         expect(pages[view].locator("main")).to_contain_text("This page tries again by itself")
     server.start()
