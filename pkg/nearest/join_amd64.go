@@ -95,7 +95,7 @@ func (r *round) startJoin(t target, list []int32, height int) *join {
 	}
 	j.lists, j.misses = sized(j.lists, height+1), sized(j.misses, height+1)
 	for h := range j.lists {
-		j.lists[h], j.misses[h] = sized(j.lists[h], len(list)+8), sized(j.misses[h], len(list)+8)
+		j.lists[h], j.misses[h] = sized(j.lists[h], len(list)+lanes), sized(j.misses[h], len(list)+lanes)
 	}
 	return j
 }
@@ -111,7 +111,8 @@ func (j *join) setLimit(i, limit int32) { j.limits[i], j.headLimits[i] = limit, 
 
 // branch takes the first n queries of the list at its height.
 func (j *join) branch(boxes *blocks, block int32, height, n int) {
-	missed := meetBoxesAVX2(&boxes.at(block)[0], boxes.stride/2, &j.placed[0], j.frame.room(), &j.limits[0], &j.lists[height][0], n, &j.misses[height][0])
+	meetBoxes := forKernels(meetBoxesAVX2, meetBoxesAVX512)
+	missed := meetBoxes(&boxes.at(block)[0], boxes.stride/2, &j.placed[0], j.frame.room(), &j.limits[0], &j.lists[height][0], n, &j.misses[height][0])
 	children := boxes.members[block].present()
 	for reached := ^uint(missed) & (1<<len(children) - 1); reached != 0; {
 		lane := bits.TrailingZeros(reached)
@@ -133,7 +134,7 @@ func (j *join) branch(boxes *blocks, block int32, height, n int) {
 
 // pick copies those of the first n queries at a height whose misses lack a bit.
 func (j *join) pick(height, n, bit int, out []int32) int {
-	return pickAVX2(&j.lists[height][0], &j.misses[height][0], n, int32(31-bit), &out[0])
+	return forKernels(pickAVX2, pickAVX512)(&j.lists[height][0], &j.misses[height][0], n, int32(31-bit), &out[0])
 }
 
 // leaf takes the first queries of the lowest list, and returns where its finds start.
@@ -142,14 +143,14 @@ func (j *join) leaf(block int32, tried int) (first int) {
 		j.measure()
 	}
 	rows, list, room := &j.leaves.at(block)[0], j.lists[0], j.frame.room()
-	meetHeadAVX2(rows, j.head.length/2, &j.placed[0], room, &j.headLimits[0], &list[0], tried, &j.misses[0][0])
-	kept := j.pick(0, tried, headMissed, list)
+	meetHead, meetPoints := forKernels(meetHeadAVX2, meetHeadAVX512), forKernels(meetPointsAVX2, meetPointsAVX512)
+	kept := meetHead(rows, j.head.length/2, &j.placed[0], room, &j.headLimits[0], &list[0], tried)
 	j.head.count(tried, kept)
 
 	if first = len(j.seekers); kept > 0 {
 		ids, squares := j.finds.spare(lanes * kept)
 		seekers := slices.Grow(j.seekers, lanes*kept)[:first+1]
-		end := first + meetPointsAVX2(rows, j.leaves.stride, &j.placed[0], room, &j.limits[0], &list[0], kept,
+		end := first + meetPoints(rows, j.leaves.stride, &j.placed[0], room, &j.limits[0], &list[0], kept,
 			&j.leaves.members[block], &seekers[first], ids, squares)
 		j.finds.resize(end)
 		j.seekers = seekers[:end]
@@ -190,24 +191,34 @@ func (j *join) measure() {
 func meetBoxesAVX2(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int, misses *int32) int
 
 //go:noescape
+func meetBoxesAVX512(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int, misses *int32) int
+
+//go:noescape
 func prefetch(rows *row, count int)
 
-// pickAVX2 copies the queries whose misses, shifted left, are not negative. It reads and writes in eights.
+// pickAVX2 copies the queries whose misses, shifted left, are not negative. It reads and writes whole vectors.
 //
 //go:noescape
 func pickAVX2(list, misses *int32, length int, shift int32, out *int32) int
 
-// meetHeadAVX2 sets the bit headMissed for a query if every lane's floor(|p|²/2) - p·q is beyond its limit.
+//go:noescape
+func pickAVX512(list, misses *int32, length int, shift int32, out *int32) int
+
+// meetHeadAVX2 drops a query from the list if every lane's floor(|p|²/2) - p·q is beyond its limit, and returns how many are left.
 //
 //go:noescape
-func meetHeadAVX2(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int, misses *int32)
+func meetHeadAVX2(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int) int
 
-const headMissed = 8
+//go:noescape
+func meetHeadAVX512(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int) int
 
 // meetPointsAVX2 writes the query, the member and the squared distance of every lane within a limit.
 //
 //go:noescape
 func meetPointsAVX2(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int, members *members, seekers, ids, squares *int32) int
+
+//go:noescape
+func meetPointsAVX512(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int, members *members, seekers, ids, squares *int32) int
 
 // measurePairsAVX2 is measureAVX2 with a row of the queries for each point.
 //

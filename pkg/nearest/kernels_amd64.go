@@ -19,15 +19,20 @@ func bestKernels() instructionSet {
 	return avx512
 }
 
+// forKernels returns the form of a kernel for the instruction set in use.
+func forKernels[Kernel any](forAVX2, forAVX512 Kernel) Kernel {
+	if kernels == avx512 {
+		return forAVX512
+	}
+	return forAVX2
+}
+
 func (b *blocks) siftBoxes(query []int16, list []int32, limit int32, out *candidates) {
 	if kernels == portable || len(list) == 0 {
 		b.siftBoxesPortable(query, list, limit, out)
 		return
 	}
-	sift := siftBoxesAVX2
-	if kernels == avx512 {
-		sift = siftBoxesAVX512
-	}
+	sift := forKernels(siftBoxesAVX2, siftBoxesAVX512)
 	ids, squares := out.spare(lanes * len(list))
 	n := sift(&b.rows[0], b.stride, &query[0], b.stride/2, &list[0], len(list), limit, &b.members[0], ids, squares)
 	out.resize(len(out.ids) + n)
@@ -38,10 +43,7 @@ func (b *blocks) siftPoints(query []int16, list []int32, limit int32, out *candi
 		b.siftPointsPortable(query, list, limit, out)
 		return
 	}
-	sift := siftPointsAVX2
-	if kernels == avx512 {
-		sift = siftPointsAVX512
-	}
+	sift := forKernels(siftPointsAVX2, siftPointsAVX512)
 	ids, squares := out.spare(lanes * len(list))
 	n := sift(&b.rows[0], b.stride, &query[0], b.stride, &list[0], len(list), limit, &b.members[0], ids, squares)
 	out.resize(len(out.ids) + n)
@@ -60,10 +62,7 @@ func (b *blocks) siftLeaves(head []int16, list *candidates, limit int32) {
 	if kernels == portable || len(list.ids) == 0 {
 		return
 	}
-	sift := siftLeavesAVX2
-	if kernels == avx512 {
-		sift = siftLeavesAVX512
-	}
+	sift := forKernels(siftLeavesAVX2, siftLeavesAVX512)
 	list.resize(sift(&b.rows[0], b.stride, &head[0], len(head)/2, &list.ids[0], len(list.ids), limit))
 }
 

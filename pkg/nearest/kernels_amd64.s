@@ -1006,8 +1006,8 @@ block_of_4_pairs:
 	VPCMPGTD    Z1, Z7, K1
 	VPCMPD      $0x02, Z0, Z6, K1, K1
 	VPCOMPRESSD Z7, K1, Z7
-	VPCOMPRESSD Z6, K1, Z6
 	VMOVDQU32   Z7, (R9)(R8*4)
+	VPCOMPRESSD Z6, K1, Z6
 	VMOVDQU32   Z6, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1066,8 +1066,8 @@ block_of_6_pairs:
 	VPCMPGTD    Z1, Z9, K1
 	VPCMPD      $0x02, Z0, Z8, K1, K1
 	VPCOMPRESSD Z9, K1, Z9
-	VPCOMPRESSD Z8, K1, Z8
 	VMOVDQU32   Z9, (R9)(R8*4)
+	VPCOMPRESSD Z8, K1, Z8
 	VMOVDQU32   Z8, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1136,8 +1136,8 @@ block_of_8_pairs:
 	VPCMPGTD    Z1, Z11, K1
 	VPCMPD      $0x02, Z0, Z10, K1, K1
 	VPCOMPRESSD Z11, K1, Z11
-	VPCOMPRESSD Z10, K1, Z10
 	VMOVDQU32   Z11, (R9)(R8*4)
+	VPCOMPRESSD Z10, K1, Z10
 	VMOVDQU32   Z10, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1226,8 +1226,8 @@ block_of_12_pairs:
 	VPCMPGTD    Z1, Z15, K1
 	VPCMPD      $0x02, Z0, Z14, K1, K1
 	VPCOMPRESSD Z15, K1, Z15
-	VPCOMPRESSD Z14, K1, Z14
 	VMOVDQU32   Z15, (R9)(R8*4)
+	VPCOMPRESSD Z14, K1, Z14
 	VMOVDQU32   Z14, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1271,8 +1271,8 @@ pair:
 	VPCMPGTD     Z1, Z3, K1
 	VPCMPD       $0x02, Z0, Z2, K1, K1
 	VPCOMPRESSD  Z3, K1, Z3
-	VPCOMPRESSD  Z2, K1, Z2
 	VMOVDQU32    Z3, (R9)(R8*4)
+	VPCOMPRESSD  Z2, K1, Z2
 	VMOVDQU32    Z2, (R10)(R8*4)
 	KMOVW        K1, R12
 	POPCNTL      R12, R12
@@ -1331,8 +1331,8 @@ block_of_4_pairs:
 	VPCMPGTD    Z1, Z7, K1
 	VPCMPD      $0x02, Z0, Z6, K1, K1
 	VPCOMPRESSD Z7, K1, Z7
-	VPCOMPRESSD Z6, K1, Z6
 	VMOVDQU32   Z7, (R9)(R8*4)
+	VPCOMPRESSD Z6, K1, Z6
 	VMOVDQU32   Z6, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1379,8 +1379,8 @@ block_of_6_pairs:
 	VPCMPGTD    Z1, Z9, K1
 	VPCMPD      $0x02, Z0, Z8, K1, K1
 	VPCOMPRESSD Z9, K1, Z9
-	VPCOMPRESSD Z8, K1, Z8
 	VMOVDQU32   Z9, (R9)(R8*4)
+	VPCOMPRESSD Z8, K1, Z8
 	VMOVDQU32   Z8, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1433,8 +1433,8 @@ block_of_8_pairs:
 	VPCMPGTD    Z1, Z11, K1
 	VPCMPD      $0x02, Z0, Z10, K1, K1
 	VPCOMPRESSD Z11, K1, Z11
-	VPCOMPRESSD Z10, K1, Z10
 	VMOVDQU32   Z11, (R9)(R8*4)
+	VPCOMPRESSD Z10, K1, Z10
 	VMOVDQU32   Z10, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1499,8 +1499,8 @@ block_of_12_pairs:
 	VPCMPGTD    Z1, Z15, K1
 	VPCMPD      $0x02, Z0, Z14, K1, K1
 	VPCOMPRESSD Z15, K1, Z15
-	VPCOMPRESSD Z14, K1, Z14
 	VMOVDQU32   Z15, (R9)(R8*4)
+	VPCOMPRESSD Z14, K1, Z14
 	VMOVDQU32   Z14, (R10)(R8*4)
 	KMOVW       K1, BX
 	POPCNTL     BX, BX
@@ -1540,8 +1540,8 @@ pair:
 	VPCMPGTD     Z1, Z3, K1
 	VPCMPD       $0x02, Z0, Z2, K1, K1
 	VPCOMPRESSD  Z3, K1, Z3
-	VPCOMPRESSD  Z2, K1, Z2
 	VMOVDQU32    Z3, (R9)(R8*4)
+	VPCOMPRESSD  Z2, K1, Z2
 	VMOVDQU32    Z2, (R10)(R8*4)
 	KMOVW        K1, R12
 	POPCNTL      R12, R12
@@ -2354,6 +2354,7 @@ done:
 	MOVQ     length+48(FP), AX
 	VPCMPEQD Y0, Y0, Y0
 	VMOVDQU  Y0, (SI)(AX*4)
+	VMOVDQU  Y0, 32(SI)(AX*4)
 	MOVQ     DI, ret+64(FP)
 	VZEROUPPER
 	RET
@@ -2403,7 +2404,7 @@ vector:
 	VZEROUPPER
 	RET
 
-// func meetHeadAVX2(rows *[32]int16, pairs int, queries *int16, room int, limits *int32, list *int32, length int, misses *int32)
+// func meetHeadAVX2(rows *[32]int16, pairs int, queries *int16, room int, limits *int32, list *int32, length int) int
 // Requires: AVX, AVX2
 TEXT ·meetHeadAVX2(SB), NOSPLIT, $0-64
 	MOVQ  rows+0(FP), AX
@@ -2411,7 +2412,7 @@ TEXT ·meetHeadAVX2(SB), NOSPLIT, $0-64
 	MOVQ  limits+32(FP), DX
 	MOVQ  list+40(FP), BX
 	SHLQ  $0x01, CX
-	MOVQ  misses+56(FP), SI
+	XORL  SI, SI
 	VPXOR Y0, Y0, Y0
 	VPXOR Y1, Y1, Y1
 	MOVQ  AX, DI
@@ -2457,8 +2458,10 @@ query_of_2_pairs:
 	VPMINSD      Y7, Y8, Y7
 	VPCMPGTD     Y6, Y7, Y7
 	VMOVMSKPS    Y7, DI
-	INCL         DI
-	MOVL         DI, (SI)(AX*4)
+	MOVL         (BX)(AX*4), R8
+	MOVL         R8, (BX)(SI*4)
+	CMPL         DI, $0x000000ff
+	ADCQ         $0x00, SI
 	ADDQ         $0x01, AX
 	CMPQ         AX, length+48(FP)
 	JLT          query_of_2_pairs
@@ -2506,8 +2509,10 @@ query_of_4_pairs:
 	VPMINSD      Y11, Y12, Y11
 	VPCMPGTD     Y10, Y11, Y11
 	VMOVMSKPS    Y11, DI
-	INCL         DI
-	MOVL         DI, (SI)(AX*4)
+	MOVL         (BX)(AX*4), R8
+	MOVL         R8, (BX)(SI*4)
+	CMPL         DI, $0x000000ff
+	ADCQ         $0x00, SI
 	ADDQ         $0x01, AX
 	CMPQ         AX, length+48(FP)
 	JLT          query_of_4_pairs
@@ -2565,8 +2570,10 @@ query_of_6_pairs:
 	VPMINSD      Y11, Y12, Y11
 	VPCMPGTD     Y10, Y11, Y11
 	VMOVMSKPS    Y11, R8
-	INCL         R8
-	MOVL         R8, (SI)(DI*4)
+	MOVL         (BX)(DI*4), R9
+	MOVL         R9, (BX)(SI*4)
+	CMPL         R8, $0x000000ff
+	ADCQ         $0x00, SI
 	ADDQ         $0x01, DI
 	CMPQ         DI, length+48(FP)
 	JLT          query_of_6_pairs
@@ -2634,8 +2641,10 @@ query_of_8_pairs:
 	VPMINSD      Y11, Y12, Y11
 	VPCMPGTD     Y10, Y11, Y11
 	VMOVMSKPS    Y11, R8
-	INCL         R8
-	MOVL         R8, (SI)(DI*4)
+	MOVL         (BX)(DI*4), R9
+	MOVL         R9, (BX)(SI*4)
+	CMPL         R8, $0x000000ff
+	ADCQ         $0x00, SI
 	ADDQ         $0x01, DI
 	CMPQ         DI, length+48(FP)
 	JLT          query_of_8_pairs
@@ -2673,17 +2682,16 @@ pair:
 	VPMINSD      Y3, Y4, Y3
 	VPCMPGTD     Y2, Y3, Y3
 	VMOVMSKPS    Y3, R8
-	INCL         R8
-	MOVL         R8, (SI)(DI*4)
+	MOVL         (BX)(DI*4), R9
+	MOVL         R9, (BX)(SI*4)
+	CMPL         R8, $0x000000ff
+	ADCQ         $0x00, SI
 	ADDQ         $0x01, DI
 	CMPQ         DI, length+48(FP)
 	JLT          query
 
 done:
-	VPXOR    Y0, Y0, Y0
-	MOVQ     length+48(FP), AX
-	VPCMPEQD Y0, Y0, Y0
-	VMOVDQU  Y0, (SI)(AX*4)
+	MOVQ SI, ret+56(FP)
 	VZEROUPPER
 	RET
 
@@ -2968,6 +2976,794 @@ done:
 	VZEROUPPER
 	RET
 
+// func meetBoxesAVX512(rows *[32]int16, pairs int, queries *int16, room int, limits *int32, list *int32, length int, misses *int32) int
+// Requires: AVX, AVX2, AVX512BW, AVX512F, AVX512VNNI
+TEXT ·meetBoxesAVX512(SB), NOSPLIT, $0-72
+	MOVQ      rows+0(FP), AX
+	MOVQ      room+24(FP), CX
+	MOVQ      limits+32(FP), DX
+	MOVQ      list+40(FP), BX
+	SHLQ      $0x01, CX
+	MOVQ      misses+56(FP), SI
+	MOVQ      $0x0000ffff, DI
+	CMPQ      pairs+8(FP), $0x02
+	JNE       not_2_pairs
+	VMOVDQU32 (AX), Z0
+	VMOVDQU32 64(AX), Z1
+	VMOVDQU32 128(AX), Z2
+	VMOVDQU32 192(AX), Z3
+	XORL      AX, AX
+
+query_of_2_pairs:
+	MOVLQSX       (BX)(AX*4), R8
+	MOVQ          R8, R9
+	IMULQ         CX, R9
+	ADDQ          queries+16(FP), R9
+	VPXORD        Z4, Z4, Z4
+	VPXORD        Z5, Z5, Z5
+	VPBROADCASTD  (R9), Z6
+	VPMAXSW       Z0, Z6, Z7
+	VPMINSW       Z1, Z7, Z7
+	VPSUBW        Z6, Z7, Z7
+	VPDPWSSD      Z7, Z7, Z4
+	VPBROADCASTD  4(R9), Z6
+	VPMAXSW       Z2, Z6, Z7
+	VPMINSW       Z3, Z7, Z7
+	VPSUBW        Z6, Z7, Z7
+	VPDPWSSD      Z7, Z7, Z5
+	VPADDD        Z5, Z4, Z4
+	VPCMPGTD.BCST (DX)(R8*4), Z4, K1
+	KMOVW         K1, R8
+	MOVL          R8, (SI)(AX*4)
+	ANDL          R8, DI
+	ADDQ          $0x01, AX
+	CMPQ          AX, length+48(FP)
+	JLT           query_of_2_pairs
+	JMP           done
+
+not_2_pairs:
+	CMPQ      pairs+8(FP), $0x04
+	JNE       not_4_pairs
+	VMOVDQU32 (AX), Z0
+	VMOVDQU32 64(AX), Z1
+	VMOVDQU32 128(AX), Z2
+	VMOVDQU32 192(AX), Z3
+	VMOVDQU32 256(AX), Z4
+	VMOVDQU32 320(AX), Z5
+	VMOVDQU32 384(AX), Z6
+	VMOVDQU32 448(AX), Z7
+	XORL      AX, AX
+
+query_of_4_pairs:
+	MOVLQSX       (BX)(AX*4), R8
+	MOVQ          R8, R9
+	IMULQ         CX, R9
+	ADDQ          queries+16(FP), R9
+	VPXORD        Z8, Z8, Z8
+	VPXORD        Z9, Z9, Z9
+	VPBROADCASTD  (R9), Z10
+	VPMAXSW       Z0, Z10, Z11
+	VPMINSW       Z1, Z11, Z11
+	VPSUBW        Z10, Z11, Z11
+	VPDPWSSD      Z11, Z11, Z8
+	VPBROADCASTD  4(R9), Z10
+	VPMAXSW       Z2, Z10, Z11
+	VPMINSW       Z3, Z11, Z11
+	VPSUBW        Z10, Z11, Z11
+	VPDPWSSD      Z11, Z11, Z9
+	VPBROADCASTD  8(R9), Z10
+	VPMAXSW       Z4, Z10, Z11
+	VPMINSW       Z5, Z11, Z11
+	VPSUBW        Z10, Z11, Z11
+	VPDPWSSD      Z11, Z11, Z8
+	VPBROADCASTD  12(R9), Z10
+	VPMAXSW       Z6, Z10, Z11
+	VPMINSW       Z7, Z11, Z11
+	VPSUBW        Z10, Z11, Z11
+	VPDPWSSD      Z11, Z11, Z9
+	VPADDD        Z9, Z8, Z8
+	VPCMPGTD.BCST (DX)(R8*4), Z8, K1
+	KMOVW         K1, R8
+	MOVL          R8, (SI)(AX*4)
+	ANDL          R8, DI
+	ADDQ          $0x01, AX
+	CMPQ          AX, length+48(FP)
+	JLT           query_of_4_pairs
+	JMP           done
+
+not_4_pairs:
+	CMPQ      pairs+8(FP), $0x06
+	JNE       not_6_pairs
+	VMOVDQU32 (AX), Z0
+	VMOVDQU32 64(AX), Z1
+	VMOVDQU32 128(AX), Z2
+	VMOVDQU32 192(AX), Z3
+	VMOVDQU32 256(AX), Z4
+	VMOVDQU32 320(AX), Z5
+	VMOVDQU32 384(AX), Z6
+	VMOVDQU32 448(AX), Z7
+	VMOVDQU32 512(AX), Z8
+	VMOVDQU32 576(AX), Z9
+	VMOVDQU32 640(AX), Z10
+	VMOVDQU32 704(AX), Z11
+	XORL      AX, AX
+
+query_of_6_pairs:
+	MOVLQSX       (BX)(AX*4), R8
+	MOVQ          R8, R9
+	IMULQ         CX, R9
+	ADDQ          queries+16(FP), R9
+	VPXORD        Z12, Z12, Z12
+	VPXORD        Z13, Z13, Z13
+	VPBROADCASTD  (R9), Z14
+	VPMAXSW       Z0, Z14, Z15
+	VPMINSW       Z1, Z15, Z15
+	VPSUBW        Z14, Z15, Z15
+	VPDPWSSD      Z15, Z15, Z12
+	VPBROADCASTD  4(R9), Z14
+	VPMAXSW       Z2, Z14, Z15
+	VPMINSW       Z3, Z15, Z15
+	VPSUBW        Z14, Z15, Z15
+	VPDPWSSD      Z15, Z15, Z13
+	VPBROADCASTD  8(R9), Z14
+	VPMAXSW       Z4, Z14, Z15
+	VPMINSW       Z5, Z15, Z15
+	VPSUBW        Z14, Z15, Z15
+	VPDPWSSD      Z15, Z15, Z12
+	VPBROADCASTD  12(R9), Z14
+	VPMAXSW       Z6, Z14, Z15
+	VPMINSW       Z7, Z15, Z15
+	VPSUBW        Z14, Z15, Z15
+	VPDPWSSD      Z15, Z15, Z13
+	VPBROADCASTD  16(R9), Z14
+	VPMAXSW       Z8, Z14, Z15
+	VPMINSW       Z9, Z15, Z15
+	VPSUBW        Z14, Z15, Z15
+	VPDPWSSD      Z15, Z15, Z12
+	VPBROADCASTD  20(R9), Z14
+	VPMAXSW       Z10, Z14, Z15
+	VPMINSW       Z11, Z15, Z15
+	VPSUBW        Z14, Z15, Z15
+	VPDPWSSD      Z15, Z15, Z13
+	VPADDD        Z13, Z12, Z12
+	VPCMPGTD.BCST (DX)(R8*4), Z12, K1
+	KMOVW         K1, R8
+	MOVL          R8, (SI)(AX*4)
+	ANDL          R8, DI
+	ADDQ          $0x01, AX
+	CMPQ          AX, length+48(FP)
+	JLT           query_of_6_pairs
+	JMP           done
+
+not_6_pairs:
+	CMPQ      pairs+8(FP), $0x08
+	JNE       not_8_pairs
+	VMOVDQU32 (AX), Z0
+	VMOVDQU32 64(AX), Z1
+	VMOVDQU32 128(AX), Z2
+	VMOVDQU32 192(AX), Z3
+	VMOVDQU32 256(AX), Z4
+	VMOVDQU32 320(AX), Z5
+	VMOVDQU32 384(AX), Z6
+	VMOVDQU32 448(AX), Z7
+	VMOVDQU32 512(AX), Z8
+	VMOVDQU32 576(AX), Z9
+	VMOVDQU32 640(AX), Z10
+	VMOVDQU32 704(AX), Z11
+	VMOVDQU32 768(AX), Z12
+	VMOVDQU32 832(AX), Z13
+	VMOVDQU32 896(AX), Z14
+	VMOVDQU32 960(AX), Z15
+	XORL      AX, AX
+
+query_of_8_pairs:
+	MOVLQSX       (BX)(AX*4), R8
+	MOVQ          R8, R9
+	IMULQ         CX, R9
+	ADDQ          queries+16(FP), R9
+	VPXORD        Z16, Z16, Z16
+	VPXORD        Z17, Z17, Z17
+	VPBROADCASTD  (R9), Z18
+	VPMAXSW       Z0, Z18, Z19
+	VPMINSW       Z1, Z19, Z19
+	VPSUBW        Z18, Z19, Z19
+	VPDPWSSD      Z19, Z19, Z16
+	VPBROADCASTD  4(R9), Z18
+	VPMAXSW       Z2, Z18, Z19
+	VPMINSW       Z3, Z19, Z19
+	VPSUBW        Z18, Z19, Z19
+	VPDPWSSD      Z19, Z19, Z17
+	VPBROADCASTD  8(R9), Z18
+	VPMAXSW       Z4, Z18, Z19
+	VPMINSW       Z5, Z19, Z19
+	VPSUBW        Z18, Z19, Z19
+	VPDPWSSD      Z19, Z19, Z16
+	VPBROADCASTD  12(R9), Z18
+	VPMAXSW       Z6, Z18, Z19
+	VPMINSW       Z7, Z19, Z19
+	VPSUBW        Z18, Z19, Z19
+	VPDPWSSD      Z19, Z19, Z17
+	VPBROADCASTD  16(R9), Z18
+	VPMAXSW       Z8, Z18, Z19
+	VPMINSW       Z9, Z19, Z19
+	VPSUBW        Z18, Z19, Z19
+	VPDPWSSD      Z19, Z19, Z16
+	VPBROADCASTD  20(R9), Z18
+	VPMAXSW       Z10, Z18, Z19
+	VPMINSW       Z11, Z19, Z19
+	VPSUBW        Z18, Z19, Z19
+	VPDPWSSD      Z19, Z19, Z17
+	VPBROADCASTD  24(R9), Z18
+	VPMAXSW       Z12, Z18, Z19
+	VPMINSW       Z13, Z19, Z19
+	VPSUBW        Z18, Z19, Z19
+	VPDPWSSD      Z19, Z19, Z16
+	VPBROADCASTD  28(R9), Z18
+	VPMAXSW       Z14, Z18, Z19
+	VPMINSW       Z15, Z19, Z19
+	VPSUBW        Z18, Z19, Z19
+	VPDPWSSD      Z19, Z19, Z17
+	VPADDD        Z17, Z16, Z16
+	VPCMPGTD.BCST (DX)(R8*4), Z16, K1
+	KMOVW         K1, R8
+	MOVL          R8, (SI)(AX*4)
+	ANDL          R8, DI
+	ADDQ          $0x01, AX
+	CMPQ          AX, length+48(FP)
+	JLT           query_of_8_pairs
+	JMP           done
+
+not_8_pairs:
+	XORL R8, R8
+
+query:
+	MOVLQSX (BX)(R8*4), R9
+	MOVQ    R9, R10
+	IMULQ   CX, R10
+	ADDQ    queries+16(FP), R10
+	VPXORD  Z0, Z0, Z0
+	VPXORD  Z1, Z1, Z1
+	MOVQ    AX, R11
+	XORL    R12, R12
+
+pair:
+	VPBROADCASTD  (R10)(R12*4), Z2
+	VPMAXSW       (R11), Z2, Z3
+	VPMINSW       64(R11), Z3, Z3
+	VPSUBW        Z2, Z3, Z3
+	VPDPWSSD      Z3, Z3, Z0
+	VPBROADCASTD  4(R10)(R12*4), Z2
+	VPMAXSW       128(R11), Z2, Z3
+	VPMINSW       192(R11), Z3, Z3
+	VPSUBW        Z2, Z3, Z3
+	VPDPWSSD      Z3, Z3, Z1
+	ADDQ          $0x00000100, R11
+	ADDQ          $0x02, R12
+	CMPQ          R12, pairs+8(FP)
+	JLT           pair
+	VPADDD        Z1, Z0, Z0
+	VPCMPGTD.BCST (DX)(R9*4), Z0, K1
+	KMOVW         K1, R9
+	MOVL          R9, (SI)(R8*4)
+	ANDL          R9, DI
+	ADDQ          $0x01, R8
+	CMPQ          R8, length+48(FP)
+	JLT           query
+
+done:
+	VPXOR    Y0, Y0, Y0
+	MOVQ     length+48(FP), AX
+	VPCMPEQD Y0, Y0, Y0
+	VMOVDQU  Y0, (SI)(AX*4)
+	VMOVDQU  Y0, 32(SI)(AX*4)
+	MOVQ     DI, ret+64(FP)
+	VZEROUPPER
+	RET
+
+// func pickAVX512(list *int32, misses *int32, length int, shift int32, out *int32) int
+// Requires: AVX, AVX512F, POPCNT
+TEXT ·pickAVX512(SB), NOSPLIT, $0-48
+	MOVQ         list+0(FP), AX
+	MOVQ         misses+8(FP), CX
+	MOVQ         out+32(FP), DX
+	VBROADCASTSS shift+24(FP), Z0
+	XORL         BX, BX
+	VPXORD       Z1, Z1, Z1
+	MOVQ         length+16(FP), SI
+	XORL         DI, DI
+
+vector:
+	VMOVDQU32   (CX)(DI*4), Z2
+	VPSLLVD     Z0, Z2, Z2
+	VPCMPD      $0x02, Z2, Z1, K1
+	VMOVDQU32   (AX)(DI*4), Z2
+	VPCOMPRESSD Z2, K1, Z2
+	VMOVDQU32   Z2, (DX)(BX*4)
+	KMOVW       K1, R8
+	POPCNTL     R8, R8
+	ADDQ        R8, BX
+	ADDQ        $0x10, DI
+	CMPQ        DI, SI
+	JLT         vector
+	MOVQ        BX, ret+40(FP)
+	VZEROUPPER
+	RET
+
+// func meetHeadAVX512(rows *[32]int16, pairs int, queries *int16, room int, limits *int32, list *int32, length int) int
+// Requires: AVX, AVX512F, AVX512VNNI
+TEXT ·meetHeadAVX512(SB), NOSPLIT, $0-64
+	MOVQ   rows+0(FP), AX
+	MOVQ   room+24(FP), CX
+	MOVQ   limits+32(FP), DX
+	MOVQ   list+40(FP), BX
+	SHLQ   $0x01, CX
+	VPXORD Z0, Z0, Z0
+	XORL   DI, DI
+	MOVQ   AX, SI
+	XORL   R8, R8
+
+norm:
+	VMOVDQU32 (SI), Z1
+	VPDPWSSD  Z1, Z1, Z0
+	ADDQ      $0x40, SI
+	ADDQ      $0x01, R8
+	CMPQ      R8, pairs+8(FP)
+	JLT       norm
+	VPSRAD    $0x01, Z0, Z0
+	CMPQ      pairs+8(FP), $0x02
+	JNE       not_2_pairs
+	VMOVDQU32 (AX), Z1
+	VMOVDQU32 64(AX), Z4
+	XORL      AX, AX
+
+query_of_2_pairs:
+	MOVLQSX       (BX)(AX*4), SI
+	MOVQ          SI, R8
+	IMULQ         CX, R8
+	ADDQ          queries+16(FP), R8
+	VPXORD        Z2, Z2, Z2
+	VPXORD        Z3, Z3, Z3
+	VPDPWSSD.BCST (R8), Z1, Z2
+	VPDPWSSD.BCST 4(R8), Z4, Z3
+	VPADDD        Z3, Z2, Z2
+	VPSUBD        Z2, Z0, Z2
+	VPCMPGTD.BCST (DX)(SI*4), Z2, K1
+	KMOVW         K1, SI
+	MOVL          (BX)(AX*4), R8
+	MOVL          R8, (BX)(DI*4)
+	CMPL          SI, $0x0000ffff
+	ADCQ          $0x00, DI
+	ADDQ          $0x01, AX
+	CMPQ          AX, length+48(FP)
+	JLT           query_of_2_pairs
+	JMP           done
+
+not_2_pairs:
+	CMPQ      pairs+8(FP), $0x04
+	JNE       not_4_pairs
+	VMOVDQU32 (AX), Z1
+	VMOVDQU32 64(AX), Z4
+	VMOVDQU32 128(AX), Z5
+	VMOVDQU32 192(AX), Z6
+	XORL      AX, AX
+
+query_of_4_pairs:
+	MOVLQSX       (BX)(AX*4), SI
+	MOVQ          SI, R8
+	IMULQ         CX, R8
+	ADDQ          queries+16(FP), R8
+	VPXORD        Z2, Z2, Z2
+	VPXORD        Z3, Z3, Z3
+	VPDPWSSD.BCST (R8), Z1, Z2
+	VPDPWSSD.BCST 4(R8), Z4, Z3
+	VPDPWSSD.BCST 8(R8), Z5, Z2
+	VPDPWSSD.BCST 12(R8), Z6, Z3
+	VPADDD        Z3, Z2, Z2
+	VPSUBD        Z2, Z0, Z2
+	VPCMPGTD.BCST (DX)(SI*4), Z2, K1
+	KMOVW         K1, SI
+	MOVL          (BX)(AX*4), R8
+	MOVL          R8, (BX)(DI*4)
+	CMPL          SI, $0x0000ffff
+	ADCQ          $0x00, DI
+	ADDQ          $0x01, AX
+	CMPQ          AX, length+48(FP)
+	JLT           query_of_4_pairs
+	JMP           done
+
+not_4_pairs:
+	CMPQ      pairs+8(FP), $0x06
+	JNE       not_6_pairs
+	VMOVDQU32 (AX), Z1
+	VMOVDQU32 64(AX), Z4
+	VMOVDQU32 128(AX), Z5
+	VMOVDQU32 192(AX), Z6
+	VMOVDQU32 256(AX), Z7
+	VMOVDQU32 320(AX), Z8
+	XORL      AX, AX
+
+query_of_6_pairs:
+	MOVLQSX       (BX)(AX*4), SI
+	MOVQ          SI, R8
+	IMULQ         CX, R8
+	ADDQ          queries+16(FP), R8
+	VPXORD        Z2, Z2, Z2
+	VPXORD        Z3, Z3, Z3
+	VPDPWSSD.BCST (R8), Z1, Z2
+	VPDPWSSD.BCST 4(R8), Z4, Z3
+	VPDPWSSD.BCST 8(R8), Z5, Z2
+	VPDPWSSD.BCST 12(R8), Z6, Z3
+	VPDPWSSD.BCST 16(R8), Z7, Z2
+	VPDPWSSD.BCST 20(R8), Z8, Z3
+	VPADDD        Z3, Z2, Z2
+	VPSUBD        Z2, Z0, Z2
+	VPCMPGTD.BCST (DX)(SI*4), Z2, K1
+	KMOVW         K1, SI
+	MOVL          (BX)(AX*4), R8
+	MOVL          R8, (BX)(DI*4)
+	CMPL          SI, $0x0000ffff
+	ADCQ          $0x00, DI
+	ADDQ          $0x01, AX
+	CMPQ          AX, length+48(FP)
+	JLT           query_of_6_pairs
+	JMP           done
+
+not_6_pairs:
+	CMPQ      pairs+8(FP), $0x08
+	JNE       not_8_pairs
+	VMOVDQU32 (AX), Z1
+	VMOVDQU32 64(AX), Z4
+	VMOVDQU32 128(AX), Z5
+	VMOVDQU32 192(AX), Z6
+	VMOVDQU32 256(AX), Z7
+	VMOVDQU32 320(AX), Z8
+	VMOVDQU32 384(AX), Z9
+	VMOVDQU32 448(AX), Z10
+	XORL      AX, AX
+
+query_of_8_pairs:
+	MOVLQSX       (BX)(AX*4), SI
+	MOVQ          SI, R8
+	IMULQ         CX, R8
+	ADDQ          queries+16(FP), R8
+	VPXORD        Z2, Z2, Z2
+	VPXORD        Z3, Z3, Z3
+	VPDPWSSD.BCST (R8), Z1, Z2
+	VPDPWSSD.BCST 4(R8), Z4, Z3
+	VPDPWSSD.BCST 8(R8), Z5, Z2
+	VPDPWSSD.BCST 12(R8), Z6, Z3
+	VPDPWSSD.BCST 16(R8), Z7, Z2
+	VPDPWSSD.BCST 20(R8), Z8, Z3
+	VPDPWSSD.BCST 24(R8), Z9, Z2
+	VPDPWSSD.BCST 28(R8), Z10, Z3
+	VPADDD        Z3, Z2, Z2
+	VPSUBD        Z2, Z0, Z2
+	VPCMPGTD.BCST (DX)(SI*4), Z2, K1
+	KMOVW         K1, SI
+	MOVL          (BX)(AX*4), R8
+	MOVL          R8, (BX)(DI*4)
+	CMPL          SI, $0x0000ffff
+	ADCQ          $0x00, DI
+	ADDQ          $0x01, AX
+	CMPQ          AX, length+48(FP)
+	JLT           query_of_8_pairs
+	JMP           done
+
+not_8_pairs:
+	CMPQ      pairs+8(FP), $0x0a
+	JNE       not_10_pairs
+	VMOVDQU32 (AX), Z1
+	VMOVDQU32 64(AX), Z4
+	VMOVDQU32 128(AX), Z5
+	VMOVDQU32 192(AX), Z6
+	VMOVDQU32 256(AX), Z7
+	VMOVDQU32 320(AX), Z8
+	VMOVDQU32 384(AX), Z9
+	VMOVDQU32 448(AX), Z10
+	VMOVDQU32 512(AX), Z11
+	VMOVDQU32 576(AX), Z12
+	XORL      AX, AX
+
+query_of_10_pairs:
+	MOVLQSX       (BX)(AX*4), SI
+	MOVQ          SI, R8
+	IMULQ         CX, R8
+	ADDQ          queries+16(FP), R8
+	VPXORD        Z2, Z2, Z2
+	VPXORD        Z3, Z3, Z3
+	VPDPWSSD.BCST (R8), Z1, Z2
+	VPDPWSSD.BCST 4(R8), Z4, Z3
+	VPDPWSSD.BCST 8(R8), Z5, Z2
+	VPDPWSSD.BCST 12(R8), Z6, Z3
+	VPDPWSSD.BCST 16(R8), Z7, Z2
+	VPDPWSSD.BCST 20(R8), Z8, Z3
+	VPDPWSSD.BCST 24(R8), Z9, Z2
+	VPDPWSSD.BCST 28(R8), Z10, Z3
+	VPDPWSSD.BCST 32(R8), Z11, Z2
+	VPDPWSSD.BCST 36(R8), Z12, Z3
+	VPADDD        Z3, Z2, Z2
+	VPSUBD        Z2, Z0, Z2
+	VPCMPGTD.BCST (DX)(SI*4), Z2, K1
+	KMOVW         K1, SI
+	MOVL          (BX)(AX*4), R8
+	MOVL          R8, (BX)(DI*4)
+	CMPL          SI, $0x0000ffff
+	ADCQ          $0x00, DI
+	ADDQ          $0x01, AX
+	CMPQ          AX, length+48(FP)
+	JLT           query_of_10_pairs
+	JMP           done
+
+not_10_pairs:
+	CMPQ      pairs+8(FP), $0x0c
+	JNE       not_12_pairs
+	VMOVDQU32 (AX), Z1
+	VMOVDQU32 64(AX), Z4
+	VMOVDQU32 128(AX), Z5
+	VMOVDQU32 192(AX), Z6
+	VMOVDQU32 256(AX), Z7
+	VMOVDQU32 320(AX), Z8
+	VMOVDQU32 384(AX), Z9
+	VMOVDQU32 448(AX), Z10
+	VMOVDQU32 512(AX), Z11
+	VMOVDQU32 576(AX), Z12
+	VMOVDQU32 640(AX), Z13
+	VMOVDQU32 704(AX), Z14
+	XORL      AX, AX
+
+query_of_12_pairs:
+	MOVLQSX       (BX)(AX*4), SI
+	MOVQ          SI, R8
+	IMULQ         CX, R8
+	ADDQ          queries+16(FP), R8
+	VPXORD        Z2, Z2, Z2
+	VPXORD        Z3, Z3, Z3
+	VPDPWSSD.BCST (R8), Z1, Z2
+	VPDPWSSD.BCST 4(R8), Z4, Z3
+	VPDPWSSD.BCST 8(R8), Z5, Z2
+	VPDPWSSD.BCST 12(R8), Z6, Z3
+	VPDPWSSD.BCST 16(R8), Z7, Z2
+	VPDPWSSD.BCST 20(R8), Z8, Z3
+	VPDPWSSD.BCST 24(R8), Z9, Z2
+	VPDPWSSD.BCST 28(R8), Z10, Z3
+	VPDPWSSD.BCST 32(R8), Z11, Z2
+	VPDPWSSD.BCST 36(R8), Z12, Z3
+	VPDPWSSD.BCST 40(R8), Z13, Z2
+	VPDPWSSD.BCST 44(R8), Z14, Z3
+	VPADDD        Z3, Z2, Z2
+	VPSUBD        Z2, Z0, Z2
+	VPCMPGTD.BCST (DX)(SI*4), Z2, K1
+	KMOVW         K1, SI
+	MOVL          (BX)(AX*4), R8
+	MOVL          R8, (BX)(DI*4)
+	CMPL          SI, $0x0000ffff
+	ADCQ          $0x00, DI
+	ADDQ          $0x01, AX
+	CMPQ          AX, length+48(FP)
+	JLT           query_of_12_pairs
+	JMP           done
+
+not_12_pairs:
+	XORL SI, SI
+
+query:
+	MOVLQSX (BX)(SI*4), R8
+	MOVQ    R8, R9
+	IMULQ   CX, R9
+	ADDQ    queries+16(FP), R9
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	MOVQ    AX, R10
+	XORL    R11, R11
+
+pair:
+	VPBROADCASTD  (R9)(R11*4), Z1
+	VPDPWSSD      (R10), Z1, Z2
+	VPBROADCASTD  4(R9)(R11*4), Z1
+	VPDPWSSD      64(R10), Z1, Z3
+	ADDQ          $0x00000080, R10
+	ADDQ          $0x02, R11
+	CMPQ          R11, pairs+8(FP)
+	JLT           pair
+	VPADDD        Z3, Z2, Z2
+	VPSUBD        Z2, Z0, Z2
+	VPCMPGTD.BCST (DX)(R8*4), Z2, K1
+	KMOVW         K1, R8
+	MOVL          (BX)(SI*4), R9
+	MOVL          R9, (BX)(DI*4)
+	CMPL          R8, $0x0000ffff
+	ADCQ          $0x00, DI
+	ADDQ          $0x01, SI
+	CMPQ          SI, length+48(FP)
+	JLT           query
+
+done:
+	MOVQ DI, ret+56(FP)
+	VZEROUPPER
+	RET
+
+// func meetPointsAVX512(rows *[32]int16, pairs int, queries *int16, room int, limits *int32, list *int32, length int, members *[16]int32, seekers *int32, ids *int32, squares *int32) int
+// Requires: AVX, AVX512BW, AVX512F, AVX512VNNI, POPCNT
+TEXT ·meetPointsAVX512(SB), NOSPLIT, $0-96
+	MOVQ       rows+0(FP), AX
+	MOVQ       room+24(FP), CX
+	MOVQ       limits+32(FP), DX
+	MOVQ       list+40(FP), BX
+	SHLQ       $0x01, CX
+	XORL       SI, SI
+	MOVQ       members+56(FP), DI
+	VMOVDQU32  (DI), Z0
+	MOVQ       seekers+64(FP), DI
+	MOVQ       ids+72(FP), R8
+	MOVQ       squares+80(FP), R9
+	VPTERNLOGD $0xff, Z1, Z1, Z1
+	VPCMPGTD   Z1, Z0, K1
+	CMPQ       pairs+8(FP), $0x04
+	JNE        not_4_pairs
+	VMOVDQU32  (AX), Z1
+	VMOVDQU32  64(AX), Z4
+	VMOVDQU32  128(AX), Z5
+	VMOVDQU32  192(AX), Z6
+	XORL       AX, AX
+
+query_of_4_pairs:
+	MOVLQSX      (BX)(AX*4), R10
+	MOVQ         R10, R11
+	IMULQ        CX, R11
+	ADDQ         queries+16(FP), R11
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPBROADCASTD (R11), Z7
+	VPSUBW       Z1, Z7, Z7
+	VPDPWSSD     Z7, Z7, Z2
+	VPBROADCASTD 4(R11), Z7
+	VPSUBW       Z4, Z7, Z7
+	VPDPWSSD     Z7, Z7, Z3
+	VPBROADCASTD 8(R11), Z7
+	VPSUBW       Z5, Z7, Z7
+	VPDPWSSD     Z7, Z7, Z2
+	VPBROADCASTD 12(R11), Z7
+	VPSUBW       Z6, Z7, Z7
+	VPDPWSSD     Z7, Z7, Z3
+	VPADDD       Z3, Z2, Z2
+	VPBROADCASTD (BX)(AX*4), Z7
+	VMOVDQU32    Z7, (DI)(SI*4)
+	VPCMPD.BCST  $0x02, (DX)(R10*4), Z2, K1, K2
+	VMOVDQA32    Z0, Z7
+	VPCOMPRESSD  Z7, K2, Z7
+	VMOVDQU32    Z7, (R8)(SI*4)
+	VPCOMPRESSD  Z2, K2, Z2
+	VMOVDQU32    Z2, (R9)(SI*4)
+	KMOVW        K2, R10
+	POPCNTL      R10, R10
+	ADDQ         R10, SI
+	ADDQ         $0x01, AX
+	CMPQ         AX, length+48(FP)
+	JLT          query_of_4_pairs
+	JMP          done
+
+not_4_pairs:
+	CMPQ      pairs+8(FP), $0x0c
+	JNE       not_12_pairs
+	VMOVDQU32 (AX), Z1
+	VMOVDQU32 64(AX), Z4
+	VMOVDQU32 128(AX), Z5
+	VMOVDQU32 192(AX), Z6
+	VMOVDQU32 256(AX), Z7
+	VMOVDQU32 320(AX), Z8
+	VMOVDQU32 384(AX), Z9
+	VMOVDQU32 448(AX), Z10
+	VMOVDQU32 512(AX), Z11
+	VMOVDQU32 576(AX), Z12
+	VMOVDQU32 640(AX), Z13
+	VMOVDQU32 704(AX), Z14
+	XORL      AX, AX
+
+query_of_12_pairs:
+	MOVLQSX      (BX)(AX*4), R10
+	MOVQ         R10, R11
+	IMULQ        CX, R11
+	ADDQ         queries+16(FP), R11
+	VPXORD       Z2, Z2, Z2
+	VPXORD       Z3, Z3, Z3
+	VPBROADCASTD (R11), Z15
+	VPSUBW       Z1, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z2
+	VPBROADCASTD 4(R11), Z15
+	VPSUBW       Z4, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z3
+	VPBROADCASTD 8(R11), Z15
+	VPSUBW       Z5, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z2
+	VPBROADCASTD 12(R11), Z15
+	VPSUBW       Z6, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z3
+	VPBROADCASTD 16(R11), Z15
+	VPSUBW       Z7, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z2
+	VPBROADCASTD 20(R11), Z15
+	VPSUBW       Z8, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z3
+	VPBROADCASTD 24(R11), Z15
+	VPSUBW       Z9, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z2
+	VPBROADCASTD 28(R11), Z15
+	VPSUBW       Z10, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z3
+	VPBROADCASTD 32(R11), Z15
+	VPSUBW       Z11, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z2
+	VPBROADCASTD 36(R11), Z15
+	VPSUBW       Z12, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z3
+	VPBROADCASTD 40(R11), Z15
+	VPSUBW       Z13, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z2
+	VPBROADCASTD 44(R11), Z15
+	VPSUBW       Z14, Z15, Z15
+	VPDPWSSD     Z15, Z15, Z3
+	VPADDD       Z3, Z2, Z2
+	VPBROADCASTD (BX)(AX*4), Z15
+	VMOVDQU32    Z15, (DI)(SI*4)
+	VPCMPD.BCST  $0x02, (DX)(R10*4), Z2, K1, K2
+	VMOVDQA32    Z0, Z15
+	VPCOMPRESSD  Z15, K2, Z15
+	VMOVDQU32    Z15, (R8)(SI*4)
+	VPCOMPRESSD  Z2, K2, Z2
+	VMOVDQU32    Z2, (R9)(SI*4)
+	KMOVW        K2, R10
+	POPCNTL      R10, R10
+	ADDQ         R10, SI
+	ADDQ         $0x01, AX
+	CMPQ         AX, length+48(FP)
+	JLT          query_of_12_pairs
+	JMP          done
+
+not_12_pairs:
+	XORL R10, R10
+
+query:
+	MOVLQSX (BX)(R10*4), R11
+	MOVQ    R11, R12
+	IMULQ   CX, R12
+	ADDQ    queries+16(FP), R12
+	VPXORD  Z2, Z2, Z2
+	VPXORD  Z3, Z3, Z3
+	MOVQ    AX, R13
+	XORL    R14, R14
+
+pair:
+	VPBROADCASTD (R12)(R14*4), Z1
+	VPSUBW       (R13), Z1, Z1
+	VPDPWSSD     Z1, Z1, Z2
+	VPBROADCASTD 4(R12)(R14*4), Z1
+	VPSUBW       64(R13), Z1, Z1
+	VPDPWSSD     Z1, Z1, Z3
+	ADDQ         $0x00000080, R13
+	ADDQ         $0x02, R14
+	CMPQ         R14, pairs+8(FP)
+	JLT          pair
+	VPADDD       Z3, Z2, Z2
+	VPBROADCASTD (BX)(R10*4), Z1
+	VMOVDQU32    Z1, (DI)(SI*4)
+	VPCMPD.BCST  $0x02, (DX)(R11*4), Z2, K1, K2
+	VMOVDQA32    Z0, Z1
+	VPCOMPRESSD  Z1, K2, Z1
+	VMOVDQU32    Z1, (R8)(SI*4)
+	VPCOMPRESSD  Z2, K2, Z2
+	VMOVDQU32    Z2, (R9)(SI*4)
+	KMOVW        K2, R11
+	POPCNTL      R11, R11
+	ADDQ         R11, SI
+	ADDQ         $0x01, R10
+	CMPQ         R10, length+48(FP)
+	JLT          query
+
+done:
+	MOVQ SI, ret+88(FP)
+	VZEROUPPER
+	RET
+
 // func meetSlabAVX2(rows *[64]int8, pairs int, queries *uint32, record int, own int, limit int32, list *int32, length int, hits *int32, misses *int32)
 // Requires: AVX, AVX2
 TEXT ·meetSlabAVX2(SB), NOSPLIT, $0-80
@@ -3142,6 +3938,7 @@ pair:
 	MOVQ         length+56(FP), CX
 	VPCMPEQD     Y0, Y0, Y0
 	VMOVDQU      Y0, (AX)(CX*4)
+	VMOVDQU      Y0, 32(AX)(CX*4)
 	VZEROUPPER
 	RET
 

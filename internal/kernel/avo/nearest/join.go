@@ -12,7 +12,13 @@ import (
 
 // The kernels of a join: each takes one block and a list of queries.
 
-const joinArguments = "rows *[32]int16, pairs int, queries *int16, room int, limits, list *int32, length int"
+const (
+	joinArguments  = "rows *[32]int16, pairs int, queries *int16, room int, limits, list *int32, length int"
+	boxSignature   = "func(" + joinArguments + ", misses *int32) int"
+	headSignature  = "func(" + joinArguments + ") int"
+	pointSignature = "func(" + joinArguments + ", members *[16]int32, seekers, ids, squares *int32) int"
+	pickSignature  = "func(list, misses *int32, length int, shift int32, out *int32) int"
+)
 
 // A join holds the arguments that those kernels share.
 type join struct {
@@ -101,23 +107,42 @@ func (m meeting) add(components Mem, lanes []Op, sums [2]reg.VecVirtual, first b
 }
 
 func (j join) each(label string, m meeting, sum func(query reg.Register, sums [2]reg.VecVirtual)) {
+	j.eachQuery(label, func(i reg.GPVirtual, query reg.Register, limit Mem) {
+		limits, sums := YMM(), [2]reg.VecVirtual{YMM(), YMM()}
+		sum(query, sums)
+		VPBROADCASTD(limit, limits)
+		m.end(i, sums, limits)
+	})
+}
+
+// eachQuery calls body with the place in the list, the components and the limit of every query.
+func (j join) eachQuery(label string, body func(i reg.GPVirtual, query reg.Register, limit Mem)) {
 	Repeat(label, j.length, 1, func(i reg.GPVirtual) {
-		id, query, limit, sums := GP64(), GP64(), YMM(), [2]reg.VecVirtual{YMM(), YMM()}
+		id, query := GP64(), GP64()
 		MOVLQSX(Mem{Base: j.list, Index: i, Scale: 4}, id)
 		MOVQ(id, query)
 		IMULQ(j.room, query)
 		ADDQ(j.queries, query)
-		sum(query, sums)
-		VPBROADCASTD(Mem{Base: j.limits, Index: id, Scale: 4}, limit)
-		m.end(i, sums, limit)
+		body(i, query, Mem{Base: j.limits, Index: id, Scale: 4})
 	})
 }
 
-// pad follows the misses with a vector that has every bit set, for pick to read.
+// keepQuery writes a query back to the list, and counts it unless all lanes are beyond its limit.
+func (j join) keepQuery(i, count, beyond reg.GPVirtual, all U32) {
+	id := GP32()
+	MOVL(Mem{Base: j.list, Index: i, Scale: 4}, id)
+	MOVL(id, Mem{Base: j.list, Index: count, Scale: 4})
+	CMPL(beyond, all)
+	ADCQ(U8(0), count)
+}
+
+// pad follows the misses with sixteen that have every bit set, for pick to read.
 func pad(misses reg.Register) {
 	ones, length := Zeroed(), Argument("length")
 	VPCMPEQD(ones, ones, ones)
-	VMOVDQU(ones, Mem{Base: misses, Index: length, Scale: 4})
+	for half := range 2 {
+		VMOVDQU(ones, Mem{Base: misses, Index: length, Scale: 4, Disp: 32 * half})
+	}
 }
 
 func squares(offsets offsets) func(Op, reg.VecVirtual, reg.VecVirtual) {
@@ -128,7 +153,7 @@ func squares(offsets offsets) func(Op, reg.VecVirtual, reg.VecVirtual) {
 }
 
 func meetBoxes() {
-	TEXT("meetBoxesAVX2", NOSPLIT, "func("+joinArguments+", misses *int32) int")
+	TEXT("meetBoxesAVX2", NOSPLIT, boxSignature)
 	j, misses, all := newJoin(), Argument("misses"), GP64()
 	MOVQ(U32(0xffff), all)
 	j.run(meeting{pairBytes: 2 * rowBytes, term: squares(boxOffsets), end: func(i reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual) {
@@ -157,7 +182,7 @@ func prefetch() {
 }
 
 func pick(table Mem) {
-	TEXT("pickAVX2", NOSPLIT, "func(list, misses *int32, length int, shift int32, out *int32) int")
+	TEXT("pickAVX2", NOSPLIT, pickSignature)
 	list, misses, out, shift := Argument("list"), Argument("misses"), Argument("out"), Broadcast("shift", YMM())
 	p := packer{table: address(table), count: Counter()}
 	Repeat("vector", Argument("length"), 8, func(i reg.GPVirtual) {
@@ -173,8 +198,8 @@ func pick(table Mem) {
 // meetHead compares half the squared distance less the query's own part,
 // |p|²/2 - p·q, which takes a third fewer instructions than the differences.
 func meetHead() {
-	TEXT("meetHeadAVX2", NOSPLIT, "func("+joinArguments+", misses *int32)")
-	j, misses, norms, cursor := newJoin(), Argument("misses"), [2]reg.VecVirtual{Zeroed(), Zeroed()}, GP64()
+	TEXT("meetHeadAVX2", NOSPLIT, headSignature)
+	j, count, norms, cursor := newJoin(), Counter(), [2]reg.VecVirtual{Zeroed(), Zeroed()}, GP64()
 	MOVQ(j.rows, cursor)
 	Repeat("norm", j.pairs, 1, func(reg.GPVirtual) {
 		for half, norm := range norms {
@@ -192,18 +217,14 @@ func meetHead() {
 		pairBytes: rowBytes, held: 8, start: norms,
 		term: func(lanes Op, query, out reg.VecVirtual) { VPMADDWD(lanes, query, out) },
 		end: func(i reg.GPVirtual, sums [2]reg.VecVirtual, limit reg.VecVirtual) {
-			beyond := allBeyond(sums, limit)
-			INCL(beyond) // carries into bit 8 if all are
-			MOVL(beyond, Mem{Base: misses, Index: i, Scale: 4})
+			j.keepQuery(i, count, allBeyond(sums, limit), 0xff)
 		},
 	}, 2, 4, 6, 8)
-	pad(misses)
-	VZEROUPPER()
-	RET()
+	Finish(count)
 }
 
 func meetPoints(table Mem) {
-	TEXT("meetPointsAVX2", NOSPLIT, "func("+joinArguments+", members *[16]int32, seekers, ids, squares *int32) int")
+	TEXT("meetPointsAVX2", NOSPLIT, pointSignature)
 	j, out := newJoin(), newPacker(table)
 	members := [2]reg.VecVirtual{YMM(), YMM()}
 	for half, ids := range members {

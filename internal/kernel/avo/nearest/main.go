@@ -26,6 +26,10 @@ func main() {
 	pick(table)
 	meetHead()
 	meetPoints(table)
+	meetBoxesWide()
+	pickWide()
+	meetHeadWide()
+	meetPointsWide()
 	meetSlab()
 	Generate()
 }

@@ -36,19 +36,25 @@ func siftLanesWide(name string, pairBytes int, offsets offsets) {
 	vacant := ZMM()
 	VPTERNLOGD(U8(0xff), vacant, vacant, vacant)
 	s.eachWide(pairBytes, offsets, func(block reg.GPVirtual, sum reg.VecVirtual) {
-		ids, kept, mask := ZMM(), K(), GP64()
+		ids, kept := ZMM(), K()
 		VMOVDQU32(membersOf(block), ids)
 		VPCMPGTD(vacant, ids, kept)
 		VPCMPD(atMost, s.limit, sum, kept, kept)
-		VPCOMPRESSD(ids, kept, ids)
-		VPCOMPRESSD(sum, kept, sum)
-		VMOVDQU32(ids, Mem{Base: outIDs, Index: count, Scale: 4})
-		VMOVDQU32(sum, Mem{Base: outSquares, Index: count, Scale: 4})
-		KMOVW(kept, mask.As32())
-		POPCNTL(mask.As32(), mask.As32())
-		ADDQ(mask, count)
+		packWide(kept, count, column{ids, outIDs}, column{sum, outSquares})
 	})
 	Finish(count)
+}
+
+// packWide appends the kept lanes of each column to its list, and adds their number to count. It always writes sixteen.
+func packWide(kept reg.OpmaskVirtual, count reg.GPVirtual, columns ...column) {
+	for _, c := range columns {
+		VPCOMPRESSD(c.lanes, kept, c.lanes)
+		VMOVDQU32(c.lanes, Mem{Base: c.list, Index: count, Scale: 4})
+	}
+	mask := GP64()
+	KMOVW(kept, mask.As32())
+	POPCNTL(mask.As32(), mask.As32())
+	ADDQ(mask, count)
 }
 
 func siftLeavesWide() {
