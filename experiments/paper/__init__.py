@@ -1,1 +1,1 @@
-"""The experiments of Davoodi and Komeili's paper, on Brink's own logs. docs/paper.md reads the results."""
+"""The experiments of Davoodi and Komeili's paper, on Brink's own logs. README.md discusses the results."""
