@@ -208,7 +208,6 @@ class Bench:
         p99, rate = live["alert_p99"] * 1000, per_second(live["rate"])
         measured = f"p99 from acknowledgement to alert, in ms, of {live['alerts']:.0f} at {rate}"
         yield Row(measured, f"{p99:.1f} (median {live['alert_p50'] * 1000:.1f})", "", p99, (50, 15))
-        yield Row("The same without the first second, in which the monitor starts", f"{live['later_p99'] * 1000:.1f}")
 
     def tenfold(self) -> Iterator[Row]:
         larger = analyze(synthetic.jittered(Log.read(self.log), 10).write(self.scratch / "tenfold.npz"), self.epsilon)

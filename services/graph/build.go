@@ -75,7 +75,7 @@ func (g *generation) take(record bus.Record, message bus.Message, taken func(bus
 }
 
 func (g *generation) advance(to bus.Anchor) {
-	g.Reached = to
+	g.Reached, g.Monitored = to, g.graph.LastMonitored() > 0
 	if !g.graph.Outgrown() {
 		g.Learned, g.Grown = to.Position, g.graph.Version()
 	}

@@ -73,6 +73,7 @@ func (s *Service) monitor(ctx context.Context, m *bus.Model, lease journal.Lease
 		Service: s, model: m, log: s.log.With("model", m.Name), stream: s.bus.Log(m.ID),
 		journal: stage.NewWriter(s.bus, s.store, lease), follower: replica.NewFollower(s.bus, s.store, m), unmarked: true,
 	}
+	w.follower.KeepStart()
 	following := stage.Start(ctx, func() {}, func(ctx context.Context) (struct{}, error) {
 		w.follower.Run(ctx, "the monitor's copy of the model")
 		return struct{}{}, nil

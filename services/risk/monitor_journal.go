@@ -87,6 +87,12 @@ func (w *watcher) restore(ctx context.Context, old *monitor.Monitor) error {
 	record, handover := m.At(v.LogVersion), v.Model.Handover()
 	start := bus.Anchor{Position: min(max(v.From, state.First), state.Last.Position+1) - 1}
 	next := envelope.Monitor{Recipe: v.Recipe, Reached: w.Reached}
+	restored, trimmed := monitor.New(v.Model.Schema()), state.First > v.From
+	// The graph's ledger spares a monitor the reading of all that was learned before anything was monitored.
+	if known := w.follower.TakeStart(); old == nil && handover == nil && known != nil && known.Recipe == v.Recipe &&
+		known.Reached.Position >= start.Position && w.stream.Verify(ctx, known.Reached) == nil {
+		restored, start, trimmed = monitor.After(v.Model.Schema(), known.Ledger), known.Reached, false
+	}
 	var lastMonitored uint64
 	if old == nil || next.Reached.Position < start.Position {
 		if next.Reached, lastMonitored, err = w.lastAlerted(ctx, record, start, state.Last.Position, handover); err != nil {
@@ -94,13 +100,12 @@ func (w *watcher) restore(ctx context.Context, old *monitor.Monitor) error {
 		}
 	}
 
-	restored := monitor.New(v.Model.Schema())
 	restored.Use(v.Model.Forecast, nil)
 	err = w.stream.Kept(ctx, record, start.Position+1, next.Reached.Position)(func(position uint64, batch *episode.Batch) error {
 		_, err := restored.Observe(ctx, position, batch)
 		return err
 	})
-	if err == nil && state.First > v.From {
+	if err == nil && trimmed {
 		err = w.renumber(ctx, record, restored, &next.Reached)
 	}
 	if err != nil {

@@ -51,20 +51,16 @@ func alerts(ctx context.Context, m *client.Model, log *logfile.Log) (figures, er
 		return nil, err
 	}
 
-	var took, later timings
+	var took timings
 	for _, a := range arrivals {
 		if since, found := acknowledged.Load(a.position); found {
 			took.seconds = append(took.seconds, a.at.Sub(since.(time.Time)).Seconds())
-			if since.(time.Time).Sub(started) > time.Second { // by then the monitor has started, which takes reading the log
-				later.seconds = append(later.seconds, took.seconds[len(took.seconds)-1])
-			}
 		}
 	}
-	if len(later.seconds) == 0 {
+	if len(took.seconds) == 0 {
 		return nil, errors.New("the log raised no alert")
 	}
 	measured["alerts"] = float64(len(took.seconds))
 	took.report("alert", measured)
-	later.report("later", measured)
 	return measured, nil
 }

@@ -32,6 +32,15 @@ func (l *Ledger) Write(w *wire.Writer, all bool) {
 	})
 }
 
+// Clone returns a copy that shares nothing. It counts as a call of Write.
+func (l *Ledger) Clone() *Ledger {
+	var record wire.Writer
+	l.Write(&record, true)
+	clone := New()
+	clone.Apply(wire.NewReader(record))
+	return clone
+}
+
 // Apply reads what Write wrote, in any version. If r has an error afterwards, the ledger is unusable.
 func (l *Ledger) Apply(r *wire.Reader) {
 	first, written := r.Uint(), uint64(1)

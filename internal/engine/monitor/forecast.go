@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
 	"math/bits"
 	"slices"
@@ -30,6 +31,18 @@ func (g *growth) add(position uint64, runs []ledger.Run) {
 			g.failures.add(position, 1)
 		}
 	}
+}
+
+// growthOf counts each episode at its last position, so it asks no less of a forecast than add would have.
+func growthOf(episodes []ledger.Episode) (g growth) {
+	slices.SortFunc(episodes, func(a, b ledger.Episode) int { return cmp.Compare(a.LastPosition, b.LastPosition) })
+	for _, e := range episodes {
+		g.steps.add(e.LastPosition, int(e.Steps))
+		if e.End == episode.Fatal {
+			g.failures.add(e.LastPosition, 1)
+		}
+	}
+	return g
 }
 
 func (d *doubling) add(position uint64, more int) {

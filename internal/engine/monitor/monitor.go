@@ -1,8 +1,8 @@
 // Package monitor scores monitored episodes with a forecast, raises their
 // alerts, keeps each agent's threshold, and watches for drift. It does no I/O and reads no clock.
 //
-// A monitor reads the whole log, learned batches too, so that it drops the same
-// repeats as the graph's writer and gives episodes the same ordinals.
+// A monitor reads learned batches too, so that it drops the same repeats as
+// the graph's writer and gives episodes the same ordinals.
 package monitor
 
 import (
@@ -23,7 +23,7 @@ import (
 	"github.com/brink-rl/brink/pkg/spec"
 )
 
-// A Monitor must be made by New or Open. It is for one goroutine.
+// A Monitor must be made by New, After or Open. It is for one goroutine.
 type Monitor struct {
 	schema *spec.Schema
 	ledger *ledger.Ledger
@@ -62,6 +62,13 @@ func New(schema *spec.Schema) *Monitor {
 		fallback: api.Level{Threshold: alert.Uncalibrated, CalibratedOn: api.OnNothing}, drift: drift.New(len(schema.Settings().Features)),
 		open: map[int64]*tracked{}, unsaved: map[int64]struct{}{},
 	}
+}
+
+// After returns a monitor that stands after the batches of a ledger, none of which was monitored. It keeps the ledger.
+func After(schema *spec.Schema, learned *ledger.Ledger) *Monitor {
+	m := New(schema)
+	m.ledger, m.growth = learned, growthOf(learned.Episodes())
+	return m
 }
 
 // Schema returns the settings that the monitor works under.

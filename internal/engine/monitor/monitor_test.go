@@ -165,3 +165,23 @@ func TestAForecastMustHaveSeenAQuarterOfTheLog(t *testing.T) {
 		t.Error("the monitor would wait for every batch to be learned")
 	}
 }
+
+func TestAMonitorThatStartsFromALedgerEqualsOneThatReadTheLog(t *testing.T) {
+	m, learned := trained(), drift.Batches(episode.Batch{Producer: "worker"}, drift.Episodes(11, 400), 1000)
+	reader, started := newMonitor(m), monitor.After(m.Schema(), m.Ledger().Clone())
+	started.Use(m.Forecast, nil)
+	for i, batch := range learned {
+		must(reader.Observe(t.Context(), uint64(i+1), batch))
+	}
+	if got, least := started.Needs(), reader.Needs(); got < least || got >= uint64(len(learned)) {
+		t.Errorf("it needs position %d of %d, and the reader %d", got, len(learned), least)
+	}
+
+	repeat := *learned[0]
+	repeat.Mode = episode.Monitor
+	later := append(drift.Batches(deployed, drift.Episodes(17, 60), 100), &repeat)
+	want := observe(reader, later...)
+	if diff := cmp.Diff(want, observe(started, later...)); diff != "" || len(want) == 0 {
+		t.Errorf("of %d alerts:\n%s", len(want), diff)
+	}
+}

@@ -38,6 +38,8 @@ type Graph struct {
 	// Grown the last of those positions that held something to learn.
 	Learned uint64 `json:"learned"`
 	Grown   uint64 `json:"grown"`
+	// Monitored says that a batch through Reached was to be monitored.
+	Monitored bool `json:"monitored,omitempty"`
 
 	// Compacts says that a snapshot will replace the records up to this one.
 	// Labels must then be written whole, since a new follower can no longer

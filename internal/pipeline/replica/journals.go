@@ -139,6 +139,7 @@ func (f *Follower) checkAhead(ctx context.Context) error {
 func (f *Follower) apply(due []journal.Record, labels []byte) (err error) {
 	defer stage.Catch(&err)
 	for _, record := range due {
+		f.passStart(record.Data)
 		if f.replica, f.header, err = envelope.Follow(f.replica, record); err != nil {
 			return err
 		}
