@@ -1,6 +1,9 @@
 package stategraph
 
 import (
+	"slices"
+
+	"github.com/brink-rl/brink/internal/kernel/parallel"
 	"github.com/brink-rl/brink/internal/wire"
 )
 
@@ -70,14 +73,24 @@ func (g *Graph) apply(r *wire.Reader, readCounts func(*wire.Reader, NodeID)) {
 		r.Failf("the changes start from %d nodes, but the graph has %d", firstNew, g.Len())
 	}
 	added := r.Len()
+	var points []float32
 	if g.index == nil {
 		r.Take(4 * added * g.width)
 	} else {
-		g.index.Add(r.F32s(added * g.width))
+		points = r.F32s(added * g.width)
 	}
 	if r.Err() != nil {
 		return
 	}
+	if len(points) == 0 {
+		g.readNodes(r, added, readCounts)
+		return
+	}
+	jobs := [...]func(){func() { g.readNodes(r, added, readCounts) }, func() { g.index.Add(points) }}
+	parallel.For(len(jobs), 1, func(i int) { jobs[i]() })
+}
+
+func (g *Graph) readNodes(r *wire.Reader, added int, readCounts func(*wire.Reader, NodeID)) {
 	g.grow(g.Len() + added)
 	g.saved = g.Len()
 	g.states, g.failures, g.inexact = r.Int(), r.Int(), r.Bool()
@@ -108,10 +121,16 @@ func (g *Graph) readTallies(r *wire.Reader, id NodeID) {
 }
 
 func (g *Graph) readEdges(r *wire.Reader, id NodeID) {
+	read := make([]Edge, 0, 64)
 	for count := r.Int(); count > 0; count = r.Int() {
-		absorbed := r.Int()
-		edge := g.edge(id, NodeID(r.Below(g.Len())))
-		edge.Count, edge.Absorbed = count, absorbed
+		read = append(read, Edge{Count: count, Absorbed: r.Int(), To: NodeID(r.Below(g.Len()))})
+	}
+	if len(g.out[id]) == 0 {
+		g.out[id] = slices.Grow(g.out[id], len(read))
+	}
+	for _, e := range read {
+		edge := g.edge(id, e.To)
+		edge.Count, edge.Absorbed = e.Count, e.Absorbed
 	}
 }
 
