@@ -5,7 +5,7 @@ FORECASTS := PYTHONPATH=$(PYTHONPATH):experiments $(PYTHON) -m forecasts
 suite: build $(VENV)/.heavy ## Record logs from the shipped actors, and score the forecast on them beside gradient boosting
 	$(FORECASTS) suite
 
-experiment-forecast: build $(VENV)/.heavy ## Score the forecast beside gradient boosting, and print the other figures of docs/forecast.md
+experiment-forecast: build $(VENV)/.heavy ## Score the forecast beside gradient boosting, and print the figures of pkg/forecast/README.md
 	go test -tags datasets -count 1 -v -run '^TestDatasets' ./internal/engine
 	$(PYTHON) -m pytest --capture no tests/datasets/test_forecast.py
 	$(FORECASTS) table pi0 alarms

@@ -20,7 +20,8 @@ from brink_walks import AGENT, LANDER
 
 README = ROOT / "README.md"
 DOCS = sorted((ROOT / "docs").glob("*.md"))
-PAGES = [README, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *DOCS]
+BESIDE_CODE = [page for top in ("pkg", "internal", "services", "experiments") for page in (ROOT / top).rglob("README.md")]
+PAGES = [README, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *DOCS, *sorted(BESIDE_CODE)]
 
 GO_PROGRAM = """package main
 
@@ -43,7 +44,7 @@ func main() {
 
 
 def for_each(pages):
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def prose(page):

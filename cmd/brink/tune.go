@@ -83,7 +83,7 @@ search that converges early starts afresh, and the best point of all is printed.
 	flags.DurationVar(&job.Timeout, "timeout", time.Minute, "the longest wait for one answer; 0 waits for ever")
 	flags.Float64Var(&job.KL, "kl", 0.5, "the KL limit of an update, in nats")
 	flags.Float64Var(&job.EntropyStep, "entropy-step", 0, "the most entropy that an update may lose, in nats (default D/10 for more, 0.1 to 0.3 for reps)")
-	flags.IntVar(&job.Population, "population", 0, "samples for each update (default D or (D+1)(D+2)/16 for more, 15D for reps)")
+	flags.IntVar(&job.Population, "population", 0, "samples for each update (default for more: the greatest of 4, D and (D+1)(D+2)/16; for reps: 15D)")
 	flags.BoolVar(&asJSON, "json", false, "print the result as JSON")
 	return cmd
 }

@@ -29,7 +29,7 @@ type Unfinished struct {
 const MaxComparisonBytes = 32 << 20
 
 // An Outline stands for a log when it is compared with others. It holds only
-// hashes, as little-endian 64-bit numbers; docs/batches.md defines them.
+// hashes, as little-endian 64-bit numbers; pkg/episode/README.md defines them.
 type Outline struct {
 	// Episodes has three for each episode: of its first state, of its states, and of all its steps and its end.
 	Episodes []byte `json:"episodes"`

@@ -12,7 +12,7 @@ import (
 	"github.com/brink-rl/brink/internal/wire"
 )
 
-// ContentType is the media type of the binary encoding, which docs/batches.md lays out.
+// ContentType is the media type of the binary encoding, which README.md lays out.
 const ContentType = "application/vnd.brink.batch"
 
 const (

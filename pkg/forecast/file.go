@@ -4,7 +4,7 @@ import (
 	"github.com/brink-rl/brink/internal/onnx"
 )
 
-// fileFormat is described in docs/forecast-file.md.
+// fileFormat is described in README.md.
 var fileFormat = onnx.Format{Kind: "forecast", Version: 1}
 
 // The names of the stored tensors.

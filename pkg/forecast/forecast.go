@@ -4,7 +4,7 @@
 // The steps ahead are cut into bins. An ensemble of small networks gives each
 // bin's hazard: the chance of a failure in it, if none came before. A discrete
 // model takes its risks from the Markov chain of its steps, and only its
-// direction from the networks. docs/forecast.md has the method and its figures.
+// direction from the networks. README.md has the method, and docs/forecast.md the figures.
 package forecast
 
 import (

@@ -10,7 +10,7 @@ import (
 	"github.com/brink-rl/brink/pkg/forecast"
 )
 
-// fileFormat is described in docs/guard.md.
+// fileFormat is described in README.md.
 var fileFormat = onnx.Format{Kind: "guard", Version: 1}
 
 // The names of the stored tensors, of the inputs whose defaults are the setting, and of the metadata.

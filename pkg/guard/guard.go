@@ -3,7 +3,7 @@
 // A guard knows what an action does to the next state, and how dangerous that state
 // is. It moves the agent's action a little down the slope of that danger. It never sees
 // the policy's weights. A wrong setting does harm, so a guard acts only once a trial or
-// its caller has given it one. docs/guard.md has the method and its figures.
+// its caller has given it one. README.md has the method, and docs/guard.md the figures.
 package guard
 
 import (

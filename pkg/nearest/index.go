@@ -3,7 +3,7 @@
 // Every answer equals that of a linear scan in float64, bit for bit, on any CPU
 // and with any number of threads. The speed comes from ruling points out on
 // rounded 16-bit copies, with a margin that covers the rounding; only the few
-// that remain are measured. docs/index.md gives the argument.
+// that remain are measured. README.md gives the argument.
 //
 // All features must be finite.
 package nearest

@@ -1,4 +1,4 @@
-"""The forecast on the full-size logs. Each test prints the figures that docs/forecast.md gives."""
+"""The forecast on the full-size logs. Each test prints the figures that pkg/forecast/README.md gives."""
 
 import actors
 import numpy as np

@@ -5,7 +5,7 @@
 // The part of an action that the state does not explain is its residual, and
 // where one kind of residual tends to be followed by less risk, the policy is
 // tilted towards it. Outcomes say too little of continuous actions, so those
-// follow a guard's slope, and no gain is predicted. docs/repair.md gives the method.
+// follow a guard's slope, and no gain is predicted. README.md gives the method.
 package repair
 
 import (

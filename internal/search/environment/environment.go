@@ -1,5 +1,5 @@
 // Package environment runs episodes in copies of an environment that another
-// program holds, over the line protocol that docs/train.md describes.
+// program holds, over the line protocol that ../README.md describes.
 //
 // The program never resets a copy by itself. So the observation that a step
 // returns is always the state that the step led to, even at an episode's end.

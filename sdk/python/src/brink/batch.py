@@ -1,4 +1,4 @@
-"""Segments of episodes, and the binary batch that carries them (see docs/batches.md)."""
+"""Segments of episodes, and the binary batch that carries them (see pkg/episode/README.md)."""
 
 import struct
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence

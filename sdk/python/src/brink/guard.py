@@ -223,7 +223,7 @@ class Guard:
         return changes[0] if is_one else changes
 
     def details(self, states: Floats, actions: Floats) -> dict[str, Array]:
-        """Return the graph's further outputs for a matrix of states and one of actions. docs/guard.md lists them."""
+        """Return the graph's further outputs for a matrix of states and one of actions. See pkg/guard/README.md."""
         return dict(zip(_DETAILS, self._run(self._whole, _DETAILS, states, actions, detail=np.array(1)), strict=True))
 
     def _variant(self, changes: Mapping[str, Any]) -> "Guard":

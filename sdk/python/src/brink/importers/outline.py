@@ -1,4 +1,4 @@
-"""The hashes by which a server knows imported data: its outline (see docs/batches.md) and its bookmarks."""
+"""The hashes by which a server knows imported data: its outline and bookmarks (see pkg/episode/README.md)."""
 
 import base64
 import functools
