@@ -50,7 +50,7 @@ of 'brink guard', and predicts no gain.` + subjectHelp,
 	flags.Float64Var(&o.Entropy, "entropy", api.DefaultEntropy, "the floor: the `share` of the agent's entropy to keep")
 	flags.IntVar(&o.MinCount, "min-count", api.DefaultMinCount, "how many `times` an action must have been taken at a node to have an advantage there")
 	flags.Uint64Var(&o.Seed, "seed", 0, "the seed of the split into held-out episodes")
-	flags.BoolVar(&o.Force, "force", false, "write the overlay though its gain cannot be told from noise, or the log mixes policies")
+	flags.BoolVar(&o.Force, "force", false, "write the overlay though held-out episodes do not show a gain")
 	flags.StringSliceVar(&f.mean, "mean", nil, "the `columns` that hold the mean of a continuous action, before its noise")
 	flags.StringVar(&f.out, "out", "", "the `file` to write the overlay to (default: only report)")
 	return cmd

@@ -7,7 +7,7 @@ import (
 
 // gatherStates is how many states the index places at its best speed. Wide ones
 // are placed gatherValues at a time, so that the work can be stopped in between.
-const gatherStates, gatherValues = 4000, 256_000
+const gatherStates, gatherValues = 16_000, 400_000
 
 // A backlog holds the pieces that have been taken and are not yet in the graph.
 // They wait to be placed together, and are walked while the next ones are placed.

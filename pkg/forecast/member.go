@@ -115,6 +115,13 @@ func (t *memberTrainer) gather(drawn []int32, chances []float32, meanChance floa
 	l, inputs := t.lesson, len(t.lesson.shapes)
 	t.batch, t.skips, t.cells, t.laterCells = t.batch[:0], t.skips[:0], t.cells[:0], t.laterCells[:0]
 	for _, i := range drawn {
+		matrix.Prefetch(l.rows[i : i+1])
+		matrix.Prefetch(l.cells[int(i)*inputs:][:inputs])
+		if lookAhead && l.skips[i] > 0 {
+			matrix.Prefetch(l.laterCells[int(i)*inputs:][:inputs])
+		}
+	}
+	for _, i := range drawn {
 		r, skip := l.rows[i], int32(0)
 		r.weight *= meanChance / chances[i]
 		if lookAhead && l.skips[i] > 0 {

@@ -3,7 +3,7 @@ package nearest
 import "sync"
 
 // A round is a run of points that all cores look up before any is added.
-const minRound, maxRound = 64, 4096
+const minRound, maxRound = 64, 16384
 
 // Cover places row-major points in order. ids[i] becomes the nearest point whose
 // squared distance is at most epsilon*epsilon, with the lowest id on a tie; if

@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"slices"
 	"sync"
+
+	"github.com/brink-rl/brink/internal/kernel/matrix"
 )
 
 const (
@@ -85,13 +87,17 @@ func (r *round) startJoin(t target, list []int32, height int) *join {
 	j.round, j.target = r, t
 	j.limits, j.own, j.headLimits = sized(j.limits, n), sized(j.own, n), sized(j.headLimits, n)
 	j.head.length = min(max(j.head.length, r.frame.leading), r.frame.components())
+	bar, limit := -1.0, int32(0) // most queries have the bar of the one before
 	for _, i := range list {
+		if r.best[i].Squared != bar {
+			bar, limit = r.best[i].Squared, r.limit(i)
+		}
 		own := int32(0)
 		for _, v := range r.components(i)[:j.head.length] {
 			own += int32(v) * int32(v)
 		}
 		j.own[i] = own
-		j.setLimit(i, r.limit(i))
+		j.setLimit(i, limit)
 	}
 	j.lists, j.misses = sized(j.lists, height+1), sized(j.misses, height+1)
 	for h := range j.lists {
@@ -123,7 +129,7 @@ func (j *join) branch(boxes *blocks, block int32, height, n int) {
 			continue
 		}
 		if reached != 0 {
-			prefetch(&j.leaves.at(children[bits.TrailingZeros(reached)])[0], min(j.leaves.stride, prefetched))
+			matrix.Prefetch(j.leaves.at(children[bits.TrailingZeros(reached)])[:min(j.leaves.stride, prefetched)])
 		}
 		for k := j.leaf(children[lane], picked); k < len(j.seekers); k++ {
 			i := j.seekers[k]
@@ -192,9 +198,6 @@ func meetBoxesAVX2(rows *row, pairs int, queries *int16, room int, limits, list 
 
 //go:noescape
 func meetBoxesAVX512(rows *row, pairs int, queries *int16, room int, limits, list *int32, length int, misses *int32) int
-
-//go:noescape
-func prefetch(rows *row, count int)
 
 // pickAVX2 copies the queries whose misses, shifted left, are not negative. It reads and writes whole vectors.
 //

@@ -2359,21 +2359,6 @@ done:
 	VZEROUPPER
 	RET
 
-// func prefetch(rows *[32]int16, count int)
-// Requires: MMX+
-TEXT ·prefetch(SB), NOSPLIT, $0-16
-	MOVQ rows+0(FP), AX
-	MOVQ count+8(FP), CX
-	XORL DX, DX
-
-row:
-	PREFETCHT0 (AX)
-	ADDQ       $0x40, AX
-	ADDQ       $0x01, DX
-	CMPQ       DX, CX
-	JLT        row
-	RET
-
 // func pickAVX2(list *int32, misses *int32, length int, shift int32, out *int32) int
 // Requires: AVX, AVX2, POPCNT
 TEXT ·pickAVX2(SB), NOSPLIT, $0-48

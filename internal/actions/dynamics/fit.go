@@ -119,7 +119,13 @@ func (l *lesson) train(ctx context.Context, net *onnx.Network, batches int, rng 
 		clear(input.Values)
 		for i := range rows {
 			rows[i] = l.learned[rng.IntN(len(l.learned))].row
-			fill(rows[i], input.Row(i))
+		}
+		for _, row := range rows {
+			matrix.Prefetch(l.z[int(row)*l.Features():][:2*l.Features()])
+			matrix.Prefetch(l.log.Actions.Row(int(row)))
+		}
+		for i, row := range rows {
+			fill(row, input.Row(i))
 		}
 		trainer.Step(input, learningRate*neural.OneCycle(batch, batches), weightDecay, func(i int, outputs []float32) { toGradient(rows[i], outputs) })
 	}

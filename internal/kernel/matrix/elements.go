@@ -1,6 +1,9 @@
 package matrix
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // The functions of this file take slices whose length is a positive multiple of
 // 8, such as the Values of a Matrix.
@@ -38,7 +41,11 @@ func exp(x float32) float32 {
 
 // SiLU replaces each value x by x*sigmoid(x). It writes the derivatives to slopes, unless that is nil.
 func SiLU(values, slopes []float32) {
-	switch {
+	switch whole := wide && len(values)%16 == 0; {
+	case whole && slopes == nil:
+		siluAVX512(&values[0], len(values))
+	case whole:
+		siluWithSlopesAVX512(&values[0], &slopes[:len(values)][0], len(values))
 	case vectorised && slopes == nil:
 		siluAVX2(&values[0], len(values))
 	case vectorised:
@@ -93,6 +100,13 @@ func Adam[F Float](parameters, gradient, mean, square []F, s AdamStep) {
 		mean[i] += F(s.MeanGain) * (g - mean[i])
 		square[i] += F(s.SquareGain) * (g*g - square[i])
 		parameters[i] = F(s.Keep)*parameters[i] + F(s.Rate)*mean[i]/F(math.Sqrt(float64(square[i]))+s.Epsilon)
+	}
+}
+
+// Prefetch asks the processor to bring values into its cache, so that reads at random places need not wait in turn.
+func Prefetch[T any](values []T) {
+	if vectorised && len(values) > 0 {
+		prefetch(address(&values[0]), len(values)*int(unsafe.Sizeof(values[0])))
 	}
 }
 

@@ -2,9 +2,9 @@
 
 #include "textflag.h"
 
-// func multiply6F32(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
+// func multiply6F32AVX2(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
 // Requires: AVX, FMA3
-TEXT ·multiply6F32(SB), NOSPLIT, $0-80
+TEXT ·multiply6F32AVX2(SB), NOSPLIT, $0-80
 	MOVQ aRowStride+40(FP), AX
 	MOVQ aColumnStride+48(FP), CX
 	MOVQ bStride+56(FP), DX
@@ -83,9 +83,9 @@ term:
 	VZEROUPPER
 	RET
 
-// func multiply6F64(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
+// func multiply6F64AVX2(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
 // Requires: AVX, FMA3
-TEXT ·multiply6F64(SB), NOSPLIT, $0-80
+TEXT ·multiply6F64AVX2(SB), NOSPLIT, $0-80
 	MOVQ aRowStride+40(FP), AX
 	MOVQ aColumnStride+48(FP), CX
 	MOVQ bStride+56(FP), DX
@@ -164,9 +164,9 @@ term:
 	VZEROUPPER
 	RET
 
-// func multiply4F32(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
+// func multiply4F32AVX2(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
 // Requires: AVX, FMA3
-TEXT ·multiply4F32(SB), NOSPLIT, $0-80
+TEXT ·multiply4F32AVX2(SB), NOSPLIT, $0-80
 	MOVQ aRowStride+40(FP), AX
 	MOVQ aColumnStride+48(FP), CX
 	MOVQ bStride+56(FP), DX
@@ -229,9 +229,9 @@ term:
 	VZEROUPPER
 	RET
 
-// func multiply4F64(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
+// func multiply4F64AVX2(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
 // Requires: AVX, FMA3
-TEXT ·multiply4F64(SB), NOSPLIT, $0-80
+TEXT ·multiply4F64AVX2(SB), NOSPLIT, $0-80
 	MOVQ aRowStride+40(FP), AX
 	MOVQ aColumnStride+48(FP), CX
 	MOVQ bStride+56(FP), DX
@@ -294,9 +294,9 @@ term:
 	VZEROUPPER
 	RET
 
-// func multiply1F32(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
+// func multiply1F32AVX2(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
 // Requires: AVX, FMA3
-TEXT ·multiply1F32(SB), NOSPLIT, $0-80
+TEXT ·multiply1F32AVX2(SB), NOSPLIT, $0-80
 	MOVQ aRowStride+40(FP), AX
 	MOVQ aColumnStride+48(FP), CX
 	MOVQ bStride+56(FP), DX
@@ -335,9 +335,9 @@ term:
 	VZEROUPPER
 	RET
 
-// func multiply1F64(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
+// func multiply1F64AVX2(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
 // Requires: AVX, FMA3
-TEXT ·multiply1F64(SB), NOSPLIT, $0-80
+TEXT ·multiply1F64AVX2(SB), NOSPLIT, $0-80
 	MOVQ aRowStride+40(FP), AX
 	MOVQ aColumnStride+48(FP), CX
 	MOVQ bStride+56(FP), DX
@@ -376,9 +376,9 @@ term:
 	VZEROUPPER
 	RET
 
-// func multiply6F32Wide(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
+// func multiply6F32AVX512(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
 // Requires: AVX, AVX512F
-TEXT ·multiply6F32Wide(SB), NOSPLIT, $0-80
+TEXT ·multiply6F32AVX512(SB), NOSPLIT, $0-80
 	MOVQ aRowStride+40(FP), AX
 	MOVQ aColumnStride+48(FP), CX
 	MOVQ bStride+56(FP), DX
@@ -574,6 +574,379 @@ vector:
 	VZEROUPPER
 	RET
 
+// func distancesAVX2(out *float32, query *float32, points *float32, stride int, features int, count int) float32
+// Requires: AVX, FMA3, SSE
+TEXT ·distancesAVX2(SB), NOSPLIT, $0-52
+	MOVQ         out+0(FP), AX
+	MOVQ         query+8(FP), CX
+	MOVQ         stride+24(FP), DX
+	MOVQ         features+32(FP), BX
+	VBROADCASTSS float7f800000<>+0(SB), Y0
+	MOVQ         count+40(FP), SI
+	XORL         DI, DI
+
+points:
+	MOVQ   points+16(FP), R8
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	LEAQ   (R8)(DI*4), R8
+	XORL   R9, R9
+
+feature:
+	VBROADCASTSS (CX)(R9*4), Y5
+	VSUBPS       (R8), Y5, Y6
+	VFMADD231PS  Y6, Y6, Y1
+	VSUBPS       32(R8), Y5, Y6
+	VFMADD231PS  Y6, Y6, Y2
+	VSUBPS       64(R8), Y5, Y6
+	VFMADD231PS  Y6, Y6, Y3
+	VSUBPS       96(R8), Y5, Y5
+	VFMADD231PS  Y5, Y5, Y4
+	ADDQ         DX, R8
+	ADDQ         $0x01, R9
+	CMPQ         R9, BX
+	JLT          feature
+	VMOVUPS      Y1, (AX)(DI*4)
+	VMINPS       Y1, Y0, Y0
+	VMOVUPS      Y2, 32(AX)(DI*4)
+	VMINPS       Y2, Y0, Y0
+	VMOVUPS      Y3, 64(AX)(DI*4)
+	VMINPS       Y3, Y0, Y0
+	VMOVUPS      Y4, 96(AX)(DI*4)
+	VMINPS       Y4, Y0, Y0
+	ADDQ         $0x20, DI
+	CMPQ         DI, SI
+	JLT          points
+	VEXTRACTF128 $0x01, Y0, X1
+	VMINPS       X0, X1, X0
+	VMOVHLPS     X0, X0, X1
+	VMINPS       X1, X0, X0
+	VMOVSHDUP    X0, X1
+	VMINPS       X1, X0, X0
+	MOVSS        X0, ret+48(FP)
+	VZEROUPPER
+	RET
+
+DATA float7f800000<>+0(SB)/4, $0x7f800000
+GLOBL float7f800000<>(SB), RODATA|NOPTR, $4
+
+// func interpolate32AVX2(out *float32, start *float32, table *float32, cells *byte, stride int, count int)
+// Requires: AVX, FMA3
+TEXT ·interpolate32AVX2(SB), NOSPLIT, $0-48
+	MOVQ         start+8(FP), AX
+	VMOVUPS      (AX), Y0
+	VXORPS       Y1, Y1, Y1
+	VMOVUPS      32(AX), Y2
+	VXORPS       Y3, Y3, Y3
+	VMOVUPS      64(AX), Y4
+	VXORPS       Y5, Y5, Y5
+	VMOVUPS      96(AX), Y6
+	VXORPS       Y7, Y7, Y7
+	MOVQ         cells+24(FP), AX
+	MOVQ         table+16(FP), CX
+	MOVQ         stride+32(FP), DX
+	VBROADCASTSS float3f800000<>+0(SB), Y8
+	MOVQ         count+40(FP), BX
+	XORL         SI, SI
+
+cell:
+	MOVL         (AX)(SI*8), DI
+	IMULQ        DX, DI
+	ADDQ         CX, DI
+	VBROADCASTSS 4(AX)(SI*8), Y10
+	VSUBPS       Y10, Y8, Y9
+	VFMADD231PS  (DI), Y9, Y0
+	VFMADD231PS  32(DI), Y9, Y2
+	VFMADD231PS  64(DI), Y9, Y4
+	VFMADD231PS  96(DI), Y9, Y6
+	VFMADD231PS  (DI)(DX*1), Y10, Y1
+	VFMADD231PS  32(DI)(DX*1), Y10, Y3
+	VFMADD231PS  64(DI)(DX*1), Y10, Y5
+	VFMADD231PS  96(DI)(DX*1), Y10, Y7
+	ADDQ         $0x01, SI
+	CMPQ         SI, BX
+	JLT          cell
+	MOVQ         out+0(FP), AX
+	VADDPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)
+	VADDPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(AX)
+	VADDPS       Y4, Y5, Y4
+	VMOVUPS      Y4, 64(AX)
+	VADDPS       Y6, Y7, Y6
+	VMOVUPS      Y6, 96(AX)
+	VZEROUPPER
+	RET
+
+// func interpolate16AVX2(out *float32, start *float32, table *float32, cells *byte, stride int, count int)
+// Requires: AVX, FMA3
+TEXT ·interpolate16AVX2(SB), NOSPLIT, $0-48
+	MOVQ         start+8(FP), AX
+	VMOVUPS      (AX), Y0
+	VXORPS       Y1, Y1, Y1
+	VMOVUPS      32(AX), Y2
+	VXORPS       Y3, Y3, Y3
+	MOVQ         cells+24(FP), AX
+	MOVQ         table+16(FP), CX
+	MOVQ         stride+32(FP), DX
+	VBROADCASTSS float3f800000<>+0(SB), Y4
+	MOVQ         count+40(FP), BX
+	XORL         SI, SI
+
+cell:
+	MOVL         (AX)(SI*8), DI
+	IMULQ        DX, DI
+	ADDQ         CX, DI
+	VBROADCASTSS 4(AX)(SI*8), Y6
+	VSUBPS       Y6, Y4, Y5
+	VFMADD231PS  (DI), Y5, Y0
+	VFMADD231PS  32(DI), Y5, Y2
+	VFMADD231PS  (DI)(DX*1), Y6, Y1
+	VFMADD231PS  32(DI)(DX*1), Y6, Y3
+	ADDQ         $0x01, SI
+	CMPQ         SI, BX
+	JLT          cell
+	MOVQ         out+0(FP), AX
+	VADDPS       Y0, Y1, Y0
+	VMOVUPS      Y0, (AX)
+	VADDPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(AX)
+	VZEROUPPER
+	RET
+
+// func siluAVX512(values *float32, length int)
+// Requires: AVX, AVX512F
+TEXT ·siluAVX512(SB), NOSPLIT, $0-16
+	MOVQ         values+0(FP), AX
+	VBROADCASTSS floatbfb8aa3b<>+0(SB), Z0
+	VBROADCASTSS floatc266d4ca<>+0(SB), Z1
+	VBROADCASTSS float4266d4ca<>+0(SB), Z2
+	VBROADCASTSS float3aafa463<>+0(SB), Z3
+	VBROADCASTSS float3c1e883d<>+0(SB), Z4
+	VBROADCASTSS float3d635766<>+0(SB), Z5
+	VBROADCASTSS float3e75fc83<>+0(SB), Z6
+	VBROADCASTSS float3f317218<>+0(SB), Z7
+	VBROADCASTSS float3f800000<>+0(SB), Z8
+	VBROADCASTSS float3f800000<>+0(SB), Z9
+	MOVQ         length+8(FP), CX
+	XORL         DX, DX
+
+vector:
+	VMOVUPS     (AX)(DX*4), Z10
+	VMULPS      Z10, Z0, Z11
+	VMAXPS      Z1, Z11, Z11
+	VMINPS      Z2, Z11, Z11
+	VCVTPS2DQ   Z11, Z12
+	VCVTDQ2PS   Z12, Z13
+	VSUBPS      Z13, Z11, Z11
+	VMOVAPS     Z3, Z13
+	VFMADD213PS Z4, Z11, Z13
+	VFMADD213PS Z5, Z11, Z13
+	VFMADD213PS Z6, Z11, Z13
+	VFMADD213PS Z7, Z11, Z13
+	VFMADD213PS Z8, Z11, Z13
+	VPSLLD      $0x17, Z12, Z12
+	VPADDD      Z12, Z13, Z13
+	VADDPS      Z9, Z13, Z13
+	VDIVPS      Z13, Z9, Z13
+	VMULPS      Z13, Z10, Z10
+	VMOVUPS     Z10, (AX)(DX*4)
+	ADDQ        $0x10, DX
+	CMPQ        DX, CX
+	JLT         vector
+	VZEROUPPER
+	RET
+
+// func siluWithSlopesAVX512(values *float32, slopes *float32, length int)
+// Requires: AVX, AVX512F
+TEXT ·siluWithSlopesAVX512(SB), NOSPLIT, $0-24
+	MOVQ         slopes+8(FP), AX
+	MOVQ         values+0(FP), CX
+	VBROADCASTSS floatbfb8aa3b<>+0(SB), Z0
+	VBROADCASTSS floatc266d4ca<>+0(SB), Z1
+	VBROADCASTSS float4266d4ca<>+0(SB), Z2
+	VBROADCASTSS float3aafa463<>+0(SB), Z3
+	VBROADCASTSS float3c1e883d<>+0(SB), Z4
+	VBROADCASTSS float3d635766<>+0(SB), Z5
+	VBROADCASTSS float3e75fc83<>+0(SB), Z6
+	VBROADCASTSS float3f317218<>+0(SB), Z7
+	VBROADCASTSS float3f800000<>+0(SB), Z8
+	VBROADCASTSS float3f800000<>+0(SB), Z9
+	MOVQ         length+16(FP), DX
+	XORL         BX, BX
+
+vector:
+	VMOVUPS      (CX)(BX*4), Z10
+	VMULPS       Z10, Z0, Z11
+	VMAXPS       Z1, Z11, Z11
+	VMINPS       Z2, Z11, Z11
+	VCVTPS2DQ    Z11, Z12
+	VCVTDQ2PS    Z12, Z13
+	VSUBPS       Z13, Z11, Z11
+	VMOVAPS      Z3, Z13
+	VFMADD213PS  Z4, Z11, Z13
+	VFMADD213PS  Z5, Z11, Z13
+	VFMADD213PS  Z6, Z11, Z13
+	VFMADD213PS  Z7, Z11, Z13
+	VFMADD213PS  Z8, Z11, Z13
+	VPSLLD       $0x17, Z12, Z12
+	VPADDD       Z12, Z13, Z13
+	VADDPS       Z9, Z13, Z13
+	VDIVPS       Z13, Z9, Z13
+	VMULPS       Z13, Z10, Z10
+	VMOVUPS      Z10, (CX)(BX*4)
+	VFNMADD231PS Z10, Z13, Z10
+	VADDPS       Z10, Z13, Z10
+	VMOVUPS      Z10, (AX)(BX*4)
+	ADDQ         $0x10, BX
+	CMPQ         BX, DX
+	JLT          vector
+	VZEROUPPER
+	RET
+
+// func distancesAVX512(out *float32, query *float32, points *float32, stride int, features int, count int) float32
+// Requires: AVX, AVX512DQ, AVX512F, SSE
+TEXT ·distancesAVX512(SB), NOSPLIT, $0-52
+	MOVQ         out+0(FP), AX
+	MOVQ         query+8(FP), CX
+	MOVQ         stride+24(FP), DX
+	MOVQ         features+32(FP), BX
+	VBROADCASTSS float7f800000<>+0(SB), Z0
+	MOVQ         count+40(FP), SI
+	XORL         DI, DI
+
+points:
+	MOVQ   points+16(FP), R8
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	LEAQ   (R8)(DI*4), R8
+	XORL   R9, R9
+
+feature:
+	VBROADCASTSS  (CX)(R9*4), Z5
+	VSUBPS        (R8), Z5, Z6
+	VFMADD231PS   Z6, Z6, Z1
+	VSUBPS        64(R8), Z5, Z6
+	VFMADD231PS   Z6, Z6, Z2
+	VSUBPS        128(R8), Z5, Z6
+	VFMADD231PS   Z6, Z6, Z3
+	VSUBPS        192(R8), Z5, Z5
+	VFMADD231PS   Z5, Z5, Z4
+	ADDQ          DX, R8
+	ADDQ          $0x01, R9
+	CMPQ          R9, BX
+	JLT           feature
+	VMOVUPS       Z1, (AX)(DI*4)
+	VMINPS        Z1, Z0, Z0
+	VMOVUPS       Z2, 64(AX)(DI*4)
+	VMINPS        Z2, Z0, Z0
+	VMOVUPS       Z3, 128(AX)(DI*4)
+	VMINPS        Z3, Z0, Z0
+	VMOVUPS       Z4, 192(AX)(DI*4)
+	VMINPS        Z4, Z0, Z0
+	ADDQ          $0x40, DI
+	CMPQ          DI, SI
+	JLT           points
+	VEXTRACTF32X8 $0x01, Z0, Y1
+	VMINPS        Y0, Y1, Y1
+	VEXTRACTF128  $0x01, Y1, X0
+	VMINPS        X1, X0, X1
+	VMOVHLPS      X1, X1, X0
+	VMINPS        X0, X1, X1
+	VMOVSHDUP     X1, X0
+	VMINPS        X0, X1, X1
+	MOVSS         X1, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func interpolate64AVX512(out *float32, start *float32, table *float32, cells *byte, stride int, count int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·interpolate64AVX512(SB), NOSPLIT, $0-48
+	MOVQ         start+8(FP), AX
+	VMOVUPS      (AX), Z0
+	VXORPS       Z1, Z1, Z1
+	VMOVUPS      64(AX), Z2
+	VXORPS       Z3, Z3, Z3
+	VMOVUPS      128(AX), Z4
+	VXORPS       Z5, Z5, Z5
+	VMOVUPS      192(AX), Z6
+	VXORPS       Z7, Z7, Z7
+	MOVQ         cells+24(FP), AX
+	MOVQ         table+16(FP), CX
+	MOVQ         stride+32(FP), DX
+	VBROADCASTSS float3f800000<>+0(SB), Z8
+	MOVQ         count+40(FP), BX
+	XORL         SI, SI
+
+cell:
+	MOVL         (AX)(SI*8), DI
+	IMULQ        DX, DI
+	ADDQ         CX, DI
+	VBROADCASTSS 4(AX)(SI*8), Z10
+	VSUBPS       Z10, Z8, Z9
+	VFMADD231PS  (DI), Z9, Z0
+	VFMADD231PS  64(DI), Z9, Z2
+	VFMADD231PS  128(DI), Z9, Z4
+	VFMADD231PS  192(DI), Z9, Z6
+	VFMADD231PS  (DI)(DX*1), Z10, Z1
+	VFMADD231PS  64(DI)(DX*1), Z10, Z3
+	VFMADD231PS  128(DI)(DX*1), Z10, Z5
+	VFMADD231PS  192(DI)(DX*1), Z10, Z7
+	ADDQ         $0x01, SI
+	CMPQ         SI, BX
+	JLT          cell
+	MOVQ         out+0(FP), AX
+	VADDPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)
+	VADDPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 64(AX)
+	VADDPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 128(AX)
+	VADDPS       Z6, Z7, Z6
+	VMOVUPS      Z6, 192(AX)
+	VZEROUPPER
+	RET
+
+// func interpolate32AVX512(out *float32, start *float32, table *float32, cells *byte, stride int, count int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·interpolate32AVX512(SB), NOSPLIT, $0-48
+	MOVQ         start+8(FP), AX
+	VMOVUPS      (AX), Z0
+	VXORPS       Z1, Z1, Z1
+	VMOVUPS      64(AX), Z2
+	VXORPS       Z3, Z3, Z3
+	MOVQ         cells+24(FP), AX
+	MOVQ         table+16(FP), CX
+	MOVQ         stride+32(FP), DX
+	VBROADCASTSS float3f800000<>+0(SB), Z4
+	MOVQ         count+40(FP), BX
+	XORL         SI, SI
+
+cell:
+	MOVL         (AX)(SI*8), DI
+	IMULQ        DX, DI
+	ADDQ         CX, DI
+	VBROADCASTSS 4(AX)(SI*8), Z6
+	VSUBPS       Z6, Z4, Z5
+	VFMADD231PS  (DI), Z5, Z0
+	VFMADD231PS  64(DI), Z5, Z2
+	VFMADD231PS  (DI)(DX*1), Z6, Z1
+	VFMADD231PS  64(DI)(DX*1), Z6, Z3
+	ADDQ         $0x01, SI
+	CMPQ         SI, BX
+	JLT          cell
+	MOVQ         out+0(FP), AX
+	VADDPS       Z0, Z1, Z0
+	VMOVUPS      Z0, (AX)
+	VADDPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 64(AX)
+	VZEROUPPER
+	RET
+
 // func expAVX2(values *float32, length int)
 // Requires: AVX, AVX2, FMA3
 TEXT ·expAVX2(SB), NOSPLIT, $0-16
@@ -708,54 +1081,6 @@ value:
 	VZEROUPPER
 	RET
 
-// func interpolate32AVX2(out *float32, start *float32, table *float32, cells *byte, stride int, count int)
-// Requires: AVX, AVX2, FMA3
-TEXT ·interpolate32AVX2(SB), NOSPLIT, $0-48
-	MOVQ         start+8(FP), AX
-	VMOVUPS      (AX), Y0
-	VPXOR        Y1, Y1, Y1
-	VMOVUPS      32(AX), Y2
-	VPXOR        Y3, Y3, Y3
-	VMOVUPS      64(AX), Y4
-	VPXOR        Y5, Y5, Y5
-	VMOVUPS      96(AX), Y6
-	VPXOR        Y7, Y7, Y7
-	MOVQ         cells+24(FP), AX
-	MOVQ         table+16(FP), CX
-	MOVQ         stride+32(FP), DX
-	VBROADCASTSS float3f800000<>+0(SB), Y8
-	MOVQ         count+40(FP), BX
-	XORL         SI, SI
-
-cell:
-	MOVL         (AX)(SI*8), DI
-	IMULQ        DX, DI
-	ADDQ         CX, DI
-	VBROADCASTSS 4(AX)(SI*8), Y10
-	VSUBPS       Y10, Y8, Y9
-	VFMADD231PS  (DI), Y9, Y0
-	VFMADD231PS  32(DI), Y9, Y2
-	VFMADD231PS  64(DI), Y9, Y4
-	VFMADD231PS  96(DI), Y9, Y6
-	VFMADD231PS  (DI)(DX*1), Y10, Y1
-	VFMADD231PS  32(DI)(DX*1), Y10, Y3
-	VFMADD231PS  64(DI)(DX*1), Y10, Y5
-	VFMADD231PS  96(DI)(DX*1), Y10, Y7
-	ADDQ         $0x01, SI
-	CMPQ         SI, BX
-	JLT          cell
-	MOVQ         out+0(FP), AX
-	VADDPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)
-	VADDPS       Y2, Y3, Y2
-	VMOVUPS      Y2, 32(AX)
-	VADDPS       Y4, Y5, Y4
-	VMOVUPS      Y4, 64(AX)
-	VADDPS       Y6, Y7, Y6
-	VMOVUPS      Y6, 96(AX)
-	VZEROUPPER
-	RET
-
 // func scatter32AVX2(table *float32, values *float32, cells *byte, stride int, count int)
 // Requires: AVX, FMA3
 TEXT ·scatter32AVX2(SB), NOSPLIT, $0-40
@@ -807,42 +1132,6 @@ cell:
 	VZEROUPPER
 	RET
 
-// func interpolate16AVX2(out *float32, start *float32, table *float32, cells *byte, stride int, count int)
-// Requires: AVX, AVX2, FMA3
-TEXT ·interpolate16AVX2(SB), NOSPLIT, $0-48
-	MOVQ         start+8(FP), AX
-	VMOVUPS      (AX), Y0
-	VPXOR        Y1, Y1, Y1
-	VMOVUPS      32(AX), Y2
-	VPXOR        Y3, Y3, Y3
-	MOVQ         cells+24(FP), AX
-	MOVQ         table+16(FP), CX
-	MOVQ         stride+32(FP), DX
-	VBROADCASTSS float3f800000<>+0(SB), Y4
-	MOVQ         count+40(FP), BX
-	XORL         SI, SI
-
-cell:
-	MOVL         (AX)(SI*8), DI
-	IMULQ        DX, DI
-	ADDQ         CX, DI
-	VBROADCASTSS 4(AX)(SI*8), Y6
-	VSUBPS       Y6, Y4, Y5
-	VFMADD231PS  (DI), Y5, Y0
-	VFMADD231PS  32(DI), Y5, Y2
-	VFMADD231PS  (DI)(DX*1), Y6, Y1
-	VFMADD231PS  32(DI)(DX*1), Y6, Y3
-	ADDQ         $0x01, SI
-	CMPQ         SI, BX
-	JLT          cell
-	MOVQ         out+0(FP), AX
-	VADDPS       Y0, Y1, Y0
-	VMOVUPS      Y0, (AX)
-	VADDPS       Y2, Y3, Y2
-	VMOVUPS      Y2, 32(AX)
-	VZEROUPPER
-	RET
-
 // func scatter16AVX2(table *float32, values *float32, cells *byte, stride int, count int)
 // Requires: AVX, FMA3
 TEXT ·scatter16AVX2(SB), NOSPLIT, $0-40
@@ -874,6 +1163,43 @@ cell:
 	VMOVUPS      32(DI)(DX*1), Y3
 	VFMADD231PS  Y1, Y4, Y3
 	VMOVUPS      Y3, 32(DI)(DX*1)
+	ADDQ         $0x01, SI
+	CMPQ         SI, BX
+	JLT          cell
+	VZEROUPPER
+	RET
+
+// func scatter32AVX512(table *float32, values *float32, cells *byte, stride int, count int)
+// Requires: AVX, AVX512F
+TEXT ·scatter32AVX512(SB), NOSPLIT, $0-40
+	MOVQ         values+8(FP), AX
+	VMOVUPS      (AX), Z0
+	VMOVUPS      64(AX), Z1
+	MOVQ         cells+16(FP), AX
+	MOVQ         table+0(FP), CX
+	MOVQ         stride+24(FP), DX
+	VBROADCASTSS float3f800000<>+0(SB), Z2
+	MOVQ         count+32(FP), BX
+	XORL         SI, SI
+
+cell:
+	MOVL         (AX)(SI*8), DI
+	IMULQ        DX, DI
+	ADDQ         CX, DI
+	VBROADCASTSS 4(AX)(SI*8), Z4
+	VSUBPS       Z4, Z2, Z3
+	VMOVUPS      (DI), Z5
+	VFMADD231PS  Z0, Z3, Z5
+	VMOVUPS      Z5, (DI)
+	VMOVUPS      64(DI), Z5
+	VFMADD231PS  Z1, Z3, Z5
+	VMOVUPS      Z5, 64(DI)
+	VMOVUPS      (DI)(DX*1), Z3
+	VFMADD231PS  Z0, Z4, Z3
+	VMOVUPS      Z3, (DI)(DX*1)
+	VMOVUPS      64(DI)(DX*1), Z3
+	VFMADD231PS  Z1, Z4, Z3
+	VMOVUPS      Z3, 64(DI)(DX*1)
 	ADDQ         $0x01, SI
 	CMPQ         SI, BX
 	JLT          cell
@@ -925,60 +1251,17 @@ columns:
 	VZEROUPPER
 	RET
 
-// func distancesAVX2(out *float32, query *float32, points *float32, stride int, features int, count int) float32
-// Requires: AVX, AVX2, FMA3, SSE
-TEXT ·distancesAVX2(SB), NOSPLIT, $0-52
-	MOVQ         out+0(FP), AX
-	MOVQ         query+8(FP), CX
-	MOVQ         stride+24(FP), DX
-	MOVQ         features+32(FP), BX
-	VBROADCASTSS float7f800000<>+0(SB), Y0
-	MOVQ         count+40(FP), SI
-	XORL         DI, DI
+// func prefetch(start *byte, length int)
+// Requires: MMX+
+TEXT ·prefetch(SB), NOSPLIT, $0-16
+	MOVQ start+0(FP), AX
+	MOVQ length+8(FP), CX
+	ADDQ AX, CX
+	ANDQ $-64, AX
 
-points:
-	MOVQ  points+16(FP), R8
-	VPXOR Y1, Y1, Y1
-	VPXOR Y2, Y2, Y2
-	VPXOR Y3, Y3, Y3
-	VPXOR Y4, Y4, Y4
-	LEAQ  (R8)(DI*4), R8
-	XORL  R9, R9
-
-feature:
-	VBROADCASTSS (CX)(R9*4), Y5
-	VSUBPS       (R8), Y5, Y6
-	VFMADD231PS  Y6, Y6, Y1
-	VSUBPS       32(R8), Y5, Y6
-	VFMADD231PS  Y6, Y6, Y2
-	VSUBPS       64(R8), Y5, Y6
-	VFMADD231PS  Y6, Y6, Y3
-	VSUBPS       96(R8), Y5, Y5
-	VFMADD231PS  Y5, Y5, Y4
-	ADDQ         DX, R8
-	ADDQ         $0x01, R9
-	CMPQ         R9, BX
-	JLT          feature
-	VMOVUPS      Y1, (AX)(DI*4)
-	VMINPS       Y1, Y0, Y0
-	VMOVUPS      Y2, 32(AX)(DI*4)
-	VMINPS       Y2, Y0, Y0
-	VMOVUPS      Y3, 64(AX)(DI*4)
-	VMINPS       Y3, Y0, Y0
-	VMOVUPS      Y4, 96(AX)(DI*4)
-	VMINPS       Y4, Y0, Y0
-	ADDQ         $0x20, DI
-	CMPQ         DI, SI
-	JLT          points
-	VEXTRACTF128 $0x01, Y0, X1
-	VMINPS       X0, X1, X0
-	VMOVHLPS     X0, X0, X1
-	VMINPS       X1, X0, X0
-	VMOVSHDUP    X0, X1
-	VMINPS       X1, X0, X0
-	MOVSS        X0, ret+48(FP)
-	VZEROUPPER
+line:
+	PREFETCHT0 (AX)
+	ADDQ       $0x40, AX
+	CMPQ       AX, CX
+	JCS        line
 	RET
-
-DATA float7f800000<>+0(SB)/4, $0x7f800000
-GLOBL float7f800000<>(SB), RODATA|NOPTR, $4

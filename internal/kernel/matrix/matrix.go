@@ -56,7 +56,15 @@ func (m Matrix[F]) ClearPadding() {
 // Transpose makes m the transpose of another matrix.
 func (m *Matrix[F]) Transpose(of Matrix[F]) {
 	m.Resize(of.Cols, of.Rows)
-	for i := range of.Rows {
+	whole := of.Rows &^ 3 // four rows at a time visit each cache line of m a quarter as often
+	for i := 0; i < whole; i += 4 {
+		a, b, c, d := of.Row(i), of.Row(i+1), of.Row(i+2), of.Row(i+3)
+		for j := range a {
+			out := (*[4]F)(m.Values[j*m.Stride+i:])
+			out[0], out[1], out[2], out[3] = a[j], b[j], c[j], d[j]
+		}
+	}
+	for i := whole; i < of.Rows; i++ {
 		at := i
 		for _, value := range of.Row(i) {
 			m.Values[at] = value

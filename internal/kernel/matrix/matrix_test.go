@@ -7,12 +7,14 @@ import (
 	"testing"
 )
 
-// onEachCPU runs a test in plain Go, and with the kernels where the CPU has them.
+// onEachCPU runs a test in plain Go, and with each set of kernels that the CPU has.
 func onEachCPU(t *testing.T, test func(t *testing.T, rng *rand.Rand)) {
-	best := vectorised
-	defer func() { vectorised = best }()
-	for _, vectorised = range slices.Compact([]bool{false, best}) {
-		t.Run(map[bool]string{false: "portable", true: "kernels"}[vectorised], func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 1))) })
+	type set struct{ vectorised, wide bool }
+	best := set{vectorised, wide}
+	defer func() { vectorised, wide = best.vectorised, best.wide }()
+	for i, s := range slices.Compact([]set{{}, {best.vectorised, false}, best}) {
+		vectorised, wide = s.vectorised, s.wide
+		t.Run([]string{"portable", "kernels", "wide kernels"}[i], func(t *testing.T) { test(t, rand.New(rand.NewPCG(1, 1))) })
 	}
 }
 

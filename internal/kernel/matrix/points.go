@@ -8,13 +8,13 @@ import (
 // Points are laid out for measuring the distance to all of them at once.
 type Points struct {
 	count, stride int
-	features      []float32 // a row for each feature, padded with infinities to a multiple of 32 points
+	features      []float32 // a row for each feature, padded with infinities to a multiple of 64 points
 }
 
 // NewPoints copies row-major points that have width features.
 func NewPoints(points []float32, width int) Points {
 	p := Points{count: len(points) / width}
-	p.stride = (p.count + 31) &^ 31
+	p.stride = (p.count + 63) &^ 63
 	p.features = slices.Repeat([]float32{float32(math.Inf(1))}, p.stride*width)
 	for i := range p.count {
 		for j, value := range points[i*width:][:width] {
@@ -29,6 +29,9 @@ func NewPoints(points []float32, width int) Points {
 func (p Points) Distances(query, into []float32) (squares []float32, least float32) {
 	squares = slices.Grow(into[:0], p.stride)[:p.count]
 	query = query[:len(p.features)/p.stride]
+	if wide {
+		return squares, distancesAVX512(&squares[0], &query[0], &p.features[0], 4*p.stride, len(query), p.stride)
+	}
 	if vectorised {
 		return squares, distancesAVX2(&squares[0], &query[0], &p.features[0], 4*p.stride, len(query), p.stride)
 	}

@@ -61,11 +61,18 @@ func Interpolate(out, table Matrix[float32], cells []Cell, start []float32) {
 	for i := range out.Rows {
 		sums, own := out.Values[i*stride:][:stride], cells[i*count:][:count]
 		if vectorised {
-			for j := 0; j+32 <= stride; j += 32 {
-				interpolate32AVX2(&sums[j], &start[j], &table.Values[j], address(&own[0]), 4*stride, count)
-			}
-			if j := stride &^ 31; j < stride {
-				interpolate16AVX2(&sums[j], &start[j], &table.Values[j], address(&own[0]), 4*stride, count)
+			for j := 0; j < stride; {
+				columns, kernel := 16, interpolate16AVX2
+				switch left := stride - j; {
+				case wide && left >= 64:
+					columns, kernel = 64, interpolate64AVX512
+				case wide && left >= 32:
+					columns, kernel = 32, interpolate32AVX512
+				case left >= 32:
+					columns, kernel = 32, interpolate32AVX2
+				}
+				kernel(&sums[j], &start[j], &table.Values[j], address(&own[0]), 4*stride, count)
+				j += columns
 			}
 			continue
 		}
@@ -82,12 +89,15 @@ func Interpolate(out, table Matrix[float32], cells []Cell, start []float32) {
 
 // Scatter is the transpose of Interpolate: it adds each row of values to the table at that row's cells.
 func Scatter(table, values Matrix[float32], cells []Cell) {
-	count, stride := len(cells)/values.Rows, table.Stride
+	count, stride, scatter32 := len(cells)/values.Rows, table.Stride, scatter32AVX2
+	if wide {
+		scatter32 = scatter32AVX512
+	}
 	for i := range values.Rows {
 		row, own := values.Values[i*stride:][:stride], cells[i*count:][:count]
 		if vectorised {
 			for j := 0; j+32 <= stride; j += 32 {
-				scatter32AVX2(&table.Values[j], &row[j], address(&own[0]), 4*stride, count)
+				scatter32(&table.Values[j], &row[j], address(&own[0]), 4*stride, count)
 			}
 			if j := stride &^ 31; j < stride {
 				scatter16AVX2(&table.Values[j], &row[j], address(&own[0]), 4*stride, count)

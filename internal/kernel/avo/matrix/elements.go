@@ -14,12 +14,12 @@ import (
 var constants = map[uint32]Mem{}
 
 // constant returns a register with the value in every lane.
-func constant(value float32) reg.VecVirtual {
+func (kind vectors) constant(value float32) reg.VecVirtual {
 	bits := math.Float32bits(value)
 	if _, ok := constants[bits]; !ok {
 		constants[bits] = ConstData(fmt.Sprintf("float%08x", bits), U32(bits))
 	}
-	v := YMM()
+	v := kind.new()
 	VBROADCASTSS(constants[bits], v)
 	return v
 }
@@ -29,15 +29,15 @@ func element(base reg.Register, i reg.GPVirtual) Mem { return Mem{Base: base, In
 // exponential loads its constants, and returns what emits exp(sign*x) with the
 // argument held within 40 of zero. It takes a power of 2 apart into a whole
 // number, which goes to the exponent's bits, and a rest, for a polynomial.
-func exponential(sign float32) func(x reg.VecVirtual) reg.VecVirtual {
+func exponential(sign float32, kind vectors) func(x reg.VecVirtual) reg.VecVirtual {
 	const limit = 40 * math.Log2E
-	factor, least, most := constant(sign*math.Log2E), constant(-limit), constant(limit)
+	factor, least, most := kind.constant(sign*math.Log2E), kind.constant(-limit), kind.constant(limit)
 	var terms []reg.VecVirtual
 	for _, c := range []float32{1.3400432e-3, 9.6760367e-3, 5.5503272e-2, 2.4022107e-1, 6.9314719e-1, 1} {
-		terms = append(terms, constant(c))
+		terms = append(terms, kind.constant(c))
 	}
 	return func(x reg.VecVirtual) reg.VecVirtual {
-		rest, whole, result := YMM(), YMM(), YMM()
+		rest, whole, result := kind.new(), kind.new(), kind.new()
 		VMULPS(x, factor, rest)
 		VMAXPS(least, rest, rest)
 		VMINPS(most, rest, rest)
@@ -56,7 +56,7 @@ func exponential(sign float32) func(x reg.VecVirtual) reg.VecVirtual {
 
 func exponentials() {
 	TEXT("expAVX2", NOSPLIT, "func(values *float32, length int)")
-	values, exp := Argument("values"), exponential(1)
+	values, exp := Argument("values"), exponential(1, narrow)
 	Repeat("vector", Argument("length"), 8, func(i reg.GPVirtual) {
 		VMOVUPS(exp(loaded(element(values, i))), element(values, i))
 	})
@@ -64,10 +64,10 @@ func exponentials() {
 }
 
 // eachSiLU replaces each value x by x*sigmoid(x), and then calls more.
-func eachSiLU(more func(i reg.GPVirtual, result, sigmoid reg.VecVirtual)) {
-	values, exp, one := Argument("values"), exponential(-1), constant(1)
-	Repeat("vector", Argument("length"), 8, func(i reg.GPVirtual) {
-		x := loaded(element(values, i))
+func eachSiLU(kind vectors, more func(i reg.GPVirtual, result, sigmoid reg.VecVirtual)) {
+	values, exp, one := Argument("values"), exponential(-1, kind), kind.constant(1)
+	Repeat("vector", Argument("length"), kind.lanes(), func(i reg.GPVirtual) {
+		x := kind.load(element(values, i))
 		sigmoid := exp(x)
 		VADDPS(one, sigmoid, sigmoid)
 		VDIVPS(sigmoid, one, sigmoid)
@@ -78,15 +78,15 @@ func eachSiLU(more func(i reg.GPVirtual, result, sigmoid reg.VecVirtual)) {
 	leave()
 }
 
-func silu() {
-	TEXT("siluAVX2", NOSPLIT, "func(values *float32, length int)")
-	eachSiLU(func(reg.GPVirtual, reg.VecVirtual, reg.VecVirtual) {})
+func silu(kind vectors) {
+	TEXT("silu"+kind.set, NOSPLIT, "func(values *float32, length int)")
+	eachSiLU(kind, func(reg.GPVirtual, reg.VecVirtual, reg.VecVirtual) {})
 }
 
-func siluWithSlopes() {
-	TEXT("siluWithSlopesAVX2", NOSPLIT, "func(values, slopes *float32, length int)")
+func siluWithSlopes(kind vectors) {
+	TEXT("siluWithSlopes"+kind.set, NOSPLIT, "func(values, slopes *float32, length int)")
 	slopes := Argument("slopes")
-	eachSiLU(func(i reg.GPVirtual, result, sigmoid reg.VecVirtual) {
+	eachSiLU(kind, func(i reg.GPVirtual, result, sigmoid reg.VecVirtual) {
 		VFNMADD231PS(result, sigmoid, result)
 		VADDPS(result, sigmoid, result)
 		VMOVUPS(result, element(slopes, i))
@@ -130,29 +130,35 @@ func adam() {
 	leave()
 }
 
-// distances takes 32 points at a time.
-func distances() {
-	TEXT("distancesAVX2", NOSPLIT, "func(out, query, points *float32, stride, features, count int) float32")
+// distances takes four vectors of points at a time.
+func distances(kind vectors) {
+	TEXT("distances"+kind.set, NOSPLIT, "func(out, query, points *float32, stride, features, count int) float32")
 	out, query, stride, features := Argument("out"), Argument("query"), Argument("stride"), Argument("features")
-	least := constant(float32(math.Inf(1)))
-	Repeat("points", Argument("count"), 32, func(first reg.GPVirtual) {
-		row, sums := Argument("points"), []reg.VecVirtual{Zeroed(), Zeroed(), Zeroed(), Zeroed()}
+	least := kind.constant(float32(math.Inf(1)))
+	Repeat("points", Argument("count"), 4*kind.lanes(), func(first reg.GPVirtual) {
+		row, sums := Argument("points"), []reg.VecVirtual{kind.zeroed(), kind.zeroed(), kind.zeroed(), kind.zeroed()}
 		LEAQ(element(row, first), row)
 		Repeat("feature", features, 1, func(j reg.GPVirtual) {
-			x := YMM()
+			x := kind.new()
 			VBROADCASTSS(element(query, j), x)
 			for v, sum := range sums {
-				difference := YMM()
-				VSUBPS(Mem{Base: row, Disp: 32 * v}, x, difference)
+				difference := kind.new()
+				VSUBPS(Mem{Base: row, Disp: kind.bytes * v}, x, difference)
 				VFMADD231PS(difference, difference, sum)
 			}
 			ADDQ(stride, row)
 		})
 		for v, sum := range sums {
-			VMOVUPS(sum, element(out, first).Offset(32*v))
+			VMOVUPS(sum, element(out, first).Offset(kind.bytes*v))
 			VMINPS(sum, least, least)
 		}
 	})
+	if kind.set == wide.set {
+		half := YMM()
+		VEXTRACTF32X8(U8(1), least, half)
+		VMINPS(least.AsY(), half, half)
+		least = half
+	}
 	Finish(reduce(least, VMINPS))
 }
 

@@ -14,24 +14,29 @@ import (
 )
 
 func main() {
-	single, narrow := precision{32, VBROADCASTSS, VFMADD231PS}, vectors{"", 32, YMM}
+	single := precision{32, VBROADCASTSS, VFMADD231PS}
 	for _, height := range []int{6, 4, 1} {
 		multiply(height, single, narrow)
 		multiply(height, precision{64, VBROADCASTSD, VFMADD231PD}, narrow)
 	}
-	multiply(6, single, vectors{"Wide", 64, ZMM})
-	silu()
-	siluWithSlopes()
+	multiply(6, single, wide)
+	for _, kind := range []vectors{narrow, wide} {
+		silu(kind)
+		siluWithSlopes(kind)
+		distances(kind)
+		for _, count := range []int{4, 2} {
+			interpolate(count, kind)
+		}
+	}
 	exponentials()
 	times()
 	adam()
 	locate()
-	for _, count := range []int{4, 2} {
-		interpolate(count)
-		scatter(count)
-	}
+	scatter(4, narrow)
+	scatter(2, narrow)
+	scatter(2, wide)
 	project()
-	distances()
+	prefetch()
 	Generate()
 }
 
@@ -44,9 +49,19 @@ type precision struct {
 
 // vectors are the registers of AVX2, or the wide ones of AVX-512.
 type vectors struct {
-	suffix string
+	set    string
 	bytes  int
 	new    func() reg.VecVirtual
+}
+
+var narrow, wide = vectors{"AVX2", 32, YMM}, vectors{"AVX512", 64, ZMM}
+
+func (v vectors) lanes() int { return v.bytes / 4 }
+
+func (v vectors) zeroed() reg.VecVirtual {
+	register := v.new()
+	VXORPS(register, register, register)
+	return register
 }
 
 func (v vectors) load(at Mem) reg.VecVirtual {
@@ -58,7 +73,7 @@ func (v vectors) load(at Mem) reg.VecVirtual {
 // multiply writes some rows of a product, two vectors of columns at a time. Each
 // sum runs in the order of its terms, so it does not depend on the height or the vectors.
 func multiply(height int, p precision, kind vectors) {
-	TEXT(fmt.Sprintf("multiply%dF%d%s", height, p.bits, kind.suffix), NOSPLIT,
+	TEXT(fmt.Sprintf("multiply%dF%d%s", height, p.bits, kind.set), NOSPLIT,
 		"func(out, a, b, start *byte, outStride, aRowStride, aColumnStride, bStride, depth, width int)")
 	aRowStride, aColumnStride, bStride := Argument("aRowStride"), Argument("aColumnStride"), Argument("bStride")
 	Repeat("columns", AddressOf("width"), 2*kind.bytes, func(column reg.GPVirtual) {
@@ -104,7 +119,20 @@ func multiply(height int, p precision, kind vectors) {
 	leave()
 }
 
-func loaded(at Mem) reg.VecVirtual { return vectors{new: YMM}.load(at) }
+func loaded(at Mem) reg.VecVirtual { return narrow.load(at) }
+
+func prefetch() {
+	TEXT("prefetch", NOSPLIT, "func(start *byte, length int)")
+	line, end := Argument("start"), Argument("length")
+	ADDQ(line, end)
+	ANDQ(I8(-64), line)
+	Label("line")
+	PREFETCHT0(Mem{Base: line})
+	ADDQ(U8(64), line)
+	CMPQ(line, end)
+	JCS(LabelRef("line"))
+	RET()
+}
 
 func leave() {
 	VZEROUPPER()

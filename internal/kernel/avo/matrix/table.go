@@ -23,7 +23,7 @@ const (
 func locate() {
 	TEXT("locateAVX2", NOSPLIT, "func(cells *byte, values *float32, axes *byte, count int)")
 	cells, values, axis := Argument("cells"), Argument("values"), Argument("axes")
-	zero, one := Zeroed(), constant(1)
+	zero, one := Zeroed(), narrow.constant(1)
 	Repeat("value", Argument("count"), 1, func(j reg.GPVirtual) {
 		x, interval := YMM(), GP64()
 		VBROADCASTSS(element(values, j), x)
@@ -52,10 +52,10 @@ func locate() {
 }
 
 // eachCell runs body with the addresses of a cell's two rows, and their weights.
-func eachCell(body func(j reg.GPVirtual, rows [2]Mem, weights [2]reg.VecVirtual)) {
-	cells, table, stride, one := Argument("cells"), Argument("table"), Argument("stride"), constant(1)
+func eachCell(kind vectors, body func(j reg.GPVirtual, rows [2]Mem, weights [2]reg.VecVirtual)) {
+	cells, table, stride, one := Argument("cells"), Argument("table"), Argument("stride"), kind.constant(1)
 	Repeat("cell", Argument("count"), 1, func(j reg.GPVirtual) {
-		row, lower, upper := GP64(), YMM(), YMM()
+		row, lower, upper := GP64(), kind.new(), kind.new()
 		MOVL(Mem{Base: cells, Index: j, Scale: 8}, row.As32())
 		IMULQ(stride, row)
 		ADDQ(table, row)
@@ -67,39 +67,39 @@ func eachCell(body func(j reg.GPVirtual, rows [2]Mem, weights [2]reg.VecVirtual)
 
 // interpolate writes so many vectors of one state's sum. The lower and the upper
 // rows have sums of their own, so that neither waits for the other.
-func interpolate(vectors int) {
-	TEXT(fmt.Sprintf("interpolate%dAVX2", 8*vectors), NOSPLIT, "func(out, start, table *float32, cells *byte, stride, count int)")
-	start, sums := Argument("start"), make([][2]reg.VecVirtual, vectors)
+func interpolate(count int, kind vectors) {
+	TEXT(fmt.Sprintf("interpolate%d%s", count*kind.lanes(), kind.set), NOSPLIT, "func(out, start, table *float32, cells *byte, stride, count int)")
+	start, sums := Argument("start"), make([][2]reg.VecVirtual, count)
 	for v := range sums {
-		sums[v] = [2]reg.VecVirtual{loaded(Mem{Base: start, Disp: 32 * v}), Zeroed()}
+		sums[v] = [2]reg.VecVirtual{kind.load(Mem{Base: start, Disp: kind.bytes * v}), kind.zeroed()}
 	}
-	eachCell(func(_ reg.GPVirtual, rows [2]Mem, weights [2]reg.VecVirtual) {
+	eachCell(kind, func(_ reg.GPVirtual, rows [2]Mem, weights [2]reg.VecVirtual) {
 		for side, row := range rows {
 			for v := range sums {
-				VFMADD231PS(row.Offset(32*v), weights[side], sums[v][side])
+				VFMADD231PS(row.Offset(kind.bytes*v), weights[side], sums[v][side])
 			}
 		}
 	})
 	out := Argument("out")
 	for v, sum := range sums {
 		VADDPS(sum[0], sum[1], sum[0])
-		VMOVUPS(sum[0], Mem{Base: out, Disp: 32 * v})
+		VMOVUPS(sum[0], Mem{Base: out, Disp: kind.bytes * v})
 	}
 	leave()
 }
 
-func scatter(vectors int) {
-	TEXT(fmt.Sprintf("scatter%dAVX2", 8*vectors), NOSPLIT, "func(table, values *float32, cells *byte, stride, count int)")
-	from, values := Argument("values"), make([]reg.VecVirtual, vectors)
+func scatter(count int, kind vectors) {
+	TEXT(fmt.Sprintf("scatter%d%s", count*kind.lanes(), kind.set), NOSPLIT, "func(table, values *float32, cells *byte, stride, count int)")
+	from, values := Argument("values"), make([]reg.VecVirtual, count)
 	for v := range values {
-		values[v] = loaded(Mem{Base: from, Disp: 32 * v})
+		values[v] = kind.load(Mem{Base: from, Disp: kind.bytes * v})
 	}
-	eachCell(func(_ reg.GPVirtual, rows [2]Mem, weights [2]reg.VecVirtual) {
+	eachCell(kind, func(_ reg.GPVirtual, rows [2]Mem, weights [2]reg.VecVirtual) {
 		for side, row := range rows {
 			for v, value := range values {
-				sum := loaded(row.Offset(32 * v))
+				sum := kind.load(row.Offset(kind.bytes * v))
 				VFMADD231PS(value, weights[side], sum)
-				VMOVUPS(sum, row.Offset(32*v))
+				VMOVUPS(sum, row.Offset(kind.bytes*v))
 			}
 		}
 	})
@@ -109,7 +109,7 @@ func scatter(vectors int) {
 func project() {
 	TEXT("projectAVX2", NOSPLIT, "func(out, vector, table *float32, cells *byte, stride, count int)")
 	out, vector := Argument("out"), Argument("vector")
-	eachCell(func(j reg.GPVirtual, rows [2]Mem, weights [2]reg.VecVirtual) {
+	eachCell(narrow, func(j reg.GPVirtual, rows [2]Mem, weights [2]reg.VecVirtual) {
 		sums := [2]reg.VecVirtual{Zeroed(), Zeroed()}
 		Repeat("columns", AddressOf("stride"), 32, func(column reg.GPVirtual) {
 			x := loaded(Mem{Base: vector, Index: column, Scale: 1})

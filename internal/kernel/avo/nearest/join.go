@@ -171,16 +171,6 @@ func meetBoxes() {
 	Finish(all)
 }
 
-func prefetch() {
-	TEXT("prefetch", NOSPLIT, "func(rows *[32]int16, count int)")
-	row := Argument("rows")
-	Repeat("row", Argument("count"), 1, func(reg.GPVirtual) {
-		PREFETCHT0(Mem{Base: row})
-		ADDQ(U8(rowBytes), row)
-	})
-	RET()
-}
-
 func pick(table Mem) {
 	TEXT("pickAVX2", NOSPLIT, pickSignature)
 	list, misses, out, shift := Argument("list"), Argument("misses"), Argument("out"), Broadcast("shift", YMM())

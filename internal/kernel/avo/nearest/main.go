@@ -22,7 +22,6 @@ func main() {
 	measure("measureAVX2", "query *float32", oneQuery)
 	measure("measurePairsAVX2", "queries *float32, seekers *int32", ownQueries)
 	meetBoxes()
-	prefetch()
 	pick(table)
 	meetHead()
 	meetPoints(table)
