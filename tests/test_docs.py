@@ -20,7 +20,9 @@ from brink_walks import AGENT, LANDER
 
 README = ROOT / "README.md"
 DOCS = sorted((ROOT / "docs").glob("*.md"))
-BESIDE_CODE = [page for top in ("pkg", "internal", "services", "experiments") for page in (ROOT / top).rglob("README.md")]
+BESIDE_CODE = [
+    page for top in ("pkg", "internal", "services", "experiments") for page in (ROOT / top).rglob("README.md")
+]
 PAGES = [README, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *DOCS, *sorted(BESIDE_CODE)]
 
 GO_PROGRAM = """package main

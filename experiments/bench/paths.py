@@ -20,8 +20,9 @@ Cells = Iterator[tuple[str, str]]  # a row's name, and this log's figure
 
 
 def duration(seconds: float) -> str:
+    seconds = float(f"{seconds:.2g}")
     factor, unit = (1, "s") if seconds >= 0.1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{float(f'{seconds * factor:.2g}'):g} {unit}"
+    return f"{seconds * factor:g} {unit}"
 
 
 def timed(do: Callable[[], object], repeats: int = 1, each: int = 1) -> str:
