@@ -49,9 +49,9 @@ type precision struct {
 
 // vectors are the registers of AVX2, or the wide ones of AVX-512.
 type vectors struct {
-	set    string
-	bytes  int
-	new    func() reg.VecVirtual
+	set   string
+	bytes int
+	new   func() reg.VecVirtual
 }
 
 var narrow, wide = vectors{"AVX2", 32, YMM}, vectors{"AVX512", 64, ZMM}
