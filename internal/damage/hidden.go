@@ -2,6 +2,7 @@ package damage
 
 import (
 	"math"
+	"slices"
 
 	"github.com/brink-rl/brink/pkg/episode"
 )
@@ -38,8 +39,9 @@ func hiddenResets(states episode.Rows, start []float32) (resets []int) {
 			sizes(i, func(kind int, size float32) { bounds[kind] = max(bounds[kind], size) })
 		}
 	}
+	// An agent's first moves may be its most violent, and a state that has not left the start cannot return to it.
 	leaps := 0
-	for i := 2; i < states.Len(); i++ {
+	for i := max(slices.Index(near, false), 2); i < states.Len(); i++ {
 		isBeyond := false
 		sizes(i, func(kind int, size float32) { isBeyond = isBeyond || bounds[kind] > 0 && size > beyond*bounds[kind] })
 		if isBeyond && near[i] {
