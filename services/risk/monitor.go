@@ -63,11 +63,11 @@ type rescoring struct {
 
 func (s *Service) monitor(ctx context.Context, m *bus.Model, lease journal.Lease) error {
 	s.alerts.Add(ctx, 0, instrument.Model(m.Name)) // Prometheus sees no increase in a series that first appears at 1
-	if !s.awaitMonitoring(ctx, m) {
-		return nil
-	}
 	for _, kind := range []api.DriftKind{api.DriftUnfamiliar, api.DriftStates, api.DriftFailures} {
 		s.drifts.Add(ctx, 0, driftLabels(m, kind))
+	}
+	if !s.awaitMonitoring(ctx, m) {
+		return nil
 	}
 	w := &watcher{
 		Service: s, model: m, log: s.log.With("model", m.Name), stream: s.bus.Log(m.ID),

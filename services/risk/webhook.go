@@ -43,10 +43,10 @@ var (
 
 // deliver posts a model's alerts in order, each at least once, for as long as its lease lasts.
 func (s *Service) deliver(ctx context.Context, m *bus.Model, lease journal.Lease) error {
+	s.deliveries.Add(ctx, 0, instrument.Model(m.Name, attribute.String("outcome", "dropped"))) // so that the first shows as an increase
 	if !s.awaitMonitoring(ctx, m) {
 		return nil
 	}
-	s.deliveries.Add(ctx, 0, instrument.Model(m.Name, attribute.String("outcome", "dropped"))) // so that the first shows as an increase
 	place, stream := stage.NewWriter(s.bus, s.store, lease), s.bus.Alerts(m.ID)
 	after, err := resume(ctx, place, stream)
 	if err != nil {

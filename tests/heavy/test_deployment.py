@@ -67,8 +67,10 @@ def test_compose_has_no_default_password():
 def test_compose_runs_and_exports_what_the_rules_read(tmp_path):
     secrets = new_secrets(tmp_path / ".env")
     command = ["docker-compose", "--env-file", tmp_path / ".env", "config", "--format", "json"]
+    # Nothing is monitored here, so the webhook is never called.
+    webhook = {"BRINK_WEBHOOK_URL": f"http://127.0.0.1:{free_port()}/", "BRINK_WEBHOOK_SECRET": 44 * "A"}
     containers = []
-    for name, service in json.loads(output(*command, cwd=ROOT, env=environment()))["services"].items():
+    for name, service in json.loads(output(*command, cwd=ROOT, env=environment(webhook)))["services"].items():
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
         if "build" in service:
             entry, env = image()
