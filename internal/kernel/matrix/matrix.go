@@ -1,7 +1,7 @@
 // Package matrix holds the arithmetic of small neural networks: products, tables
 // that are read between their rows, activations and distances. It runs on AVX2
 // and FMA where the CPU has them, and in plain Go elsewhere, except that
-// products run on NEON on arm64. AVX-512 speeds products up, and changes no bit of them.
+// products run on NEON on arm64. AVX-512 speeds the work up, and changes no bit of it.
 //
 // A row of a result depends on that row of the input alone, bit for bit. Different
 // kinds of CPU agree only to rounding.

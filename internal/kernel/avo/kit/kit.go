@@ -32,6 +32,12 @@ func Zeroed() reg.VecVirtual {
 	return v
 }
 
+// Zero clears a register of any width, and returns it.
+func Zero(v reg.VecVirtual) reg.VecVirtual {
+	VXORPS(v, v, v)
+	return v
+}
+
 func Counter() reg.GPVirtual {
 	r := GP64()
 	XORL(r.As32(), r.As32())

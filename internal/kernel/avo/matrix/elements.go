@@ -136,7 +136,7 @@ func distances(kind vectors) {
 	out, query, stride, features := Argument("out"), Argument("query"), Argument("stride"), Argument("features")
 	least := kind.constant(float32(math.Inf(1)))
 	Repeat("points", Argument("count"), 4*kind.lanes(), func(first reg.GPVirtual) {
-		row, sums := Argument("points"), []reg.VecVirtual{kind.zeroed(), kind.zeroed(), kind.zeroed(), kind.zeroed()}
+		row, sums := Argument("points"), []reg.VecVirtual{Zero(kind.new()), Zero(kind.new()), Zero(kind.new()), Zero(kind.new())}
 		LEAQ(element(row, first), row)
 		Repeat("feature", features, 1, func(j reg.GPVirtual) {
 			x := kind.new()

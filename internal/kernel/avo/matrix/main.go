@@ -58,12 +58,6 @@ var narrow, wide = vectors{"AVX2", 32, YMM}, vectors{"AVX512", 64, ZMM}
 
 func (v vectors) lanes() int { return v.bytes / 4 }
 
-func (v vectors) zeroed() reg.VecVirtual {
-	register := v.new()
-	VXORPS(register, register, register)
-	return register
-}
-
 func (v vectors) load(at Mem) reg.VecVirtual {
 	register := v.new()
 	VMOVUPS(at, register)

@@ -71,7 +71,7 @@ func interpolate(count int, kind vectors) {
 	TEXT(fmt.Sprintf("interpolate%d%s", count*kind.lanes(), kind.set), NOSPLIT, "func(out, start, table *float32, cells *byte, stride, count int)")
 	start, sums := Argument("start"), make([][2]reg.VecVirtual, count)
 	for v := range sums {
-		sums[v] = [2]reg.VecVirtual{kind.load(Mem{Base: start, Disp: kind.bytes * v}), kind.zeroed()}
+		sums[v] = [2]reg.VecVirtual{kind.load(Mem{Base: start, Disp: kind.bytes * v}), Zero(kind.new())}
 	}
 	eachCell(kind, func(_ reg.GPVirtual, rows [2]Mem, weights [2]reg.VecVirtual) {
 		for side, row := range rows {

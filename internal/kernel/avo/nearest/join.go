@@ -127,13 +127,11 @@ func (j join) eachQuery(label string, body func(i reg.GPVirtual, query reg.Regis
 	})
 }
 
-// keepQuery writes a query back to the list, and counts it unless all lanes are beyond its limit.
+// keepQuery is keepUnlessBeyond for the i-th query.
 func (j join) keepQuery(i, count, beyond reg.GPVirtual, all U32) {
 	id := GP32()
 	MOVL(Mem{Base: j.list, Index: i, Scale: 4}, id)
-	MOVL(id, Mem{Base: j.list, Index: count, Scale: 4})
-	CMPL(beyond, all)
-	ADCQ(U8(0), count)
+	keepUnlessBeyond(j.list, id, count, beyond, all)
 }
 
 // pad follows the misses with sixteen that have every bit set, for pick to read.

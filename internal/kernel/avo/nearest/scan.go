@@ -32,12 +32,6 @@ func newScan(vector func() reg.VecVirtual) scan {
 	return s
 }
 
-func (s scan) zeroed() reg.VecVirtual {
-	sums := s.vector()
-	VXORPS(sums, sums, sums)
-	return sums
-}
-
 // A pass is what a kernel does with each block.
 type pass struct {
 	pairBytes int
@@ -93,9 +87,9 @@ func (s scan) blocks(label string, p pass, rows func(cursor reg.GPVirtual)) {
 	})
 }
 
-// keepBlock writes a block back to the list, and counts it unless all its lanes are beyond the limit.
-func (s scan) keepBlock(block, count, beyond reg.GPVirtual, all U32) {
-	MOVL(block.As32(), Mem{Base: s.list, Index: count, Scale: 4})
+// keepUnlessBeyond writes an entry back to its list, and counts it unless all its lanes are beyond the limit.
+func keepUnlessBeyond(list reg.Register, entry, count, beyond reg.GPVirtual, all U32) {
+	MOVL(entry.As32(), Mem{Base: list, Index: count, Scale: 4})
 	CMPL(beyond, all)
 	ADCQ(U8(0), count)
 }
@@ -113,7 +107,11 @@ type offsets func(lanes Mem, query, d reg.VecVirtual)
 func pointOffsets(lanes Mem, query, d reg.VecVirtual) { VPSUBW(lanes, query, d) }
 
 func boxOffsets(lows Mem, query, d reg.VecVirtual) {
+	offsetsFromRange(lows, lows.Offset(rowBytes), query, d)
+}
+
+func offsetsFromRange(lows, highs Op, query, d reg.VecVirtual) {
 	VPMAXSW(lows, query, d)
-	VPMINSW(lows.Offset(rowBytes), d, d)
+	VPMINSW(highs, d, d)
 	VPSUBW(query, d, d)
 }

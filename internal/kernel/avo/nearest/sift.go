@@ -81,7 +81,7 @@ func (s scan) each(pairBytes int, offsets offsets, body func(block reg.GPVirtual
 	var sums [2]reg.VecVirtual
 	s.run(pass{
 		pairBytes: pairBytes,
-		begin:     func() { sums = [2]reg.VecVirtual{s.zeroed(), s.zeroed()} },
+		begin:     func() { sums = [2]reg.VecVirtual{Zero(s.vector()), Zero(s.vector())} },
 		pair: func(_ int, lanes Mem, query reg.VecVirtual) {
 			for half, sum := range sums {
 				d := YMM()
@@ -112,7 +112,7 @@ func siftLeaves() {
 	TEXT("siftLeavesAVX2", NOSPLIT, leafSignature)
 	s, count := newScan(YMM), Counter()
 	s.each(rowBytes, pointOffsets, func(block reg.GPVirtual, sums [2]reg.VecVirtual) {
-		s.keepBlock(block, count, allBeyond(sums, s.limit), 0xff)
+		keepUnlessBeyond(s.list, block, count, allBeyond(sums, s.limit), 0xff)
 	})
 	Finish(count)
 }

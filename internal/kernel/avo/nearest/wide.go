@@ -16,7 +16,7 @@ func (s scan) eachWide(pairBytes int, offsets offsets, body func(block reg.GPVir
 	var sums [2]reg.VecVirtual // two, so that one addition need not wait for the last
 	s.run(pass{
 		pairBytes: pairBytes,
-		begin:     func() { sums = [2]reg.VecVirtual{s.zeroed(), s.zeroed()} },
+		begin:     func() { sums = [2]reg.VecVirtual{Zero(s.vector()), Zero(s.vector())} },
 		pair: func(turn int, lanes Mem, query reg.VecVirtual) {
 			d := ZMM()
 			offsets(lanes, query, d)
@@ -64,7 +64,7 @@ func siftLeavesWide() {
 		beyond, mask := K(), GP32()
 		VPCMPGTD(s.limit, sum, beyond)
 		KMOVW(beyond, mask)
-		s.keepBlock(block, count, mask, 0xffff)
+		keepUnlessBeyond(s.list, block, count, mask, 0xffff)
 	})
 	Finish(count)
 }

@@ -24,7 +24,7 @@ type wideMeeting struct {
 func (j join) runWide(m wideMeeting, unrolled ...int) {
 	each := func(label string, add func(query reg.Register, sums [2]reg.VecVirtual)) {
 		j.eachQuery(label, func(i reg.GPVirtual, query reg.Register, limit Mem) {
-			sums := [2]reg.VecVirtual{wideZero(), wideZero()} // two, so that one addition need not wait for the last
+			sums := [2]reg.VecVirtual{Zero(ZMM()), Zero(ZMM())} // two, so that one addition need not wait for the last
 			add(query, sums)
 			VPADDD(sums[1], sums[0], sums[0])
 			m.end(i, sums[0], limit)
@@ -61,12 +61,6 @@ func (j join) runWide(m wideMeeting, unrolled ...int) {
 	Label("done")
 }
 
-func wideZero() reg.VecVirtual {
-	v := ZMM()
-	VPXORD(v, v, v)
-	return v
-}
-
 // lanesBeyond returns a bit for each lane that exceeds the limit.
 func lanesBeyond(sum reg.VecVirtual, limit Mem) reg.GPVirtual {
 	beyond, mask := K(), GP32()
@@ -84,9 +78,7 @@ func meetBoxesWide() {
 		add: func(components Mem, rows []Op, sum reg.VecVirtual) {
 			query, d := ZMM(), ZMM()
 			VPBROADCASTD(components, query)
-			VPMAXSW(rows[0], query, d)
-			VPMINSW(rows[1], d, d)
-			VPSUBW(query, d, d)
+			offsetsFromRange(rows[0], rows[1], query, d)
 			VPDPWSSD(d, d, sum)
 		},
 		end: func(i reg.GPVirtual, sum reg.VecVirtual, limit Mem) {
@@ -102,7 +94,7 @@ func meetBoxesWide() {
 func pickWide() {
 	TEXT("pickAVX512", NOSPLIT, pickSignature)
 	list, misses, out, shift := Argument("list"), Argument("misses"), Argument("out"), Broadcast("shift", ZMM())
-	count, zero := Counter(), wideZero()
+	count, zero := Counter(), Zero(ZMM())
 	Repeat("vector", Argument("length"), 16, func(i reg.GPVirtual) {
 		ids, rejected, kept := ZMM(), ZMM(), K()
 		VMOVDQU32(Mem{Base: misses, Index: i, Scale: 4}, rejected)
@@ -116,7 +108,7 @@ func pickWide() {
 
 func meetHeadWide() {
 	TEXT("meetHeadAVX512", NOSPLIT, headSignature)
-	j, norms, cursor, count := newJoin(), wideZero(), GP64(), Counter()
+	j, norms, cursor, count := newJoin(), Zero(ZMM()), GP64(), Counter()
 	MOVQ(j.rows, cursor)
 	Repeat("norm", j.pairs, 1, func(reg.GPVirtual) {
 		v := ZMM()
