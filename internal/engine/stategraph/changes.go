@@ -73,21 +73,22 @@ func (g *Graph) apply(r *wire.Reader, readCounts func(*wire.Reader, NodeID)) {
 		r.Failf("the changes start from %d nodes, but the graph has %d", firstNew, g.Len())
 	}
 	added := r.Len()
-	var points []float32
+	jobs := []func(){func() { g.readNodes(r, added, readCounts) }}
 	if g.index == nil {
 		r.Take(4 * added * g.width)
 	} else {
-		points = r.F32s(added * g.width)
+		points := r.F32s(added * g.width)
+		jobs = append(jobs, func() { g.index.Add(points) })
 	}
 	if r.Err() != nil {
 		return
 	}
-	if len(points) == 0 {
-		g.readNodes(r, added, readCounts)
-		return
+	const manyPoints = 512 // repay waking a core, which the changes of one batch seldom do
+	grain := len(jobs)
+	if added >= manyPoints {
+		grain = 1
 	}
-	jobs := [...]func(){func() { g.readNodes(r, added, readCounts) }, func() { g.index.Add(points) }}
-	parallel.For(len(jobs), 1, func(i int) { jobs[i]() })
+	parallel.For(len(jobs), grain, func(i int) { jobs[i]() })
 }
 
 func (g *Graph) readNodes(r *wire.Reader, added int, readCounts func(*wire.Reader, NodeID)) {
