@@ -34,7 +34,7 @@ def timed(do: Callable[[], object], repeats: int = 1, each: int = 1) -> str:
     return duration(statistics.median(times) / each)
 
 
-def commands(path: Path, out: Path) -> Cells:
+def commands(path: Path, log: Log, out: Path) -> Cells:
     def command(name: str, *flags: object) -> tuple[str, str]:
         return f"`{name}`", duration(run(BRINK, name, path, *flags, "--json").seconds)
 
@@ -43,7 +43,6 @@ def commands(path: Path, out: Path) -> Cells:
     yield command("fit", "--out", out / "forecast.onnx")
     report = run(BRINK, "analyze", path, "--out", out, "--json")
     yield "`analyze --out`", f"{duration(report.seconds)}; {report.cpu_seconds:.0f} CPU s"
-    log = Log.read(path)
     odd = np.arange(len(log.episode_ends)) % 2 == 1
     halves = [log.select(odd == side).write(out / f"{side}.npz") for side in (False, True)]
     yield command("evaluate")
@@ -91,7 +90,12 @@ def column(path: Path, out: Path) -> dict[str, str]:
     states = np.random.default_rng(0).permutation(log.observations)[:10_000]
     size = f"{log.episode_lengths.sum():,} by {states.shape[1]}"
     return dict(
-        [("Steps by features", size), *commands(path, out), *served(path, states, out), *in_process(log, states, out)]
+        [
+            ("Steps by features", size),
+            *commands(path, log, out),
+            *served(path, states, out),
+            *in_process(log, states, out),
+        ]
     )
 
 

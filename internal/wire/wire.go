@@ -6,9 +6,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"unsafe"
-
 	"slices"
+	"unsafe"
 
 	"golang.org/x/sys/cpu"
 )
