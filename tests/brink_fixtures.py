@@ -20,6 +20,8 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BINARY = os.environ.get("BRINK_BIN", str(ROOT / "bin" / "brink"))
 DEADLINE = 120  # seconds; generous, for a loaded machine
+# Read once: threads start processes too, while pytest and monkeypatch change os.environ under them.
+_INHERITED = {name: value for name, value in os.environ.items() if not name.startswith("BRINK_")}
 
 
 def free_port():
@@ -38,9 +40,8 @@ def wait_until(condition, what, timeout=DEADLINE):
 
 
 def environment(extra=None):
-    """This process's environment without the developer's own Brink settings."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("BRINK_")}
-    return kept | {name: str(value) for name, value in (extra or {}).items()}
+    """The environment that the tests started in, without the developer's own Brink settings."""
+    return _INHERITED | {name: str(value) for name, value in (extra or {}).items()}
 
 
 def run(*arguments, check=True, env=None, timeout=600, **options):

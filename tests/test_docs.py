@@ -73,7 +73,7 @@ def run_examples(page, folder):
     shutil.copy(LANDER, work)
     shutil.copy(AGENT, work)
     server = Server(folder)
-    path = os.pathsep.join([str(programs), str(Path(sys.executable).parent), os.environ["PATH"]])
+    path = os.pathsep.join([str(programs), str(Path(sys.executable).parent), environment()["PATH"]])
     env = environment({"BRINK_URL": server.url, "BRINK_SPOOL": folder / "spool", "PATH": path, "no_proxy": "127.0.0.1"})
     command = [sys.executable, "-u", brink_pages.__file__, page]
     try:

@@ -31,6 +31,11 @@ def path() -> str:
     )
 
 
+def environ() -> dict[str, str]:
+    """Return a copy of the environment. A plain copy raises if another thread removes a variable meanwhile."""
+    return {name: value for name in list(os.environ) if (value := os.environ.get(name)) is not None}
+
+
 def flags(options: Mapping[str, Any]) -> Iterator[str]:
     """Yield a command's flags for keyword arguments. A list is a list of names, and a dictionary repeats the flag."""
 
@@ -64,7 +69,7 @@ def run(*arguments: str, names: Mapping[str, str] | None = None) -> bytes:
         return text
 
     is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    environment = os.environ | ({"BRINK_PROGRESS": "1"} if is_watched else {})
+    environment = environ() | ({"BRINK_PROGRESS": "1"} if is_watched else {})
     decode, pending, fault = codecs.getincrementaldecoder("utf-8")("replace").decode, "", None
     with tempfile.TemporaryFile() as printed:
         child = subprocess.Popen(

@@ -21,7 +21,7 @@ class Server:
 
     def __init__(self, data: FilePath | None = None) -> None:
         token = secrets.token_hex(16)
-        environment = {name: value for name, value in os.environ.items() if not name.startswith(("BRINK_", "OTEL_"))}
+        environment = {key: value for key, value in binary.environ().items() if not key.startswith(("BRINK_", "OTEL_"))}
         command = [binary.path(), "serve", "--attached", "--listen=127.0.0.1:0"]
         command += [f"--data={os.fspath(data)}"] if data else []
         with tempfile.TemporaryFile("w+") as log:
