@@ -20,6 +20,7 @@ from brink import batch, names
 
 ENVIRONMENTS, FEATURES, ACTIONS = 4096, 48, 12
 MOST_MICROSECONDS = 0.5
+RUNS = 5
 
 
 def simulate(steps: int) -> list[tuple[Array, ...]]:
@@ -53,8 +54,16 @@ class Keeper(brink.Model):
     sent: list[bytes]
 
     def ingest(self, data: Any) -> int:
-        self.sent.append(data)
+        self.sent.append(b"".join(data) if isinstance(data, list) else data)
         return super().ingest(data)
+
+
+def plain_write(path: Path, size: int, transitions: int) -> float:
+    """Return the CPU microseconds for a transition that it takes just to write as many bytes to a new file."""
+    piece, started = bytes(1 << 20), time.process_time()
+    with path.open("wb") as file:
+        file.writelines([piece] * (size // len(piece)))
+    return 1e6 * (time.process_time() - started) / transitions
 
 
 def whole_episodes(path: Path) -> list[bytes]:
@@ -91,11 +100,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, single() as server:
         os.environ["BRINK_SPOOL"] = str(Path(folder, "spool"))
         client = brink.Client(server["BRINK_URL"])
-        path, model = Path(folder, "run.npz"), Keeper(client, "robots")
+        path, target = Path(folder, "run.npz"), f"us of CPU a transition (target: at most {MOST_MICROSECONDS})"
+        print(f"to a file: {record(path, rows, options.pace):.2f} {target}", flush=True)
+        plain = plain_write(Path(folder, "plain"), path.stat().st_size, options.steps * ENVIRONMENTS)
+        print(f"  one plain write of as many bytes: {plain:.2f}", flush=True)
+        costs = []
+        for _ in range(RUNS):
+            costs.append(record(client.model("robots"), rows, options.pace))
+            client.model("robots").delete()
+        print(f"to a server: {np.median(costs):.2f} {target}, the median of {np.round(costs, 2)}", flush=True)
+        model = Keeper(client, "robots")
         model.sent = []
-        for label, to in {"a file": path, "a server": model}.items():
-            cost = record(to, rows, options.pace)  # type: ignore[arg-type]
-            print(f"to {label}: {cost:.2f} us of CPU a transition (target: at most {MOST_MICROSECONDS})", flush=True)
+        record(model, rows, options.pace)
         model.delete()
         for label, batches in 2 * [("the recorder's batches", model.sent), ("whole episodes", whole_episodes(path))]:
             taken = rate(client.model("again"), batches, options.steps * ENVIRONMENTS)

@@ -1,3 +1,5 @@
+import itertools
+
 import brink_batches as batches
 import numpy as np
 import pytest
@@ -59,6 +61,45 @@ def test_any_endings_restarts_and_cuts_equal_a_loop_over_the_environments(seed, 
     assert_same(read(recorder.path), [episode for episode in done + running if episode["rewards"]])
 
 
+@pytest.mark.parametrize("is_away", [False, True])
+def test_a_burst_of_thousands_of_environments_arrives_whole(is_away, new_server, tmp_path):
+    """Blocks follow each other while earlier ones wait to be sent, so memory that is reused too soon would show."""
+    random, count, server = np.random.default_rng(0), 5000, new_server(start=not is_away)
+    model = brink.Client(server.url).model("robots")
+    states, actions = random.random((13, count, 16), np.float32), random.random((12, count, 2), np.float32)
+    fatal = random.random((12, count)) < 0.02
+    with brink.BatchRecorder(model, close_timeout=120) as recorder:
+        recorder.start(states[0])
+        for t in range(12):
+            recorder.step(actions[t], states[t + 1], actions[t, :, 0], fatal=fatal[t])
+            if t % 4 == 3:
+                recorder.flush(timeout=0)
+        if is_away:
+            server.start()
+    logged = {episode["states"][0].tobytes(): episode for episode in read(model.export(tmp_path / "run.npz"))}
+    for i in range(count):
+        for first, last in itertools.pairwise(sorted({0, *np.flatnonzero(fatal[:, i]) + 1, 12})):
+            episode, fell = logged.pop(states[first, i].tobytes()), int(fatal[last - 1, i])
+            assert np.array_equal(episode["states"], states[[*range(first, last), last - fell], i])
+            assert np.array_equal(episode["actions"], actions[first:last, i]) and (episode["end"] == FATAL) == fell
+    assert not logged
+
+
+def test_optional_parts_are_logged_for_the_steps_that_have_them(tmp_path):
+    random, count = np.random.default_rng(0), 20
+    costs = np.where(random.random((30, count)) < 0.2, np.nan, random.random((30, count))).astype(np.float32)
+    chances = np.where(random.random((30, count, 1)) < 0.2, np.nan, [0.25, 0.75])
+    with brink.BatchRecorder(tmp_path / "run.npz") as recorder:
+        recorder.start(states := np.arange(count)[:, None])
+        for t in range(30):
+            more = {"probabilities": chances[t], "columns": {"cost": costs[t]}}
+            recorder.step(np.zeros(count), states, np.ones(count), fatal=np.zeros(count), **more)
+    with np.load(recorder.path) as log:
+        assert log["episode_lengths"].tolist() == [30] * count
+        np.testing.assert_array_equal(log["column_cost"], costs.T.ravel())
+        np.testing.assert_array_equal(log["action_probabilities"], chances.swapaxes(0, 1).reshape(-1, 2))
+
+
 def test_named_terms_become_causes_features_and_groups(server, model_name):
     model, simulator = brink.Client(server.url).model(model_name), Simulator(16)
 
@@ -108,5 +149,8 @@ def test_mistakes_name_their_cause(tmp_path):
             recorder.step(none, states, none, fatal={"fell": none[:2]})
         with pytest.raises(brink.OtherNames, match="speed"):
             recorder.step(none, {"x": none, "speed": none}, none, fatal=none)
+        recorder.step(none, states, none, fatal=none)
+        with pytest.raises(ValueError, match="actions have 2 values each, but earlier ones had 1"):
+            recorder.step(np.zeros((3, 2)), states, none, fatal=none)
         with pytest.raises(TypeError, match="never guesses"):
             recorder.step(none, states, none, fatal=None)

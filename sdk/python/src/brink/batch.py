@@ -1,9 +1,10 @@
 """Segments of episodes, and the binary batch that carries them (see pkg/episode/README.md)."""
 
+import itertools
 import struct
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeVar, get_args
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +16,10 @@ PROPOSED = "proposed_action_"  # with a number, names a column of the action tha
 MAX_CAUSES = 16
 MAX_NAME_BYTES = 256
 BATCH_BYTES = 512 << 10  # what a batch is filled to: far below the server's limit, and quick to send again
+BULK_BYTES = 8 << 20  # the same for many environments together, whose worker would spend its time on requests
 
 Floats = NDArray[np.float32]
+Parts = list[bytes | memoryview]  # to be joined
 End = Literal["truncated", "fatal", "safe"]
 Mode = Literal["learn", "monitor", "both"]
 
@@ -25,6 +28,8 @@ _RESERVED = frozenset({"reward", "risk", "graded_risk"})
 _MAGIC, _MAGIC_WITH_CAUSES = b"BRNK\x01", b"BRNK\x02"
 _BOOKMARK_BIT = 0x80  # of the mode
 _BOOKMARK_BYTES = 33
+_PRODUCER_AT = 16
+_COUNT, _START = struct.Struct("<I"), struct.Struct("<QB")  # the latter holds a segment's first step and end
 _CUT_BIT, _CAUSE_BIT = 0x80, 0x40  # of an end
 _ENDS: tuple[End | None, ...] = (None, *get_args(End))
 _MODES: tuple[Mode, ...] = get_args(Mode)
@@ -56,6 +61,10 @@ class Segment:
         return len(self.states) - 1
 
     @property
+    def ends(self) -> Mapping[tuple[End, str], int]:
+        return {(self.end, self.cause): 1} if self.end else {}
+
+    @property
     def size(self) -> int:
         """About the length of the encoding, in bytes."""
         arrays = (self.states, self.actions, self.probabilities, self.rewards, *self.columns.values())
@@ -77,50 +86,17 @@ class Segment:
 
 
 class Segments(NamedTuple):
-    """Segments of one agent that end alike, encoded."""
+    """Segments of one agent, encoded."""
 
     data: memoryview
     count: int  # type: ignore[assignment]
     steps: int  # of all of them
     agent: str
-    end: End | None
-    cause: str
+    ends: Mapping[tuple[End, str], int]  # how many have each end and cause
 
     @property
     def size(self) -> int:
         return len(self.data)
-
-    @classmethod
-    def of(
-        cls,
-        episodes: NDArray[np.int64],
-        first_steps: NDArray[np.int64],
-        agent: str,
-        matrices: Sequence[Floats | None],
-        columns: Mapping[str, Floats],
-        end: End | None,
-        cause: str,
-    ) -> "Segments":
-        """Encode segments of one length together, as `encode` would each. Their episodes' numbers have as many digits.
-
-        The matrices are the states, actions, probabilities and rewards, each of the shape (segments, rows, width).
-        """
-        assert matrices[0] is not None
-        digits, steps = len(str(episodes[0])), matrices[0].shape[1] - 1
-        names = (episodes[:, None] // 10 ** np.arange(digits)[::-1] % 10 + ord("0")).astype(np.uint8)
-        fields: list[bytes | NDArray[Any]] = [struct.pack("<H", digits), names, first_steps.astype("<u8")]
-        fields.append(_ending(end, cause, cut=False) + struct.pack("<I", steps))
-        for rows in matrices:
-            fields += [b"\0\0"] if rows is None else [struct.pack("<H", rows.shape[2]), rows]
-        fields.append(struct.pack("<H", len(columns)))
-        for name, values in columns.items():
-            fields += _text(name), values
-        parts = [np.frombuffer(part, np.uint8)[None] if isinstance(part, bytes) else part for part in fields]
-        record = np.dtype([(str(k), part.dtype.newbyteorder("<"), part.shape[1:]) for k, part in enumerate(parts)])
-        records = np.empty(len(episodes), record)
-        for k, part in enumerate(parts):
-            records[str(k)] = part
-        return cls(records.view(np.uint8).data, len(episodes), steps * len(episodes), agent, end, cause)
 
 
 Piece = Segment | Segments
@@ -174,7 +150,7 @@ def grouped(segments: Iterable[_Piece]) -> Iterator[list[_Piece]]:
             stride = max(1, segment.steps * BATCH_BYTES // segment.size)
             parts = [segment.part(at, min(at + stride, segment.steps)) for at in range(0, segment.steps, stride)]
         for part in parts:
-            most = BATCH_BYTES if isinstance(part, Segment) else 3 * BATCH_BYTES  # fast producers need fewer requests
+            most = BATCH_BYTES if isinstance(part, Segment) else BULK_BYTES
             if group and (size + part.size > most or part.agent != group[0].agent):
                 yield group
                 group, size = [], 0
@@ -192,9 +168,21 @@ def encode(
     mode: Mode = "learn",
     bookmark: Bookmark | None = None,
 ) -> bytes:
+    return b"".join(encode_parts(segments, producer, sequence, agent, mode, bookmark))
+
+
+def encode_parts(
+    segments: Sequence[Piece],
+    producer: str,
+    sequence: int,
+    agent: str | None = None,
+    mode: Mode = "learn",
+    bookmark: Bookmark | None = None,
+) -> Parts:
+    """Return a batch without copying what is encoded already."""
     code = _MODES.index(mode) | (_BOOKMARK_BIT if bookmark else 0)
-    magic = _MAGIC_WITH_CAUSES if any(segment.cause for segment in segments) else _MAGIC
-    out: list[bytes | memoryview] = [magic, struct.pack("<BxxQ", code, sequence), _text(producer), _text(agent or "")]
+    magic = _MAGIC_WITH_CAUSES if any(cause for segment in segments for _, cause in segment.ends) else _MAGIC
+    out: Parts = [magic, struct.pack("<BxxQ", code, sequence), encode_text(producer), encode_text(agent or "")]
     if bookmark:
         before, after, whole, start, episodes = bookmark
         out.append(struct.pack("<QQQQ?", start, before, after, episodes, whole))
@@ -203,8 +191,8 @@ def encode(
         if isinstance(segment, Segments):
             out.append(segment.data)
             continue
-        out += _text(segment.episode), struct.pack("<Q", segment.first_step)
-        out += _ending(segment.end, segment.cause, segment.cut), struct.pack("<I", segment.steps)
+        out += encode_text(segment.episode), struct.pack("<Q", segment.first_step)
+        out += encode_ending(segment.end, segment.cause, segment.cut), struct.pack("<I", segment.steps)
         for rows in (segment.states, segment.actions, segment.probabilities, segment.rewards):
             if rows is None or not rows.size:
                 out.append(b"\0\0")
@@ -212,16 +200,20 @@ def encode(
                 out += struct.pack("<H", rows.size // len(rows)), _floats(rows)
         out.append(struct.pack("<H", len(segment.columns)))
         for name, values in segment.columns.items():
-            out += _text(name), _floats(values)
-    return b"".join(out)
+            out += encode_text(name), _floats(values)
+    parts: Parts = []
+    for is_small, group in itertools.groupby(out, lambda part: isinstance(part, bytes)):
+        alike = list(group)
+        parts += [b"".join(alike)] if is_small else alike
+    return parts
 
 
-def _ending(end: End | None, cause: str, cut: bool) -> bytes:
+def encode_ending(end: End | None, cause: str, cut: bool) -> bytes:
     code = bytes([_ENDS.index(end) | (_CAUSE_BIT if cause else 0) | (_CUT_BIT if cut else 0)])
-    return code + _text(cause) if cause else code
+    return code + encode_text(cause) if cause else code
 
 
-def _text(text: str) -> bytes:
+def encode_text(text: str) -> bytes:
     data = text.encode()
     return struct.pack("<H", len(data)) + data
 
@@ -230,59 +222,74 @@ def _floats(values: Floats) -> bytes:
     return values.astype("<f4", copy=False).tobytes()
 
 
-def reorder(data: bytes, order: Sequence[int]) -> bytes:
+def reorder(data: bytes | Parts, order: Sequence[int]) -> bytes:
     """Return a batch in which value i of each state is the one that was at order[i]."""
-    copy = bytearray(data)
+    copy = bytearray(data) if isinstance(data, bytes) else bytearray().join(data)
     for segment in decode(copy):
         segment.states[:] = segment.states[:, order]
     return bytes(copy)
 
 
-def decode(data: bytes | bytearray) -> list[Segment]:
-    """Return the segments of a batch that `encode` made, whose arrays are views of it. Damage raises ValueError."""
+class Place(NamedTuple):
+    """An encoded segment, whose values are left where they are."""
+
+    episode: str
+    first_step: int
+    end: End | None
+    cause: str
+    cut: bool
+    steps: int
+    matrices: list[tuple[int, int]]  # the offset and the width of the states, actions, probabilities and rewards
+    columns: dict[str, int]  # the offset of each
+
+
+def locate(data: bytes | bytearray) -> list[Place]:
+    """Find the segments of a batch that `encode` made. Damage raises ValueError."""
     if not data.startswith((_MAGIC, _MAGIC_WITH_CAUSES)):
         raise ValueError("not a batch of format version 1 or 2")
-    reader = _Reader(memoryview(data), len(_MAGIC))
+
+    def text(at: int) -> tuple[str, int]:
+        end = at + 2 + data[at] + 256 * data[at + 1]
+        return data[at + 2 : end].decode(), end
+
+    at, places = _PRODUCER_AT, []
     try:
-        mode = reader.number("<B10x")
-        reader.text(), reader.text()  # the producer and the agent
-        reader.take(_BOOKMARK_BYTES if mode & _BOOKMARK_BIT else 0)
-        return [reader.segment() for _ in range(reader.number("<I"))]
+        at = text(text(at)[1])[1] + (_BOOKMARK_BYTES if data[len(_MAGIC)] & _BOOKMARK_BIT else 0)
+        (count,), at = _COUNT.unpack_from(data, at), at + _COUNT.size
+        for _ in range(count):
+            episode, at = text(at)
+            (first_step, code), at = _START.unpack_from(data, at), at + _START.size
+            cause, at = text(at) if code & _CAUSE_BIT else ("", at)
+            (steps,), at = _COUNT.unpack_from(data, at), at + _COUNT.size
+            matrices, columns = [], {}
+            for rows in steps + 1, steps, steps, steps:
+                width = data[at] + 256 * data[at + 1]
+                matrices.append((at + 2, width if rows else 0))
+                at += 2 + 4 * width * rows
+            names, at = data[at] + 256 * data[at + 1], at + 2
+            for _ in range(names):
+                name, at = text(at)
+                columns[name], at = at, at + 4 * steps
+            end = _ENDS[code & ~(_CAUSE_BIT | _CUT_BIT)]
+            places.append(Place(episode, first_step, end, cause, code >= _CUT_BIT, steps, matrices, columns))
     except (struct.error, IndexError) as error:
-        raise ValueError(f"the batch is damaged at byte {reader.at}") from error
+        raise ValueError(f"the batch is damaged at byte {at}") from error
+    if at > len(data):
+        raise ValueError(f"the batch is cut short at byte {len(data)}")
+    return places
 
 
-@dataclass
-class _Reader:
-    data: memoryview
-    at: int
+def decode(data: bytes | bytearray) -> list[Segment]:
+    """Return the segments of a batch, whose arrays are views of it. Damage raises ValueError."""
 
-    def take(self, count: int) -> memoryview:
-        self.at += count
-        return self.data[self.at - count : self.at]
+    def floats(at: int, width: int, rows: int) -> Floats:
+        return np.ndarray((rows, width), "<f4", data, at)
 
-    def number(self, form: str) -> int:
-        number: int = struct.unpack_from(form, self.data, self.at)[0]
-        self.at += struct.calcsize(form)
-        return number
-
-    def text(self) -> str:
-        return str(self.take(self.number("<H")), "utf-8")
-
-    def floats(self, count: int, width: int) -> Floats:
-        return np.frombuffer(self.take(4 * count * width), "<f4").reshape(count, width)
-
-    def optional(self, count: int) -> Floats | None:
-        return self.floats(count, width) if (width := self.number("<H")) and count else None
-
-    def segment(self) -> Segment:
-        episode, first_step, code = self.text(), self.number("<Q"), self.number("B")
-        end, cause = _ENDS[code & ~(_CAUSE_BIT | _CUT_BIT)], self.text() if code & _CAUSE_BIT else ""
-        steps = self.number("<I")
-        states = self.floats(steps + 1, self.number("<H"))
-        actions, probabilities, rewards = self.optional(steps), self.optional(steps), self.optional(steps)
-        columns = {self.text(): self.floats(steps, 1)[:, 0] for _ in range(self.number("<H"))}
+    segments = []
+    for episode, first_step, end, cause, cut, steps, matrices, offsets in locate(data):
+        states = floats(*matrices[0], steps + 1)
+        actions, probabilities, rewards = (floats(at, width, steps) if width else None for at, width in matrices[1:])
         rewards = None if rewards is None else rewards[:, 0]
-        return Segment(
-            episode, first_step, states, actions, probabilities, rewards, columns, end, cause, bool(code & _CUT_BIT)
-        )
+        columns = {name: floats(at, 1, steps)[:, 0] for name, at in offsets.items()}
+        segments.append(Segment(episode, first_step, states, actions, probabilities, rewards, columns, end, cause, cut))
+    return segments

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from brink import arrays, batch, names, spaces
-from brink.feed import BLOCK_BYTES, Feed, Form, Row
+from brink.block import Form
+from brink.feed import BLOCK_BYTES, Feed, Row
 from brink.judge import TRUNCATED, Ending
 from brink.outlet import Destination, Options, Outlet, Records
 from brink.session import Session
@@ -31,6 +33,7 @@ class Batches:
         self._forms: dict[
             Any, tuple[Form, Any]
         ] = {}  # with the sampled rows, by the names and shapes of a step's arrays
+        self._widths: dict[str, int] = {}  # of the parts that a log holds as one matrix
         self._agents: list[str] = []
         self._session: Session | None = None
         self._feed: Feed | None = None
@@ -46,15 +49,25 @@ class Batches:
 
     def add(self, parts: Mapping[str, Any], agents: Any = None, only: Any = None) -> None:
         """Add a step, or with `only` the first states of those environments. Parts are named as a Form's fields are."""
-        leaves = [(part, name, leaf) for part, value in parts.items() for name, leaf in _leaves(value)]
-        key = (only is None, type(leaves[0][2]), *((part, name, leaf.shape) for part, name, leaf in leaves))
+        leaves = [
+            (part, name, leaf) for part, value in parts.items() if value is not None for name, leaf in _leaves(value)
+        ]
+        first = leaves[0][2]
+        key = (
+            only is None,
+            type(first),
+            arrays.is_on_host(first),
+            *[(part, name, leaf.shape) for part, name, leaf in leaves],
+        )
         if (known := self._forms.get(key)) is None:
             if len(self._forms) >= _KEPT_FORMS:
                 self._forms.clear()
-            sampled = None if self._sampled is None else arrays.indices(self._sampled, leaves[0][2])
+            sampled = None if self._sampled is None else arrays.indices(self._sampled, first)
             known = self._forms[key] = self._form_of(leaves), sampled
         form, sampled = known
-        values = arrays.join([leaf.reshape(self._count, -1) for _, _, leaf in leaves], sampled)
+        session, feed = self._session, self._feed
+        spare = feed.spare if feed is not None and only is None else deque()
+        values = arrays.join([leaf.reshape(self._count, -1) for _, _, leaf in leaves], form.runs, sampled, spare)
         if only is not None and only is not True:
             only = (
                 arrays.on_host(only)
@@ -62,12 +75,11 @@ class Batches:
                 .astype(bool)[slice(None) if sampled is None else self._sampled]
             )
         row = Row(values, form, self.number_of(self._outlet.agent) if agents is None else agents, only)
-        session, feed = self._session, self._feed
         if session is None or feed is None or not session.live:
             if only is not None and (only is True or only.all()):  # nothing is opened before a step
                 self._last = row
                 return
-            session, feed = self._open(len(values))
+            session, feed = self._open(self._count if self._sampled is None else len(self._sampled))
         feed.rows.append(row)
         self._last = row
         if (waiting := len(feed.rows) * 4 * math.prod(values.shape)) >= BLOCK_BYTES:
@@ -103,6 +115,9 @@ class Batches:
                 )
             elif part in _FLAGS:
                 setattr(form, part, at)
+            if is_number or part not in shapes:
+                form.runs.append(0)
+            form.runs[-1] += 1
             shapes.setdefault(part, []).append((name, shape[1:]))
             end = at + math.prod(shape[1:])
             spans[part], at = slice(spans.get(part, slice(at, at)).start, end), end
@@ -136,22 +151,26 @@ class Batches:
             part and not 0 < part.stop - part.start <= batch.MAX_WIDTH for part in (form.actions, form.probabilities)
         ):
             raise ValueError(f"an action, and a row of probabilities, hold from 1 to {batch.MAX_WIDTH} values")
+        for part, span in ("actions", form.actions), ("probabilities", form.probabilities):
+            if span and (first := self._widths.setdefault(part, span.stop - span.start)) != span.stop - span.start:
+                raise ValueError(f"the {part} have {span.stop - span.start} values each, but earlier ones had {first}")
 
 
-def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield the arrays of a part, with their names as `names` joins them."""
-    if value is None:
-        return
-    if isinstance(value, Mapping):
-        for key in value.keys():  # noqa: SIM118, since a TensorDict iterates over its rows
-            yield from _leaves(value[key], f"{name}_{key}" if name else str(key))
-    else:
-        yield name, value if hasattr(value, "reshape") else np.asarray(value)
+def _leaves(value: Any, name: str = "") -> list[tuple[str, Any]]:
+    """Return the arrays of a part, with their names as `names` joins them."""
+    if _is_plain(value):
+        return [] if value is None else [(name, value if hasattr(value, "reshape") else np.asarray(value))]
+    keys = value.keys()  # a TensorDict iterates over its rows
+    return [leaf for key in keys for leaf in _leaves(value[key], f"{name}_{key}" if name else str(key))]
+
+
+def _is_plain(value: Any) -> bool:
+    return value is None or type(value) is np.ndarray or not isinstance(value, Mapping)
 
 
 def _sorted(value: Any) -> Any:
     """Return named arrays in the order in which every recorder logs them."""
-    if not isinstance(value, Mapping):
+    if _is_plain(value):
         return value
     return {key: _sorted(value[key]) for key in sorted(value.keys(), key=str)}
 
@@ -181,7 +200,7 @@ class BatchRecorder(Records):
         if self._batches is None:
             if only is not None:
                 raise ValueError("the first start must be of all the environments")
-            leaves = list(_leaves(observations))
+            leaves = _leaves(observations)
             shapes = [(name or names.UNNAMED, tuple(leaf.shape[1:])) for name, leaf in leaves]
             own = names.spell_out(shapes)
             features = spaces.choose_features(own, self._features)

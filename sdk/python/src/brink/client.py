@@ -166,10 +166,10 @@ class Model:
         self._rebuilding = False
         return status
 
-    def ingest(self, data: bytes | Mapping[str, Any]) -> int:
+    def ingest(self, data: bytes | batch.Parts | Mapping[str, Any]) -> int:
         """Send one batch, binary or as JSON values, and return its position once it is on the server's disk."""
         url, transport = f"{self.client.ingest_url}/v1/ingest/{self.name}", self.client.transport
-        if isinstance(data, bytes):
+        if isinstance(data, bytes | list):
             return int(transport.send("POST", url, data, batch.CONTENT_TYPE)["position"])
         return int(transport.call("POST", url, data)["position"])
 

@@ -59,7 +59,7 @@ class Delivery:
         self._model, self._settings, self._keyed = model, settings, keyed
         self._order: list[int] | None = None  # known once the model has been seen
 
-    def send(self, data: bytes) -> int:
+    def send(self, data: bytes | batch.Parts) -> int:
         """Send a batch, and return its position. After any BrinkError but Rejected, it is worth sending again."""
         if self._order is None:
             self._order = _order(self._model, self._model_features(), self._settings["features"], self._keyed)

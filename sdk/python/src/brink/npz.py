@@ -1,4 +1,4 @@
-"""Writes Brink's .npz layout with memory that does not grow with the steps.
+"""Writes Brink's .npz layout without holding its steps in memory.
 
 Batches are appended to NAME.npz.partial as they come, so a killed process leaves a file that `finish` can still
 convert. Creating that file exclusively is also how a process claims NAME.npz among several that were given it.
@@ -8,11 +8,11 @@ import contextlib
 import itertools
 import json
 import os
-import shutil
 import struct
-import tempfile
 import zipfile
 import zlib
+from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -21,12 +21,16 @@ import numpy as np
 from numpy.lib import format as npy
 
 from brink import batch
-from brink.batch import Floats, Piece, Segment
+from brink.batch import Piece, Place
+from brink.packing import Ints
 from brink.problems import log
 
 _FORMAT = {"format": "brink-partial", "version": 1}
 _FRAME = struct.Struct("<II")  # the length and checksum of a batch
-_END_CODES = {None: 0, "truncated": 0, "fatal": 1, "safe": 2}
+_END_CODES = {"truncated": 0, "fatal": 1, "safe": 2}
+_MATRICES = "observations", "actions", "action_probabilities", "rewards"  # in a segment's order
+_NAN = struct.pack("<f", np.nan)
+_COPIED_BYTES = 1 << 20  # at a time
 
 
 def check_path(to: str | os.PathLike[str]) -> Path:
@@ -51,12 +55,15 @@ class NpzWriter:
 
     def write(self, segments: Sequence[Piece]) -> None:
         self.path = self.path or self._claim()
-        data = batch.encode(segments, "file", 0)
-        data = (b"" if self._size else self._header) + _FRAME.pack(len(data), zlib.crc32(data)) + data
+        parts, checksum = batch.encode_parts(segments, "file", 0), 0
+        for part in parts:
+            checksum = zlib.crc32(part, checksum)
+        parts.insert(0, (b"" if self._size else self._header) + _FRAME.pack(sum(map(len, parts)), checksum))
         with _partial(self.path).open("r+b") as file:
-            file.seek(self._size)  # over what a failed write left
-            file.write(data)
-        self._size += len(data)
+            file.seek(self._size)
+            file.truncate()  # what a failed write left
+            file.writelines(parts)
+        self._size += sum(map(len, parts))
 
     def flush(self, timeout: float) -> bool:
         return True
@@ -96,32 +103,31 @@ def _partial(path: Path) -> Path:
 def finish(partial: Path) -> Path:
     """Turn NAME.npz.partial into NAME.npz, and return that. Episodes without an end become truncated."""
     path = partial.with_suffix("")
-    with partial.open("rb") as source, contextlib.ExitStack() as stack:
+    with partial.open("rb") as source:
         features = _read_header(source, partial)
         if path.exists():
             raise FileExistsError(f"{path} exists already: move it away")
-        start = source.tell()
-        index = _Index(_segments(source))
-        steps, episodes = sum(index.lengths), len(index.lengths)
-        arrays: dict[str, _Array] = {}
-        source.seek(start)
-        for segment, episode, step in index.place(_segments(source)):
-            for name, rows in _named_arrays(segment):
-                extra = name == "observations"  # an episode has one more of them than it has steps
-                if name not in arrays:
-                    scratch = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
-                    arrays[name] = _Array(scratch, (steps + extra * episodes, *rows.shape[1:]))
-                arrays[name].put(step + extra * episode, rows)
-        if not arrays:
-            raise ValueError(f"{partial} holds no steps")
-        small = {
-            "episode_lengths": np.array(index.lengths, np.int64),
-            "episode_ends": np.array(index.ends, np.int8),
-            "feature_names": np.array(features),
-        }
-        if index.causes:
-            small["episode_causes"] = np.array([index.causes.get(number, "") for number in range(episodes)])
-        _write_archive(path, small, arrays)
+        index = _Index()
+        for start, data in _batches(source):
+            for place in batch.locate(data):
+                index.add(place, start)
+    if not index.lengths:
+        raise ValueError(f"{partial} holds no steps")
+    small: dict[str, Any] = {
+        "episode_lengths": np.array(index.lengths, np.int64),
+        "episode_ends": np.array(index.ends, np.int8),
+        "feature_names": np.array(features),
+    }
+    if index.causes:
+        small["episode_causes"] = np.array([index.causes.get(number, "") for number in range(len(index.ends))])
+    with partial.open("rb", buffering=0) as raw, _new_archive(path) as archive:
+        for name, values in small.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, values, allow_pickle=False)
+        for name, shape, offsets, sizes in index.arrays():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                npy.write_array_header_1_0(entry, {"descr": "<f4", "fortran_order": False, "shape": shape})
+                _copy(raw, offsets, sizes, entry)
     partial.unlink()
     return path
 
@@ -134,91 +140,92 @@ def _read_header(source: IO[bytes], partial: Path) -> list[str]:
     raise ValueError(f"{partial} is not an unfinished recording (NAME.npz.partial) of format version 1")
 
 
-def _segments(source: IO[bytes]) -> Iterator[Segment]:
-    """Yield what the file holds, up to a last batch that a kill or a full disk cut short."""
+def _batches(source: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Yield each batch with its offset, up to a last one that a kill or a full disk cut short."""
     while len(frame := source.read(_FRAME.size)) == _FRAME.size:
-        length, checksum = _FRAME.unpack(frame)
-        data = source.read(min(length, 4 * batch.BATCH_BYTES))
+        (length, checksum), start = _FRAME.unpack(frame), source.tell()
+        data = source.read(min(length, 2 * batch.BULK_BYTES))
         if not data or zlib.crc32(data) != checksum:
             if len(source.read(2 * batch.BATCH_BYTES + 1)) > 2 * batch.BATCH_BYTES:
                 raise ValueError(f"{source.name} is damaged before byte {source.tell()}")
             return
-        yield from batch.decode(data)
-
-
-def _numbered(segments: Iterator[Segment]) -> Iterator[tuple[Segment, int, int]]:
-    """Yield each segment with its episode's number and its offset in it. A lost batch starts a new episode."""
-    numbers = itertools.count()
-    unfinished: dict[str, tuple[int, int, int]] = {}  # the number, the offset and the first_step that come next
-    for segment in segments:
-        number, offset, expected = unfinished.pop(segment.episode, (0, 0, -1))
-        if segment.first_step != expected:
-            number, offset = next(numbers), 0
-        if segment.end is None:
-            unfinished[segment.episode] = number, offset + segment.steps, segment.first_step + segment.steps
-        yield segment, number, offset
+        yield start, data
 
 
 class _Index:
-    """The length, the end and the cause of each episode."""
+    """The length, the end and the cause of each episode, and where the values of its segments lie."""
 
-    def __init__(self, segments: Iterator[Segment]) -> None:
-        self.lengths: list[int] = []
+    def __init__(self) -> None:
+        self.lengths = array("q")
         self.ends = bytearray()
         self.causes: dict[int, str] = {}
-        for segment, number, offset in _numbered(segments):
-            if number == len(self.lengths):
-                self.lengths.append(0)
-                self.ends.append(0)
-            self.lengths[number], self.ends[number] = offset + segment.steps, _END_CODES[segment.end]
-            if segment.cause:
-                self.causes[number] = segment.cause
+        self._unfinished: dict[str, tuple[int, int]] = {}  # each episode's number, and the first_step that comes next
+        self._episodes, self._steps = array("q"), array("q")  # of each segment
+        # By the name and width of an array: the number of each segment that has it, and then its offset.
+        self._found: defaultdict[tuple[str, int], array[int]] = defaultdict(lambda: array("q"))
 
-    def place(self, segments: Iterator[Segment]) -> Iterator[tuple[Segment, int, int]]:
-        """Yield the same segments again, each with its episode's number and the row of its first step."""
-        starts = np.cumsum([0, *self.lengths])
-        for segment, number, offset in _numbered(segments):
-            yield segment, number, int(starts[number]) + offset
+    def add(self, place: Place, start: int) -> None:
+        """Add a segment of the batch at an offset. A lost batch starts a new episode."""
+        episode, first_step, end, cause, _, steps, matrices, columns = place
+        number, expected = self._unfinished.pop(episode, (0, -1))
+        if first_step != expected:
+            number = len(self.ends)
+            self.lengths.append(0)
+            self.ends.append(0)
+        self.lengths[number] += steps
+        if end is None:
+            self._unfinished[episode] = number, first_step + steps
+        else:
+            self.ends[number] = _END_CODES[end]
+        if cause:
+            self.causes[number] = cause
+        segment = len(self._steps)
+        for name, (at, width) in zip(_MATRICES, matrices, strict=True):
+            if width:
+                self._found[name, width].extend((segment, start + at))
+        for name, at in columns.items():
+            self._found[f"column_{name}", 1].extend((segment, start + at))
+        self._episodes.append(number)
+        self._steps.append(steps)
+
+    def arrays(self) -> Iterator[tuple[str, tuple[int, ...], Ints, Ints]]:
+        """Yield each array's name and shape, and the offset and size of its pieces in order. A missing one is at -1."""
+        order = np.argsort(self._episodes, kind="stable")
+        steps, is_last = np.array(self._steps)[order], np.diff(np.array(self._episodes)[order], append=-1) != 0
+        widths = dict(self._found.keys())
+        for (name, width), found in self._found.items():
+            if width != widths[name]:
+                raise ValueError(f"the {name} of some steps have {width} values, and those of others {widths[name]}")
+            offsets = np.full(len(order), -1)
+            offsets[found[::2]] = found[1::2]
+            rows = steps + is_last if name == "observations" else steps  # a segment repeats the last one's last state
+            is_matrix = name in _MATRICES and name != "rewards"
+            yield name, (int(rows.sum()), width)[: 1 + is_matrix], offsets[order], 4 * width * rows
 
 
-def _named_arrays(segment: Segment) -> list[tuple[str, Floats]]:
-    arrays = {
-        "observations": segment.states,
-        "actions": segment.actions,
-        "rewards": segment.rewards,
-        "action_probabilities": segment.probabilities,
-    } | {f"column_{name}": values for name, values in segment.columns.items()}
-    return [(name, rows) for name, rows in arrays.items() if rows is not None]
+def _copy(source: IO[bytes], offsets: Ints, sizes: Ints, target: IO[bytes]) -> None:
+    """Rows that were never logged are NaN."""
+    pending = bytearray()
+    for offset, size in zip(offsets.data, sizes.data, strict=True):
+        if offset < 0:
+            pending += _NAN * (size // len(_NAN))
+        else:
+            source.seek(offset)
+            pending += source.read(size)
+        if len(pending) >= _COPIED_BYTES:
+            target.write(pending)
+            pending.clear()
+    target.write(pending)
 
 
-class _Array:
-    """A .npy file that is filled in any order. Rows that were never logged are NaN."""
-
-    def __init__(self, file: IO[bytes], shape: tuple[int, ...]) -> None:
-        self.file = file
-        npy.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
-        self._start, self._width = file.tell(), int(np.prod(shape[1:]))
-        blank = np.full(1 << 16, np.nan, "<f4")
-        for left in range(shape[0] * self._width, 0, -len(blank)):
-            file.write(blank[:left].data)
-
-    def put(self, row: int, rows: Floats) -> None:
-        self.file.seek(self._start + 4 * self._width * row)
-        self.file.write(rows.tobytes())
-
-
-def _write_archive(path: Path, small: dict[str, Any], arrays: dict[str, _Array]) -> None:
+@contextlib.contextmanager
+def _new_archive(path: Path) -> Iterator[zipfile.ZipFile]:
+    """The file gets its name once it is whole and on disk."""
     draft = path.with_name(f".{path.name}.draft")
     try:
         with draft.open("wb") as file:
             with zipfile.ZipFile(file, "w") as archive:
-                for name, values in small.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                        np.save(entry, values, allow_pickle=False)
-                for name, array in arrays.items():
-                    array.file.seek(0)
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
-                        shutil.copyfileobj(array.file, entry)
+                yield archive
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from brink import batch, exits
-from brink.batch import Mode, Piece
+from brink.batch import Mode, Parts, Piece
 from brink.client import Model
 from brink.delivery import Delivery, Rejected
 from brink.errors import BrinkError, Unavailable
@@ -23,7 +23,7 @@ from brink.spool import Folder, Spool, Target
 
 MEMORY_BYTES = 32 << 20  # of batches that wait in memory because the spool is full or cannot be written
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 5.0  # seconds between attempts
-_BURST_SECONDS, _BURST_BATCHES = 1.0, 64  # how much of a burst stays in memory
+_BURST_SECONDS, _BURST_BYTES = 1.0, 96 << 20  # how much of a burst stays in memory
 _RECHECK = 0.1  # seconds after which a closing sender looks whether its process has been told to end
 
 # When each ingest address stopped taking batches. Senders share it, so that a process waits for an absent server
@@ -41,7 +41,8 @@ def new_producer() -> str:
 class _Waiting:
     sequence: int
     steps: int
-    data: bytes | Path
+    size: int
+    data: Parts | Path
     in_burst: bool
     since: float = field(default_factory=time.monotonic)
 
@@ -81,12 +82,13 @@ class Sender:
 
     def write(self, segments: Sequence[Piece]) -> None:
         with self._changed:
-            data = batch.encode(segments, self.producer, self._sequence + 1, segments[0].agent, self._mode)
-            in_burst = len(data) > 2 * batch.BATCH_BYTES or bool(self._queue and self._queue[-1].in_burst)
-            waiting = _Waiting(self._sequence + 1, sum(segment.steps for segment in segments), data, in_burst)
+            data = batch.encode_parts(segments, self.producer, self._sequence + 1, segments[0].agent, self._mode)
+            size = sum(map(len, data))
+            in_burst = size > 2 * batch.BATCH_BYTES or bool(self._queue and self._queue[-1].in_burst)
+            waiting = _Waiting(self._sequence + 1, sum(segment.steps for segment in segments), size, data, in_burst)
             self._in_memory.append(waiting)
             if self._is_behind(waiting) and (error := self._spill()):
-                if sum(len(w.data) for w in self._in_memory if isinstance(w.data, bytes)) > MEMORY_BYTES:
+                if sum(w.size for w in self._in_memory) > MEMORY_BYTES:
                     self._in_memory.pop()
                     raise error
                 self._problems.report("spool", f"steps are waiting in memory and WILL BE LOST if this lasts: {error}")
@@ -99,7 +101,9 @@ class Sender:
         if not self._queue:
             return False
         is_burst = newest.in_burst and not self._failing
-        return not is_burst or newest.since - self._queue[0].since > _BURST_SECONDS or len(self._queue) > _BURST_BATCHES
+        if not is_burst or newest.since - self._queue[0].since > _BURST_SECONDS:
+            return True
+        return sum(waiting.size for waiting in self._queue) > _BURST_BYTES
 
     def flush(self, timeout: float) -> bool:
         with self._changed:
@@ -115,7 +119,10 @@ class Sender:
         """Give the server close_timeout seconds to take the batches, and leave the rest in the spool."""
         deadline = time.monotonic() + self._close_timeout
         with self._changed:
-            error = self._spill()  # first, in case a kill cuts the wait short
+            if self._queue and self._queue[-1].in_burst and not exits.is_terminated():
+                patience = min(self._queue[0].since + _BURST_SECONDS, deadline) - time.monotonic()
+                self._changed.wait_for(lambda: not self._in_memory, patience)
+            error = self._spill()  # before the long wait, in case a kill cuts it short
             failures = self._failures
             self._waiters += 1
             self._changed.notify_all()
@@ -153,8 +160,8 @@ class Sender:
         try:
             while self._in_memory:
                 waiting = self._in_memory[0]
-                assert isinstance(waiting.data, bytes)
-                self._spool.reserve(len(waiting.data))
+                assert isinstance(waiting.data, list)
+                self._spool.reserve(waiting.size)
                 self._folder = self._folder or self._spool.create(self.producer, self._target)
                 waiting.data = self._folder.put(waiting.sequence, waiting.data)
                 self._in_memory.popleft()
@@ -185,7 +192,7 @@ class Sender:
         refusal = None
         try:
             data = waiting.data
-            position = self._delivery.send(data) if isinstance(data, bytes) else self._delivery.send_file(data)
+            position = self._delivery.send_file(data) if isinstance(data, Path) else self._delivery.send(data)
             self._findings.sent(position)
         except Rejected as error:
             refusal = error
@@ -200,8 +207,9 @@ class Sender:
                 )
             elif self._failing:
                 log.warning("brink: the server takes steps again")
-            if isinstance(waiting.data, bytes):
+            if isinstance(waiting.data, list):
                 self._in_memory.popleft()
+                waiting.data = []  # its feed may fill that memory again
             elif refusal and waiting.data.exists():
                 waiting.data.replace(waiting.data.with_suffix(".refused"))
             else:

@@ -19,6 +19,8 @@ from typing import Any
 
 import filelock
 
+from brink.batch import Parts
+
 SPOOL_BYTES = 1 << 30
 _BLOCK = 4096  # what a small file takes on disk
 _VERSION = "v1"
@@ -51,7 +53,7 @@ class Spool:
         if not self._is_private():
             raise PermissionError(f"{folder.path.parent} belongs to another user: set BRINK_SPOOL to your own folder")
         folder.acquire()
-        _write(folder.path / "target.json", json.dumps(asdict(target)).encode())
+        _write(folder.path / "target.json", [json.dumps(asdict(target)).encode()])
         return folder
 
     def reserve(self, size: int) -> None:
@@ -108,7 +110,7 @@ class Folder:
                     path.unlink()
                 self.path.rmdir()
 
-    def put(self, sequence: int, data: bytes) -> Path:
+    def put(self, sequence: int, data: Parts) -> Path:
         path = self.path / f"{sequence:016d}.batch"
         _write(path, data)
         return path
@@ -133,11 +135,11 @@ def creation_settings(
     return dict(json.loads(json.dumps(merged, allow_nan=False, default=lambda array: array.tolist())))
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(path: Path, data: Parts) -> None:
     """Write a private file that is whole or absent."""
     draft = path.with_name("draft")
     with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(data)
+        file.writelines(data)
     draft.replace(path)
 
 

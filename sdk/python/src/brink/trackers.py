@@ -130,8 +130,8 @@ class Tracked:
         with self._counting:
             for piece in segments:
                 self._steps, self._agent = self._steps + piece.steps, piece.agent
-                if piece.end:
-                    self._ends[piece.cause if piece.end == "fatal" else None] += piece.count
+                for (end, cause), count in piece.ends.items():
+                    self._ends[cause if end == "fatal" else None] += count
 
     def flush(self, timeout: float) -> bool:
         return self._sinks[0].flush(timeout)

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 import urllib3
 
+from brink.batch import Parts
 from brink.errors import BrinkError, Unreachable, error_class
 from brink.problems import printable
 
 FilePath = str | os.PathLike[str]
+_Body = bytes | Parts | None
 
 _NOT_MODIFIED = 304
 
@@ -50,9 +52,12 @@ class Transport:
         data = None if body is None else json.dumps(body, allow_nan=False, default=_plain).encode()
         return self.send(method, url, data, "application/json", timeout)
 
-    def send(self, method: str, url: str, data: bytes | None, content_type: str, timeout: float | None = None) -> Any:
+    def send(self, method: str, url: str, data: _Body, content_type: str, timeout: float | None = None) -> Any:
+        headers = {"Content-Type": content_type} if data else {}
+        if isinstance(data, list):
+            headers["Content-Length"] = str(sum(map(len, data)))
         with _reaching(url):
-            answer = self._open(method, url, data, {"Content-Type": content_type} if data else {}, timeout)
+            answer = self._open(method, url, data, headers, timeout)
         if answer.status == 204:
             return None
         try:
@@ -90,7 +95,7 @@ class Transport:
             pool.clear()
 
     def _open(
-        self, method: str, url: str, data: bytes | None, headers: Mapping[str, str], timeout: float | None, **more: Any
+        self, method: str, url: str, data: _Body, headers: Mapping[str, str], timeout: float | None, **more: Any
     ) -> urllib3.BaseHTTPResponse:
         if (pool := self._pools.get(os.getpid())) is None:
             pool = self._pools[os.getpid()] = urllib3.PoolManager(maxsize=16, ca_certs=self._ca_file or None)

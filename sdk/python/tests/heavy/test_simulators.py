@@ -11,6 +11,16 @@ from tensordict import TensorDict
 import brink
 
 
+class Distant(torch.Tensor):
+    """Takes the way of a GPU's tensors, on a machine without one."""
+
+    is_cpu = False
+
+
+def to_device(array):
+    return torch.from_numpy(array).as_subclass(Distant)
+
+
 def to_jax(array):
     import jax
 
@@ -19,7 +29,7 @@ def to_jax(array):
 
 @pytest.mark.parametrize("sample", [1, 0.5])
 @pytest.mark.parametrize("finals", [True, False])
-@pytest.mark.parametrize("convert", [torch.from_numpy, to_jax])
+@pytest.mark.parametrize("convert", [torch.from_numpy, to_device, to_jax])
 def test_tensors_are_logged_as_arrays_are(convert, finals, sample, tmp_path):
     simulator = Simulator(4)
     with brink.BatchRecorder(tmp_path / "run.npz", sample=sample) as recorder:
