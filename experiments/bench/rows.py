@@ -193,9 +193,6 @@ class Bench:
             fitted = server_cpu_seconds(env)
             run(BRINK, "load", "bench", more, "--mode", "monitor", "--as-new", "--wait", "--json", env=env)
             monitoring = server_cpu_seconds(env) - fitted
-        with single() as env:
-            run(BRINK, "load", "bench", self.log, "--wait", "--json", env=env)
-            live = run(TRAFFIC, "alerts", more, "bench", env=env).printed
         each = 1e6 / self.built.printed["transitions"]
         against = f"learning {learning * each:.1f} µs"
         yield Row(
@@ -205,9 +202,14 @@ class Bench:
             monitoring / learning,
             (2, 1),
         )
-        p99, rate = live["alert_p99"] * 1000, per_second(live["rate"])
-        measured = f"p99 from acknowledgement to alert, in ms, of {live['alerts']:.0f} at {rate}"
-        yield Row(measured, f"{p99:.1f} (median {live['alert_p50'] * 1000:.1f})", "", p99, (50, 15))
+        for servers in single, fleet:
+            with servers() as env:
+                run(BRINK, "load", "bench", self.log, "--wait", "--json", env=env)
+                live = run(TRAFFIC, "alerts", more, "bench", env=env).printed
+            p99, rate = live["alert_p99"] * 1000, per_second(live["rate"])
+            measured = f"p99 from acknowledgement to alert, in ms, of {live['alerts']:.0f} at {rate}"
+            measured = measured if servers is single else "The same on separate processes"
+            yield Row(measured, f"{p99:.1f} (median {live['alert_p50'] * 1000:.1f})", "", p99, (50, 15))
 
     def tenfold(self) -> Iterator[Row]:
         larger = analyze(synthetic.jittered(Log.read(self.log), 10).write(self.scratch / "tenfold.npz"), self.epsilon)

@@ -38,6 +38,7 @@ type Service struct {
 	mu        sync.Mutex
 	followers map[string]*follower // by model id
 	following sync.WaitGroup
+	lends     bool // its followers to monitors
 
 	// The context running ends when Run returns. The context accepting ends earlier, when Drain is called.
 	running, accepting context.Context
@@ -116,6 +117,12 @@ func (s *Service) Ready(context.Context) error {
 	return nil
 }
 
+// Lend returns the replica's follower of each model, for monitors in the same process. Call it before Run.
+func (s *Service) Lend() func(*bus.Model) *replica.Follower {
+	s.lends = true
+	return func(m *bus.Model) *replica.Follower { return s.follower(m).Follower }
+}
+
 // follow keeps a follower for each model, and no other.
 func (s *Service) follow(models []*bus.Model) {
 	for _, m := range models {
@@ -143,6 +150,9 @@ func (s *Service) follower(m *bus.Model) *follower {
 	if s.bus.ByID(m.ID) == nil || s.running.Err() != nil {
 		f.stop()
 		return f
+	}
+	if s.lends {
+		f.KeepStart()
 	}
 	s.followers[m.ID] = f
 	s.following.Go(func() { f.Run(f.ctx, "explain") })

@@ -30,6 +30,8 @@ const (
 	upkeepEvery = time.Second
 	// longestHold is how long a monitor that has a forecast waits for a better one.
 	longestHold = 30 * time.Second
+	// explainedAtOnce bounds the alerts of one glance at the model, which keeps its updates waiting.
+	explainedAtOnce = 32
 )
 
 // A watcher runs one model's monitor for as long as its lease lasts. It reads the
@@ -71,17 +73,17 @@ func (s *Service) monitor(ctx context.Context, m *bus.Model, lease journal.Lease
 	}
 	w := &watcher{
 		Service: s, model: m, log: s.log.With("model", m.Name), stream: s.bus.Log(m.ID),
-		journal: stage.NewWriter(s.bus, s.store, lease), follower: replica.NewFollower(s.bus, s.store, m), unmarked: true,
+		journal: stage.NewWriter(s.bus, s.store, lease), unmarked: true,
 	}
-	w.follower.KeepStart()
-	following := stage.Start(ctx, func() {}, func(ctx context.Context) (struct{}, error) {
-		w.follower.Run(ctx, "the monitor's copy of the model")
-		return struct{}{}, nil
-	})
-	defer following.Stop()
+	if s.Borrow != nil {
+		w.follower = s.Borrow(m)
+	} else {
+		defer w.follow(ctx).Stop()
+	}
 	defer w.stopRescoring()
 
 	err := w.open(ctx)
+	w.follower.DropStart()
 	for err == nil && ctx.Err() == nil {
 		work, moved, started, before := m.Work.Next(), w.follower.Moved.Next(), time.Now(), w.Reached
 		err = stage.Persevere(ctx, s.bus, m.ID, "monitor", func() error { return w.step(ctx) })
@@ -97,6 +99,16 @@ func (s *Service) monitor(ctx context.Context, m *bus.Model, lease journal.Lease
 		}
 	}
 	return err
+}
+
+// follow starts a follower of the watcher's own.
+func (w *watcher) follow(ctx context.Context) *stage.Task[struct{}] {
+	w.follower = replica.NewFollower(w.bus, w.store, w.model)
+	w.follower.KeepStart()
+	return stage.Start(ctx, func() {}, func(ctx context.Context) (struct{}, error) {
+		w.follower.Run(ctx, "the monitor's copy of the model")
+		return struct{}{}, nil
+	})
 }
 
 func driftLabels(m *bus.Model, kind api.DriftKind) metric.MeasurementOption {
@@ -263,18 +275,24 @@ func (w *watcher) observe(ctx context.Context, at bus.Anchor, batch bus.Traced) 
 	if len(raised) == 0 {
 		return err
 	}
-	return w.follower.Glance(func(v *replica.Version) error {
-		explainer := *w.using.Model // once the follower has left a recipe, that one's last copy no longer changes
-		if v.Recipe == w.Recipe {
-			explainer.Replica = v.Model.Replica
+	for some := range slices.Chunk(raised, explainedAtOnce) {
+		err := w.follower.Glance(func(v *replica.Version) error {
+			explainer := *w.using.Model // once the follower has left a recipe, that one's last copy no longer changes
+			if v.Recipe == w.Recipe {
+				explainer.Replica = v.Model.Replica
+			}
+			alerts, err := monitor.Explain(ctx, &explainer, some)
+			for _, alert := range alerts {
+				alert.Model, alert.Time = w.model.Name, at.Time()
+				w.Alerts = append(w.Alerts, alert)
+			}
+			return err
+		})
+		if err != nil {
+			return err
 		}
-		alerts, err := monitor.Explain(ctx, &explainer, raised)
-		for _, alert := range alerts {
-			alert.Model, alert.Time = w.model.Name, at.Time()
-			w.Alerts = append(w.Alerts, alert)
-		}
-		return err
-	})
+	}
+	return nil
 }
 
 // publish publishes the committed alerts.

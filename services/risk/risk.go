@@ -16,6 +16,7 @@ import (
 	"github.com/brink-rl/brink/internal/pipeline/jobs"
 	"github.com/brink-rl/brink/internal/pipeline/journal"
 	"github.com/brink-rl/brink/internal/pipeline/lease"
+	"github.com/brink-rl/brink/internal/pipeline/replica"
 	"github.com/brink-rl/brink/internal/platform/config"
 	"github.com/brink-rl/brink/internal/platform/instrument"
 )
@@ -24,6 +25,8 @@ import (
 type Service struct {
 	// Webhook is where alerts are sent, if it has a URL. It must be set before Run.
 	Webhook config.Webhook
+	// Borrow, if set before Run, gives a running follower of a model. A monitor then has no copy of its own to load.
+	Borrow func(*bus.Model) *replica.Follower
 
 	bus   *bus.Bus
 	store *journal.Store

@@ -61,7 +61,7 @@ type Follower struct {
 	shown atomic.Pointer[Version]
 	tried atomic.Bool // the journals have been read to their ends once
 
-	keepsStart bool
+	keepsStart atomic.Bool
 	start      atomic.Pointer[Start]
 
 	// updating is held to change a copy in place, and shared by brief readers.

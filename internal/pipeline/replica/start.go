@@ -15,7 +15,13 @@ type Start struct {
 }
 
 // KeepStart makes Run keep the last Start that it passes, for TakeStart. Call it before Run.
-func (f *Follower) KeepStart() { f.keepsStart = true }
+func (f *Follower) KeepStart() { f.keepsStart.Store(true) }
+
+// DropStart undoes KeepStart, and frees what has been kept.
+func (f *Follower) DropStart() {
+	f.keepsStart.Store(false)
+	f.start.Store(nil)
+}
 
 // TakeStart returns the latest Start, or nil if the journal no longer goes back to one.
 func (f *Follower) TakeStart() *Start {
@@ -29,7 +35,7 @@ func (f *Follower) TakeStart() *Start {
 
 // passStart is called before the copy takes a record of the graph journal.
 func (f *Follower) passStart(record []byte) {
-	if !f.keepsStart || f.replica == nil || f.replica.LastMonitored() > 0 {
+	if !f.keepsStart.Load() || f.replica == nil || f.replica.LastMonitored() > 0 {
 		return
 	}
 	if next, _, err := envelope.Open[envelope.Graph](record); err == nil && next.Monitored {

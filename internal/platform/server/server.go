@@ -103,17 +103,20 @@ func (s *Server) wire() {
 		service := graph.New(s.bus, s.journals, o.Logger)
 		s.workers, s.checks = append(s.workers, service.Run), append(s.checks, service.Ready)
 	}
-	if o.runs("risk") {
-		service := risk.New(s.bus, s.journals, o.Logger)
-		service.Webhook = o.Webhook
-		s.workers, s.checks = append(s.workers, service.Run), append(s.checks, service.Ready)
-	}
 	if o.runs("explain") {
 		s.explain = explain.New(s.bus, s.journals, o.Logger)
 		s.workers, s.checks = append(s.workers, s.explain.Run, s.applyLimits), append(s.checks, s.explain.Ready)
 		s.explain.Register(s.api)
 	} else {
 		new(explain.Service).Register(s.api.DocumentOnly())
+	}
+	if o.runs("risk") {
+		service := risk.New(s.bus, s.journals, o.Logger)
+		service.Webhook = o.Webhook
+		if s.explain != nil {
+			service.Borrow = s.explain.Lend()
+		}
+		s.workers, s.checks = append(s.workers, service.Run), append(s.checks, service.Ready)
 	}
 	s.api.Handle("GET /healthz", healthy)
 	s.api.Handle("GET /readyz", s.ready)
