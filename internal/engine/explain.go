@@ -46,25 +46,33 @@ func (e *Explainer) whyUnknown() string {
 // Explain explains each state, given as it is logged, using all cores. An error
 // other than ErrEmpty or that of ctx is the query's fault.
 func (e *Explainer) Explain(ctx context.Context, states forecast.States, query spec.Query) ([]api.Explanation, error) {
-	return e.ExplainBriefly(ctx, states, query, math.MaxInt)
+	return e.ExplainBriefly(ctx, states, query, Brief{Changes: math.MaxInt})
 }
 
-// ExplainBriefly is Explain, but stops seeking a change that halves the risk once
-// so many of a state's top features have one. Near a failure that search is most of the work.
-func (e *Explainer) ExplainBriefly(ctx context.Context, states forecast.States, query spec.Query, changes int) ([]api.Explanation, error) {
+// Brief says what to leave out of an explanation.
+type Brief struct {
+	// Changes stops the search for a change that halves the risk once so many of
+	// a state's top features have one. Near a failure that search is most of the work.
+	Changes                   int
+	NoPath, NoSimilarFailures bool
+}
+
+// ExplainBriefly is Explain without what its caller has no use for.
+func (e *Explainer) ExplainBriefly(ctx context.Context, states forecast.States, query spec.Query, brief Brief) ([]api.Explanation, error) {
 	query = e.schema.WithDefaults(query)
 	if query.Objective != spec.ObjectiveRisk {
-		changes = 0
+		brief.Changes = 0
 	}
-	return e.explain(ctx, states, query, forecast.ExplainOptions{Changes: changes, Depth: query.Depth})
+	options := forecast.ExplainOptions{Changes: brief.Changes, Depth: query.Depth, NoSimilarFailures: brief.NoSimilarFailures}
+	return e.explain(ctx, states, query, options, !brief.NoPath)
 }
 
 // Assess is Explain without the direction, the similar failures and the path, and is several times faster.
 func (e *Explainer) Assess(ctx context.Context, states forecast.States) ([]api.Explanation, error) {
-	return e.explain(ctx, states, spec.Query{}, forecast.ExplainOptions{RisksOnly: true})
+	return e.explain(ctx, states, spec.Query{}, forecast.ExplainOptions{RisksOnly: true}, false)
 }
 
-func (e *Explainer) explain(ctx context.Context, states forecast.States, query spec.Query, options forecast.ExplainOptions) ([]api.Explanation, error) {
+func (e *Explainer) explain(ctx context.Context, states forecast.States, query spec.Query, options forecast.ExplainOptions, withPath bool) ([]api.Explanation, error) {
 	if err := cmp.Or(e.schema.CheckStates(states.Rows), e.schema.CheckQuery(query)); err != nil {
 		return nil, err
 	}
@@ -77,8 +85,13 @@ func (e *Explainer) explain(ctx context.Context, states forecast.States, query s
 	}
 	extended := e.schema.Extend(states.Rows)
 	parallel.For(len(explanations), 8, func(i int) {
-		if ctx.Err() == nil {
-			e.addEvidence(&explanations[i], extended.Row(i), query, options.RisksOnly)
+		if ctx.Err() != nil {
+			return
+		}
+		to := &explanations[i]
+		e.addEvidence(to, extended.Row(i), query, options.RisksOnly)
+		if withPath && to.HopsToRisk != nil {
+			to.Path = e.pathToRisk(to.Node)
 		}
 	})
 	return explanations, ctx.Err()
@@ -117,9 +130,6 @@ func (e *Explainer) addEvidence(to *api.Explanation, state []float32, query spec
 	}
 	if labelsOnly {
 		return
-	}
-	if to.HopsToRisk != nil {
-		to.Path = e.pathToRisk(node)
 	}
 	if found, replaces := e.graphDirection(z, node, query); replaces {
 		e.replaceDirection(to, state, found)

@@ -30,6 +30,8 @@ type ExplainOptions struct {
 	Depth int
 	// RisksOnly leaves out the direction and the similar failures, which are most of the work.
 	RisksOnly bool
+	// NoSimilarFailures leaves out those alone.
+	NoSimilarFailures bool
 }
 
 // Explain explains each state, using all cores. It leaves the graph's fields of an explanation empty.
@@ -89,7 +91,10 @@ func (x *explainer) explain(explanations []api.Explanation, moments []moment, ca
 	for i, m := range moments {
 		e := &explanations[i]
 		x.judge(e, i)
-		e.SimilarFailures, e.TopFeatures = x.similarFailures(m.state, options.Cause), []api.Feature{}
+		e.TopFeatures = []api.Feature{}
+		if !options.NoSimilarFailures {
+			e.SimilarFailures = x.similarFailures(m.state, options.Cause)
+		}
 		if x.table != nil {
 			if hops := int(x.Chain.Hops[x.found[i].row]); hops == noHops || hops > options.Depth {
 				e.Reason = "no logged failure is within " + english.Plural(options.Depth, "step", "")

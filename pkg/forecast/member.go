@@ -116,8 +116,10 @@ func (t *memberTrainer) gather(drawn []int32, chances []float32, meanChance floa
 	t.batch, t.skips, t.cells, t.laterCells = t.batch[:0], t.skips[:0], t.cells[:0], t.laterCells[:0]
 	for _, i := range drawn {
 		matrix.Prefetch(l.rows[i : i+1])
+		matrix.Prefetch(chances[i : i+1])
 		matrix.Prefetch(l.cells[int(i)*inputs:][:inputs])
-		if lookAhead && l.skips[i] > 0 {
+		if lookAhead { // to ask whether this row skips would be to wait for it
+			matrix.Prefetch(l.skips[i : i+1])
 			matrix.Prefetch(l.laterCells[int(i)*inputs:][:inputs])
 		}
 	}

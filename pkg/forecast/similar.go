@@ -59,8 +59,9 @@ func (w *workspace) similarFailures(state []float32, cause string) []api.Failure
 	w.squares, _ = w.examples.Distances(w.point, w.squares)
 	var nearest [listedFailures + 1]int
 	listed, limit := nearest[:0], float32(math.Inf(1))
-	for i, square := range w.squares {
-		if square >= limit || cause != "" && w.Witnesses[i].Cause != cause {
+	for i := nextBelow(w.squares, 0, limit); i < len(w.squares); i = nextBelow(w.squares, i+1, limit) {
+		square := w.squares[i]
+		if cause != "" && w.Witnesses[i].Cause != cause {
 			continue
 		}
 		if same := slices.IndexFunc(listed, func(k int) bool { return w.Witnesses[k].Ordinal == w.Witnesses[i].Ordinal }); same >= 0 {
@@ -84,4 +85,17 @@ func (w *workspace) similarFailures(state []float32, cause string) []api.Failure
 		failures[k].Distance = math.Sqrt(float64(w.squares[i]))
 	}
 	return failures
+}
+
+// nextBelow returns the first place from i on whose value is below a limit, or else the length.
+// Inlined into its caller, the loop would not stay in registers.
+//
+//go:noinline
+func nextBelow(values []float32, i int, limit float32) int {
+	for k, value := range values[i:] {
+		if value < limit {
+			return i + k
+		}
+	}
+	return len(values)
 }

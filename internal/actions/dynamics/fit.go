@@ -118,7 +118,10 @@ func (l *lesson) train(ctx context.Context, net *onnx.Network, batches int, rng 
 	for batch := 0; batch < batches && ctx.Err() == nil; batch++ {
 		clear(input.Values)
 		for i := range rows {
-			rows[i] = l.learned[rng.IntN(len(l.learned))].row
+			rows[i] = int32(rng.IntN(len(l.learned)))
+		}
+		for i, drawn := range rows { // apart from the drawing, so that the reads need not wait in turn
+			rows[i] = l.learned[drawn].row
 		}
 		for _, row := range rows {
 			matrix.Prefetch(l.z[int(row)*l.Features():][:2*l.Features()])
@@ -166,7 +169,7 @@ func (l *lesson) fitTransition(ctx context.Context, batches int, rng *rand.Rand)
 		func(row int32, outputs []float32) {
 			before := l.state(row)
 			for j, after := range l.state(row + 1) {
-				outputs[j] = min(max((outputs[j]-(after-before[j])/l.unit[j])/squaredWithin, -1), 1) // Clamp would guess its branches wrongly
+				outputs[j] = withinOne((outputs[j] - (after-before[j])/l.unit[j]) / squaredWithin)
 			}
 		})
 	// It has learned the change in units, and is to give the change itself.
@@ -178,4 +181,11 @@ func (l *lesson) fitTransition(ctx context.Context, batches int, rng *rand.Rand)
 		}
 	}
 	l.Transition.Prepare()
+}
+
+// withinOne holds a value from -1 to 1 by its bits. Branches would be guessed wrongly, and min and max of floats are slow.
+func withinOne(x float32) float32 {
+	const sign, one = 1 << 31, 0x3f80_0000
+	bits := math.Float32bits(x)
+	return math.Float32frombits(bits&sign | min(bits&^sign, one))
 }

@@ -22,13 +22,19 @@ func productKernels(size, width int) []productKernel {
 }
 
 var (
-	wideSingles = []productKernel{{6, multiply6F32AVX512}, {4, multiply4F32AVX2}, {1, multiply1F32AVX2}}
+	wideSingles = []productKernel{{6, multiply6F32AVX512}, {4, multiply4F32AVX512}, {1, multiply1F32AVX512}}
 	singles     = []productKernel{{6, multiply6F32AVX2}, {4, multiply4F32AVX2}, {1, multiply1F32AVX2}}
 	doubles     = []productKernel{{6, multiply6F64AVX2}, {4, multiply4F64AVX2}, {1, multiply1F64AVX2}}
 )
 
 //go:noescape
 func multiply6F32AVX512(out, a, b, start *byte, outStride, aRowStride, aColumnStride, bStride, depth, width int)
+
+//go:noescape
+func multiply4F32AVX512(out, a, b, start *byte, outStride, aRowStride, aColumnStride, bStride, depth, width int)
+
+//go:noescape
+func multiply1F32AVX512(out, a, b, start *byte, outStride, aRowStride, aColumnStride, bStride, depth, width int)
 
 //go:noescape
 func multiply6F32AVX2(out, a, b, start *byte, outStride, aRowStride, aColumnStride, bStride, depth, width int)

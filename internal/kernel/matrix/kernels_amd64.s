@@ -83,6 +83,87 @@ term:
 	VZEROUPPER
 	RET
 
+// func multiply6F32AVX512(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
+// Requires: AVX, AVX512F
+TEXT ·multiply6F32AVX512(SB), NOSPLIT, $0-80
+	MOVQ aRowStride+40(FP), AX
+	MOVQ aColumnStride+48(FP), CX
+	MOVQ bStride+56(FP), DX
+	XORL BX, BX
+
+columns:
+	MOVQ    start+24(FP), SI
+	VMOVUPS (SI)(BX*1), Z0
+	VMOVUPS 64(SI)(BX*1), Z1
+	VMOVUPS (SI)(BX*1), Z2
+	VMOVUPS 64(SI)(BX*1), Z3
+	VMOVUPS (SI)(BX*1), Z4
+	VMOVUPS 64(SI)(BX*1), Z5
+	VMOVUPS (SI)(BX*1), Z6
+	VMOVUPS 64(SI)(BX*1), Z7
+	VMOVUPS (SI)(BX*1), Z8
+	VMOVUPS 64(SI)(BX*1), Z9
+	VMOVUPS (SI)(BX*1), Z10
+	VMOVUPS 64(SI)(BX*1), Z11
+	MOVQ    a+8(FP), SI
+	MOVQ    b+16(FP), R8
+	MOVQ    depth+64(FP), R9
+	ADDQ    BX, R8
+	LEAQ    (SI)(AX*2), DI
+	ADDQ    AX, DI
+
+term:
+	VMOVUPS      (R8), Z12
+	VMOVUPS      64(R8), Z13
+	VBROADCASTSS (SI), Z14
+	VFMADD231PS  Z12, Z14, Z0
+	VFMADD231PS  Z13, Z14, Z1
+	VBROADCASTSS (SI)(AX*1), Z14
+	VFMADD231PS  Z12, Z14, Z2
+	VFMADD231PS  Z13, Z14, Z3
+	VBROADCASTSS (SI)(AX*2), Z14
+	VFMADD231PS  Z12, Z14, Z4
+	VFMADD231PS  Z13, Z14, Z5
+	VBROADCASTSS (DI), Z14
+	VFMADD231PS  Z12, Z14, Z6
+	VFMADD231PS  Z13, Z14, Z7
+	VBROADCASTSS (DI)(AX*1), Z14
+	VFMADD231PS  Z12, Z14, Z8
+	VFMADD231PS  Z13, Z14, Z9
+	VBROADCASTSS (DI)(AX*2), Z14
+	VFMADD231PS  Z12, Z14, Z10
+	VFMADD231PS  Z13, Z14, Z11
+	ADDQ         CX, SI
+	ADDQ         CX, DI
+	ADDQ         DX, R8
+	DECQ         R9
+	JNZ          term
+	MOVQ         out+0(FP), SI
+	ADDQ         BX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	VMOVUPS      Z2, (SI)
+	VMOVUPS      Z3, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	VMOVUPS      Z8, (SI)
+	VMOVUPS      Z9, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	VMOVUPS      Z10, (SI)
+	VMOVUPS      Z11, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	ADDQ         $0x80, BX
+	CMPQ         BX, width+72(FP)
+	JLT          columns
+	VZEROUPPER
+	RET
+
 // func multiply6F64AVX2(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
 // Requires: AVX, FMA3
 TEXT ·multiply6F64AVX2(SB), NOSPLIT, $0-80
@@ -229,6 +310,71 @@ term:
 	VZEROUPPER
 	RET
 
+// func multiply4F32AVX512(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
+// Requires: AVX, AVX512F
+TEXT ·multiply4F32AVX512(SB), NOSPLIT, $0-80
+	MOVQ aRowStride+40(FP), AX
+	MOVQ aColumnStride+48(FP), CX
+	MOVQ bStride+56(FP), DX
+	XORL BX, BX
+
+columns:
+	MOVQ    start+24(FP), SI
+	VMOVUPS (SI)(BX*1), Z0
+	VMOVUPS 64(SI)(BX*1), Z1
+	VMOVUPS (SI)(BX*1), Z2
+	VMOVUPS 64(SI)(BX*1), Z3
+	VMOVUPS (SI)(BX*1), Z4
+	VMOVUPS 64(SI)(BX*1), Z5
+	VMOVUPS (SI)(BX*1), Z6
+	VMOVUPS 64(SI)(BX*1), Z7
+	MOVQ    a+8(FP), SI
+	MOVQ    b+16(FP), R8
+	MOVQ    depth+64(FP), R9
+	ADDQ    BX, R8
+	LEAQ    (SI)(AX*2), DI
+	ADDQ    AX, DI
+
+term:
+	VMOVUPS      (R8), Z8
+	VMOVUPS      64(R8), Z9
+	VBROADCASTSS (SI), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (SI)(AX*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (SI)(AX*2), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (DI), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         CX, SI
+	ADDQ         CX, DI
+	ADDQ         DX, R8
+	DECQ         R9
+	JNZ          term
+	MOVQ         out+0(FP), SI
+	ADDQ         BX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	VMOVUPS      Z2, (SI)
+	VMOVUPS      Z3, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	VMOVUPS      Z4, (SI)
+	VMOVUPS      Z5, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	VMOVUPS      Z6, (SI)
+	VMOVUPS      Z7, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	ADDQ         $0x80, BX
+	CMPQ         BX, width+72(FP)
+	JLT          columns
+	VZEROUPPER
+	RET
+
 // func multiply4F64AVX2(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
 // Requires: AVX, FMA3
 TEXT ·multiply4F64AVX2(SB), NOSPLIT, $0-80
@@ -335,6 +481,47 @@ term:
 	VZEROUPPER
 	RET
 
+// func multiply1F32AVX512(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
+// Requires: AVX, AVX512F
+TEXT ·multiply1F32AVX512(SB), NOSPLIT, $0-80
+	MOVQ aRowStride+40(FP), AX
+	MOVQ aColumnStride+48(FP), CX
+	MOVQ bStride+56(FP), DX
+	XORL BX, BX
+
+columns:
+	MOVQ    start+24(FP), SI
+	VMOVUPS (SI)(BX*1), Z0
+	VMOVUPS 64(SI)(BX*1), Z1
+	MOVQ    a+8(FP), SI
+	MOVQ    b+16(FP), R8
+	MOVQ    depth+64(FP), R9
+	ADDQ    BX, R8
+	LEAQ    (SI)(AX*2), DI
+	ADDQ    AX, DI
+
+term:
+	VMOVUPS      (R8), Z2
+	VMOVUPS      64(R8), Z3
+	VBROADCASTSS (SI), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         CX, SI
+	ADDQ         CX, DI
+	ADDQ         DX, R8
+	DECQ         R9
+	JNZ          term
+	MOVQ         out+0(FP), SI
+	ADDQ         BX, SI
+	VMOVUPS      Z0, (SI)
+	VMOVUPS      Z1, 64(SI)
+	ADDQ         outStride+32(FP), SI
+	ADDQ         $0x80, BX
+	CMPQ         BX, width+72(FP)
+	JLT          columns
+	VZEROUPPER
+	RET
+
 // func multiply1F64AVX2(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
 // Requires: AVX, FMA3
 TEXT ·multiply1F64AVX2(SB), NOSPLIT, $0-80
@@ -371,87 +558,6 @@ term:
 	VMOVUPS      Y1, 32(SI)
 	ADDQ         outStride+32(FP), SI
 	ADDQ         $0x40, BX
-	CMPQ         BX, width+72(FP)
-	JLT          columns
-	VZEROUPPER
-	RET
-
-// func multiply6F32AVX512(out *byte, a *byte, b *byte, start *byte, outStride int, aRowStride int, aColumnStride int, bStride int, depth int, width int)
-// Requires: AVX, AVX512F
-TEXT ·multiply6F32AVX512(SB), NOSPLIT, $0-80
-	MOVQ aRowStride+40(FP), AX
-	MOVQ aColumnStride+48(FP), CX
-	MOVQ bStride+56(FP), DX
-	XORL BX, BX
-
-columns:
-	MOVQ    start+24(FP), SI
-	VMOVUPS (SI)(BX*1), Z0
-	VMOVUPS 64(SI)(BX*1), Z1
-	VMOVUPS (SI)(BX*1), Z2
-	VMOVUPS 64(SI)(BX*1), Z3
-	VMOVUPS (SI)(BX*1), Z4
-	VMOVUPS 64(SI)(BX*1), Z5
-	VMOVUPS (SI)(BX*1), Z6
-	VMOVUPS 64(SI)(BX*1), Z7
-	VMOVUPS (SI)(BX*1), Z8
-	VMOVUPS 64(SI)(BX*1), Z9
-	VMOVUPS (SI)(BX*1), Z10
-	VMOVUPS 64(SI)(BX*1), Z11
-	MOVQ    a+8(FP), SI
-	MOVQ    b+16(FP), R8
-	MOVQ    depth+64(FP), R9
-	ADDQ    BX, R8
-	LEAQ    (SI)(AX*2), DI
-	ADDQ    AX, DI
-
-term:
-	VMOVUPS      (R8), Z12
-	VMOVUPS      64(R8), Z13
-	VBROADCASTSS (SI), Z14
-	VFMADD231PS  Z12, Z14, Z0
-	VFMADD231PS  Z13, Z14, Z1
-	VBROADCASTSS (SI)(AX*1), Z14
-	VFMADD231PS  Z12, Z14, Z2
-	VFMADD231PS  Z13, Z14, Z3
-	VBROADCASTSS (SI)(AX*2), Z14
-	VFMADD231PS  Z12, Z14, Z4
-	VFMADD231PS  Z13, Z14, Z5
-	VBROADCASTSS (DI), Z14
-	VFMADD231PS  Z12, Z14, Z6
-	VFMADD231PS  Z13, Z14, Z7
-	VBROADCASTSS (DI)(AX*1), Z14
-	VFMADD231PS  Z12, Z14, Z8
-	VFMADD231PS  Z13, Z14, Z9
-	VBROADCASTSS (DI)(AX*2), Z14
-	VFMADD231PS  Z12, Z14, Z10
-	VFMADD231PS  Z13, Z14, Z11
-	ADDQ         CX, SI
-	ADDQ         CX, DI
-	ADDQ         DX, R8
-	DECQ         R9
-	JNZ          term
-	MOVQ         out+0(FP), SI
-	ADDQ         BX, SI
-	VMOVUPS      Z0, (SI)
-	VMOVUPS      Z1, 64(SI)
-	ADDQ         outStride+32(FP), SI
-	VMOVUPS      Z2, (SI)
-	VMOVUPS      Z3, 64(SI)
-	ADDQ         outStride+32(FP), SI
-	VMOVUPS      Z4, (SI)
-	VMOVUPS      Z5, 64(SI)
-	ADDQ         outStride+32(FP), SI
-	VMOVUPS      Z6, (SI)
-	VMOVUPS      Z7, 64(SI)
-	ADDQ         outStride+32(FP), SI
-	VMOVUPS      Z8, (SI)
-	VMOVUPS      Z9, 64(SI)
-	ADDQ         outStride+32(FP), SI
-	VMOVUPS      Z10, (SI)
-	VMOVUPS      Z11, 64(SI)
-	ADDQ         outStride+32(FP), SI
-	ADDQ         $0x80, BX
 	CMPQ         BX, width+72(FP)
 	JLT          columns
 	VZEROUPPER

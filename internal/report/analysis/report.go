@@ -96,14 +96,11 @@ func (r *reporter) addViews(ctx context.Context) (err error) {
 	if r.modes, err = r.subject.FailureModes(ctx); err != nil {
 		return err
 	}
-	if r.agents, err = r.subject.Agents(ctx); err != nil {
+	var run view.Agents
+	if r.agents, run, err = r.subject.AgentsAndRun(ctx); err != nil {
 		return err
 	}
 	trust, err := r.subject.Trust(ctx, 0)
-	if err != nil {
-		return err
-	}
-	run, err := r.subject.Run(ctx)
 	if err != nil {
 		return err
 	}

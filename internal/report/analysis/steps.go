@@ -66,7 +66,7 @@ func (j Job) explainSteps(ctx context.Context, m *engine.Explainer, w io.Writer)
 		if run.IsLast() {
 			delete(pasts, run.Ordinal)
 		}
-		explanations, err := m.ExplainBriefly(ctx, withPast, j.Query, changes)
+		explanations, err := m.ExplainBriefly(ctx, withPast, j.Query, engine.Brief{Changes: changes})
 		if err != nil {
 			return fmt.Errorf("%s, episode %q: %w", batch.Agent, run.Episode, err)
 		}

@@ -65,20 +65,46 @@ type group struct {
 
 // Agents sums up the agents with the latest episodes, by name.
 func (s Subject) Agents(ctx context.Context) (Agents, error) {
-	groups, leftOut := s.byAgent()
-	slices.SortFunc(groups, func(a, b group) int { return cmp.Compare(a.name, b.name) })
-	return s.sumUp(ctx, groups, Agents{LeftOut: leftOut})
+	agents := s.byName()
+	err := s.sumUp(ctx, agents)
+	return agents.Agents, err
 }
 
 // Run sums up a training run: its agents in the order in which they first appear or, where only one was learned, successive stretches of it.
 func (s Subject) Run(ctx context.Context) (Agents, error) {
+	run := s.inOrder()
+	err := s.sumUp(ctx, run)
+	return run.Agents, err
+}
+
+// AgentsAndRun gives both views for the price of one, which is mostly the risk of each state.
+func (s Subject) AgentsAndRun(ctx context.Context) (agents, run Agents, err error) {
+	named, ordered := s.byName(), s.inOrder()
+	err = s.sumUp(ctx, named, ordered)
+	return named.Agents, ordered.Agents, err
+}
+
+// A grouping is a view in the making.
+type grouping struct {
+	Agents
+	groups   []group
+	profiles []*profile // of the groups
+}
+
+func (s Subject) byName() *grouping {
+	groups, leftOut := s.byAgent()
+	slices.SortFunc(groups, func(a, b group) int { return cmp.Compare(a.name, b.name) })
+	return &grouping{Agents: Agents{LeftOut: leftOut}, groups: groups}
+}
+
+func (s Subject) inOrder() *grouping {
 	groups, leftOut := s.byAgent()
 	learned := slices.DeleteFunc(slices.Clone(groups), func(g group) bool { return !g.episodes[0].Mode.Learns() })
 	if len(groups) == 1 {
 		learned = groups
 	}
 	if len(learned) != 1 || len(learned[0].episodes) < 2*leastStretch {
-		return s.sumUp(ctx, groups, Agents{LeftOut: leftOut})
+		return &grouping{Agents: Agents{LeftOut: leftOut}, groups: groups}
 	}
 	all := learned[0].episodes
 	parts := make([]group, min(stretches, len(all)/leastStretch))
@@ -86,7 +112,7 @@ func (s Subject) Run(ctx context.Context) (Agents, error) {
 		first, end := i*len(all)/len(parts), (i+1)*len(all)/len(parts)
 		parts[i] = group{fmt.Sprintf("episodes %d to %d", first+1, end), all[first:end]}
 	}
-	return s.sumUp(ctx, parts, Agents{Stretches: true})
+	return &grouping{Agents: Agents{Stretches: true}, groups: parts}
 }
 
 // byAgent returns the agents with the latest episodes, in the order in which they first appear.
@@ -104,22 +130,30 @@ func (s Subject) byAgent() (groups []group, leftOut int) {
 	return groups, len(names) - len(groups)
 }
 
-func (s Subject) sumUp(ctx context.Context, groups []group, result Agents) (Agents, error) {
+// sumUp fills the views of some groupings, in one pass over the log.
+func (s Subject) sumUp(ctx context.Context, groupings ...*grouping) error {
+	var axes Agents
 	for i := range curvePoints {
-		result.Progress = append(result.Progress, float32(i)/(curvePoints-1))
+		axes.Progress = append(axes.Progress, float32(i)/(curvePoints-1))
 	}
-	result.StepsLeft = stepsBetween(0, int64(endHorizons*s.Schema.Settings().Horizon), curvePoints)
-	slices.Reverse(result.StepsLeft)
-	profiles, err := s.profile(ctx, groups, result)
-	if err != nil {
-		return Agents{}, err
+	axes.StepsLeft = stepsBetween(0, int64(endHorizons*s.Schema.Settings().Horizon), curvePoints)
+	slices.Reverse(axes.StepsLeft)
+	if err := s.profile(ctx, groupings, axes); err != nil {
+		return err
 	}
+	for _, g := range groupings {
+		g.Progress, g.StepsLeft, g.Agents.Agents = axes.Progress, axes.StepsLeft, s.agentsOf(g.profiles)
+	}
+	return nil
+}
+
+func (s Subject) agentsOf(profiles []*profile) []Agent {
 	profiles = slices.DeleteFunc(profiles, func(p *profile) bool { return len(p.outcomes) == 0 })
 	var agents []compare.Agent
 	for _, p := range profiles {
 		agents = append(agents, compare.Agent{Name: p.name, Episodes: p.outcomes})
 	}
-	result.Agents = []Agent{}
+	summed := []Agent{}
 	for i, standing := range compare.Standings(agents) {
 		p := profiles[i]
 		agent := Agent{
@@ -134,7 +168,7 @@ func (s Subject) sumUp(ctx context.Context, groups []group, result Agents) (Agen
 			mean, interval := evaluate.MeanRisk(p.sums())
 			agent.MeanRisk, agent.MeanRiskInterval = &mean, interval
 		}
-		result.Agents = append(result.Agents, agent)
+		summed = append(summed, agent)
 	}
-	return result, nil
+	return summed
 }

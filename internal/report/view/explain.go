@@ -15,13 +15,15 @@ import (
 // ofRisk asks for the forecast's direction of risk, which is quick, whatever a model's settings say.
 var ofRisk = spec.Query{Objective: spec.ObjectiveRisk, Direction: spec.ByForecast}
 
-// explain explains states, each with up to so many changes that would halve its risk.
-func (s Subject) explain(ctx context.Context, states forecast.States, query spec.Query, changes int) (explanations []api.Explanation, err error) {
+// directionOnly is for a view that shows nothing of an explanation but its figures and its direction.
+var directionOnly = engine.Brief{NoPath: true, NoSimilarFailures: true}
+
+func (s Subject) explain(ctx context.Context, states forecast.States, query spec.Query, brief engine.Brief) (explanations []api.Explanation, err error) {
 	if states.Len() == 0 {
 		return nil, nil
 	}
 	err = s.Read(func(m *engine.Explainer) (err error) {
-		explanations, err = m.ExplainBriefly(ctx, states, query, changes)
+		explanations, err = m.ExplainBriefly(ctx, states, query, brief)
 		return err
 	})
 	return explanations, err

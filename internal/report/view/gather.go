@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/ledger"
 	"github.com/brink-rl/brink/pkg/api"
 	"github.com/brink-rl/brink/pkg/dataset"
@@ -35,8 +36,8 @@ func stepsBetween(from, through int64, n int) []int64 {
 	return steps
 }
 
-// gather fills the excerpts in one pass over the log. Each explanation has up to so many changes that would halve its risk.
-func (s Subject) gather(ctx context.Context, excerpts []*excerpt, query spec.Query, changes int) error {
+// gather fills the excerpts in one pass over the log. Each explanation has one change that would halve its risk.
+func (s Subject) gather(ctx context.Context, excerpts []*excerpt, query spec.Query) error {
 	byOrdinal := map[int64][]*excerpt{}
 	episodes := make([]ledger.Episode, len(excerpts))
 	for i, e := range excerpts {
@@ -45,7 +46,7 @@ func (s Subject) gather(ctx context.Context, excerpts []*excerpt, query spec.Que
 	}
 	return s.read(ctx, episodes, func(logged *dataset.Episode) error {
 		for _, e := range byOrdinal[logged.Ordinal] {
-			explanations, err := s.explain(ctx, s.statesAt(logged, e.take(logged)), query, changes)
+			explanations, err := s.explain(ctx, s.statesAt(logged, e.take(logged)), query, engine.Brief{Changes: 1, NoPath: true})
 			if err != nil {
 				return err
 			}

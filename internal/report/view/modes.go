@@ -138,7 +138,7 @@ func (s Subject) signature(ctx context.Context, e *dataset.Episode, failure spec
 	for _, i := range stepsBetween(int64(max(failure.At-s.Schema.Settings().Horizon, 0)), int64(failure.At), signatureSteps) {
 		indices = append(indices, int(i))
 	}
-	explanations, err := s.explain(ctx, s.statesAt(e, indices), ofRisk, 0)
+	explanations, err := s.explain(ctx, s.statesAt(e, indices), ofRisk, directionOnly)
 	sum := make([]float64, len(s.Schema.Features()))
 	for _, explanation := range explanations {
 		if own, several := explanation.DirectionByCause[failure.Cause]; several {

@@ -29,49 +29,62 @@ type profile struct {
 	direction     []float64
 }
 
-// profile reads the groups' episodes once. The axes are those of the curves.
-func (s Subject) profile(ctx context.Context, groups []group, axes Agents) ([]*profile, error) {
-	var profiles []*profile
-	var wanted []ledger.Episode
-	owners, outcomes := map[int64]*profile{}, compare.NewCollector(s.Schema)
-	for _, g := range groups {
-		p := &profile{
-			group: g, risks: map[int64]average{}, sampled: map[int64]bool{}, direction: make([]float64, len(s.Schema.Features())),
-			along: make(byPoint, len(axes.Progress)), ending: make(byPoint, len(axes.StepsLeft)),
+// profile sets the groupings' profiles, and reads their episodes once. The axes are those of the curves.
+func (s Subject) profile(ctx context.Context, groupings []*grouping, axes Agents) error {
+	owners := map[int64][]*profile{}
+	for _, grouping := range groupings {
+		for _, g := range grouping.groups {
+			p := &profile{
+				group: g, risks: map[int64]average{}, sampled: map[int64]bool{}, direction: make([]float64, len(s.Schema.Features())),
+				along: make(byPoint, len(axes.Progress)), ending: make(byPoint, len(axes.StepsLeft)),
+			}
+			for _, e := range spread(where(g.episodes, hasEnded), min(max(sampledEpisodes/len(grouping.groups), fewestSampled), mostSampled)) {
+				p.sampled[e.Ordinal] = true
+			}
+			for _, e := range g.episodes {
+				owners[e.Ordinal] = append(owners[e.Ordinal], p)
+			}
+			grouping.profiles = append(grouping.profiles, p)
 		}
-		for _, e := range spread(where(g.episodes, hasEnded), min(max(sampledEpisodes/len(groups), fewestSampled), mostSampled)) {
-			p.sampled[e.Ordinal] = true
-		}
-		for _, e := range g.episodes {
-			owners[e.Ordinal] = p
-		}
-		profiles, wanted = append(profiles, p), append(wanted, g.episodes...)
 	}
+	outcomes := compare.NewCollector(s.Schema)
+	wanted := where(s.Episodes, func(e ledger.Episode) bool { return owners[e.Ordinal] != nil })
 	err := s.read(ctx, wanted, func(e *dataset.Episode) error {
 		outcomes.Add(e)
-		return s.addTo(ctx, owners[e.Ordinal], e, axes)
+		risks, familiar, err := s.assess(ctx, e)
+		if err != nil || risks == nil {
+			return err
+		}
+		for _, p := range owners[e.Ordinal] {
+			if err := s.addTo(ctx, p, e, risks, familiar, axes); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	for _, e := range outcomes.Episodes() {
-		owners[e.Ordinal].outcomes = append(owners[e.Ordinal].outcomes, e)
+		for _, p := range owners[e.Ordinal] {
+			p.outcomes = append(p.outcomes, e)
+		}
 	}
-	return profiles, err
+	return err
 }
 
-// addTo adds an episode, or its next part, to a profile.
-func (s Subject) addTo(ctx context.Context, p *profile, e *dataset.Episode, axes Agents) error {
-	var risks []float64
-	var familiar []bool
+// assess returns nil while there is no forecast.
+func (s Subject) assess(ctx context.Context, e *dataset.Episode) (risks []float64, familiar []bool, err error) {
 	history := s.Schema.Settings().History
 	states := forecast.States{Rows: e.States, Past: func(i int) episode.Rows { return e.Before(i, history) }}
-	err := s.Read(func(m *engine.Explainer) (err error) {
+	err = s.Read(func(m *engine.Explainer) (err error) {
 		if m.Forecast != nil {
 			risks, familiar, err = m.Forecast.Assess(ctx, states)
 		}
 		return err
 	})
-	if err != nil || risks == nil {
-		return err
-	}
+	return risks, familiar, err
+}
+
+// addTo adds an episode, or its next part, to a profile.
+func (s Subject) addTo(ctx context.Context, p *profile, e *dataset.Episode, risks []float64, familiar []bool, axes Agents) error {
 	sum := p.risks[e.Ordinal]
 	for i, risk := range risks {
 		if e.Fate(i).Steps == 0 {
@@ -108,7 +121,7 @@ func (s Subject) addTo(ctx context.Context, p *profile, e *dataset.Episode, axes
 	if !p.sampled[e.Ordinal] {
 		return nil
 	}
-	explanations, err := s.explain(ctx, s.statesAt(e, indices), ofRisk, 0)
+	explanations, err := s.explain(ctx, s.statesAt(e, indices), ofRisk, directionOnly)
 	for k, explanation := range explanations {
 		points[k].hops.add(hopsOf(explanation))
 		if k < along {

@@ -91,7 +91,7 @@ func (s Subject) Traces(ctx context.Context, windows []Window, query spec.Query,
 	for i, w := range windows {
 		excerpts[i] = &excerpt{Episode: w.Episode, wanted: stepsBetween(w.From, w.Through, maxTraceSteps)}
 	}
-	if err := s.gather(ctx, excerpts, query, 1); err != nil {
+	if err := s.gather(ctx, excerpts, query); err != nil {
 		return err
 	}
 	for _, e := range excerpts {

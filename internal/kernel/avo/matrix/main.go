@@ -17,9 +17,9 @@ func main() {
 	single := precision{32, VBROADCASTSS, VFMADD231PS}
 	for _, height := range []int{6, 4, 1} {
 		multiply(height, single, narrow)
+		multiply(height, single, wide)
 		multiply(height, precision{64, VBROADCASTSD, VFMADD231PD}, narrow)
 	}
-	multiply(6, single, wide)
 	for _, kind := range []vectors{narrow, wide} {
 		silu(kind)
 		siluWithSlopes(kind)
