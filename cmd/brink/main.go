@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -26,6 +27,7 @@ const (
 var commands []func() *cobra.Command
 
 func main() {
+	runtime.MemProfileRate = 0 // a dependency links the profiler, which then samples every command's allocations
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean stop; a second one ends the process.
 	context.AfterFunc(ctx, stop)

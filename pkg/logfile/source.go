@@ -3,6 +3,7 @@ package logfile
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/brink-rl/brink/pkg/episode"
@@ -10,14 +11,31 @@ import (
 
 // Source returns the log's batches, file by file. It may be read any number of
 // times, and concurrently, until Close.
-func (l *Log) Source() episode.Source { return l.sourceOf(l.files) }
+func (l *Log) Source() episode.Source { return l.Between(1, math.MaxUint64) }
 
-func (l *Log) sourceOf(files []*File) episode.Source {
+// Between returns the batches of Source from one position through another, and reads no other.
+func (l *Log) Between(from, through uint64) episode.Source { return l.sourceOf(l.files, from, through) }
+
+// LastPosition returns that of the last batch of Source.
+func (l *Log) LastPosition() (position uint64) {
+	for _, file := range l.files {
+		position += uint64(len(file.batches))
+	}
+	return position
+}
+
+func (l *Log) sourceOf(files []*File, from, through uint64) episode.Source {
 	return func(each func(uint64, *episode.Batch) error) error {
 		var position uint64
 		read := l.batchReader()
 		for _, file := range files {
 			for i := range file.batches {
+				position++
+				if position > through {
+					return nil
+				} else if position < from {
+					continue
+				}
 				batch, err := read(file, i)
 				if err != nil {
 					return err
@@ -28,7 +46,6 @@ func (l *Log) sourceOf(files []*File) episode.Source {
 					s := &batch.Segments[j]
 					s.Episode, s.Cut = file.nameOf(s.Episode), false
 				}
-				position++
 				if err := each(position, batch); err != nil {
 					return err
 				}

@@ -3,6 +3,7 @@ package logfile
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -46,7 +47,7 @@ func (l *Log) surveyAgent(ctx context.Context, files []*File, o Options) error {
 			}
 		}
 	}
-	err := l.sourceOf(files)(func(_ uint64, batch *episode.Batch) error {
+	err := l.sourceOf(files, 1, math.MaxUint64)(func(_ uint64, batch *episode.Batch) error {
 		for i := range batch.Segments {
 			watcher.Watch(&batch.Segments[i])
 		}

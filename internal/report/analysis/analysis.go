@@ -92,7 +92,7 @@ func (j Job) Run(ctx context.Context) (*Result, error) {
 }
 
 func (j Job) failureModes(ctx context.Context, m *engine.Explainer) (*view.Modes, error) {
-	subject, err := view.OfLog(m, j.Log.Source())
+	subject, err := view.OfLog(m, j.Log.Between)
 	if err != nil {
 		return nil, err
 	}

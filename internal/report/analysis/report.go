@@ -39,7 +39,7 @@ type reporter struct {
 	Job   Job
 	Model *engine.Explainer
 	// log is the learned log, followed by the explained episodes as monitored ones.
-	log     episode.Source
+	log     view.Between
 	subject view.Subject
 	modes   view.Modes
 	agents  view.Agents
@@ -52,9 +52,9 @@ type reporter struct {
 func (j Job) writeViews(ctx context.Context, m *engine.Explainer, result *Result) (err error) {
 	bar := console.Progress("drawing", -1)
 	defer func() { _ = bar.Finish() }()
-	r := reporter{Job: j, Model: m, log: j.Log.Source(), shown: map[int64]bool{}, cited: map[int64]int{}}
+	r := reporter{Job: j, Model: m, log: j.Log.Between, shown: map[int64]bool{}, cited: map[int64]int{}}
 	if j.Episodes != nil {
-		r.log = view.Joined(r.log, j.Episodes.Source())
+		r.log = view.Joined(r.log, j.Log.LastPosition(), j.Episodes.Between)
 	}
 	if r.subject, err = view.OfLog(m, r.log); err != nil {
 		return err
@@ -77,7 +77,7 @@ func (r *reporter) fill(ctx context.Context) error {
 	var actions actionStudies
 	group, beside := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		actions, err = studyActions(beside, r.Model, r.log)
+		actions, err = studyActions(beside, r.Model, r.log.All())
 		return err
 	})
 	group.Go(func() error {

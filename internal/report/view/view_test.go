@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/pkg/episode"
@@ -65,9 +66,41 @@ func subjectWith(t *testing.T, settings spec.Settings, batches ...[]*episode.Bat
 	log := episode.Batches(slices.Concat(batches...)...)
 	m, err := engine.Analyze(t.Context(), settings, log, engine.BuildOptions{Strict: true})
 	check(t, err)
-	subject, err := OfLog(m, log)
+	subject, err := OfLog(m, between(log))
 	check(t, err)
 	return subject, m
+}
+
+func between(log episode.Source) Between {
+	return func(from, through uint64) episode.Source {
+		return func(each func(uint64, *episode.Batch) error) error {
+			return log(func(position uint64, batch *episode.Batch) error {
+				if position < from || position > through {
+					return nil
+				}
+				return each(position, batch)
+			})
+		}
+	}
+}
+
+func TestAnyStretchOfAJoinedLogIsThatOfTheWhole(t *testing.T) {
+	three := between(episode.Batches(&episode.Batch{Sequence: 1}, &episode.Batch{Sequence: 2}, &episode.Batch{Sequence: 3}))
+	for from := uint64(1); from <= 6; from++ {
+		for through := from; through <= 6; through++ {
+			next := from
+			check(t, Joined(three, 3, three)(from, through)(func(position uint64, batch *episode.Batch) error {
+				if position != next || batch.Sequence != (next-1)%3+1 || batch.Mode.Learns() != (next <= 3) {
+					t.Errorf("from %d through %d: got %+v at %d, in place of position %d", from, through, batch, position, next)
+				}
+				next++
+				return nil
+			}))
+			if next != through+1 {
+				t.Errorf("from %d through %d: ended before %d", from, through, next)
+			}
+		}
+	}
 }
 
 func check(t *testing.T, err error) {
@@ -162,7 +195,7 @@ func TestEpisodesOfOneNameInOneBatchAreToldApart(t *testing.T) {
 	subject, _ := subjectOf(t, batches)
 	for i, whole := range segments {
 		e := &excerpt{Episode: subject.Episodes[i], wanted: stepsBetween(0, int64(whole.Steps()), maxTraceSteps)}
-		check(t, subject.gather(t.Context(), []*excerpt{e}, ofRisk, 0))
+		check(t, subject.gather(t.Context(), []*excerpt{e}, ofRisk))
 		if !slices.Equal(e.rows().Values, whole.States.Values) {
 			t.Errorf("episode %d has the states of another", i)
 		}
@@ -281,6 +314,13 @@ func TestARunOfOneAgentIsCutIntoStretches(t *testing.T) {
 	check(t, err)
 	if len(run.Agents) != 4 || !run.Stretches || run.Agents[3].Agent != "episodes 34 to 45" || run.Agents[3].Episodes != 12 {
 		t.Errorf("the run is %+v", run)
+	}
+	agents, err := subject.Agents(t.Context())
+	check(t, err)
+	sameAgents, sameRun, err := subject.AgentsAndRun(t.Context())
+	check(t, err)
+	if diff := cmp.Diff([]Agents{agents, run}, []Agents{sameAgents, sameRun}, cmpopts.EquateNaNs()); diff != "" {
+		t.Errorf("made together, the views differ: %s", diff)
 	}
 }
 
