@@ -85,6 +85,15 @@ def test_a_burst_of_thousands_of_environments_arrives_whole(is_away, new_server,
     assert not logged
 
 
+def test_a_recording_that_follows_a_close_starts_from_the_last_states(tmp_path):
+    recorder = brink.BatchRecorder(tmp_path / "run.npz")
+    recorder.start(np.zeros((1, 1)))
+    for step in 1, 2:
+        recorder.step(np.zeros(1), np.full((1, 1), step), np.ones(1), fatal=[False])
+        recorder.close()
+        assert read(recorder.path)[0]["states"].ravel().tolist() == [step - 1, step]
+
+
 def test_optional_parts_are_logged_for_the_steps_that_have_them(tmp_path):
     random, count = np.random.default_rng(0), 20
     costs = np.where(random.random((30, count)) < 0.2, np.nan, random.random((30, count))).astype(np.float32)

@@ -49,23 +49,17 @@ class Batches:
 
     def add(self, parts: Mapping[str, Any], agents: Any = None, only: Any = None) -> None:
         """Add a step, or with `only` the first states of those environments. Parts are named as a Form's fields are."""
-        leaves = [
-            (part, name, leaf) for part, value in parts.items() if value is not None for name, leaf in _leaves(value)
-        ]
-        first = leaves[0][2]
-        key = (
-            only is None,
-            type(first),
-            arrays.is_on_host(first),
-            *[(part, name, leaf.shape) for part, name, leaf in leaves],
-        )
+        leaves = [(part, name, leaf) for part, value in parts.items() for name, leaf in _leaves(value)]
+        first, shapes = leaves[0][2], [(part, name, leaf.shape) for part, name, leaf in leaves]
+        key = (only is None, type(first), arrays.is_on_host(first), *shapes)
         if (known := self._forms.get(key)) is None:
             if len(self._forms) >= _KEPT_FORMS:
                 self._forms.clear()
             sampled = None if self._sampled is None else arrays.indices(self._sampled, first)
             known = self._forms[key] = self._form_of(leaves), sampled
         form, sampled = known
-        session, feed = self._session, self._feed
+        session = self._session
+        feed = self._feed if session and session.live else None  # an ended one's spare rows may include the last
         spare = feed.spare if feed is not None and only is None else deque()
         values = arrays.join([leaf.reshape(self._count, -1) for _, _, leaf in leaves], form.runs, sampled, spare)
         if only is not None and only is not True:
@@ -75,7 +69,7 @@ class Batches:
                 .astype(bool)[slice(None) if sampled is None else self._sampled]
             )
         row = Row(values, form, self.number_of(self._outlet.agent) if agents is None else agents, only)
-        if session is None or feed is None or not session.live:
+        if session is None or feed is None:
             if only is not None and (only is True or only.all()):  # nothing is opened before a step
                 self._last = row
                 return

@@ -93,11 +93,11 @@ class Feed:
         block = Block(self._state, values, rows[0].form)
         goes_on = block.usable & (block.ending == 0)
         was_open = np.concatenate([self._open[None], goes_on[:-1]])
-        later = np.reshape(np.broadcast_arrays(*(row.agents for row in rows)), (len(rows), -1))
-        earlier, later = self._next_agent, np.broadcast_to(later, was_open.shape)
+        labels = np.reshape(np.broadcast_arrays(*(row.agents for row in rows)), (len(rows), -1))
+        labels = np.broadcast_to(labels, was_open.shape)  # the agent of the state that each step leads to
 
         def agent_before(at: Any, lanes: Any) -> Any:
-            return np.where(at == 0, earlier[lanes], later[at - 1, lanes])
+            return np.where(at == 0, self._next_agent[lanes], labels[at - 1, lanes])
 
         # A segment is a run of one episode's steps that have the same optional parts.
         firsts = block.usable.copy()
@@ -111,8 +111,8 @@ class Feed:
         order = np.lexsort((heads.episodes, heads.agents) if len(self._open) > _FEW else (heads.episodes,))
         pieces: list[Piece] = []
         if len(order):
-            spans = np.diff(lanes * len(rows) + begin, append=firsts.size)  # each up to the next, lane after lane
-            spans[0] += lanes[0] * len(rows) + begin[0]
+            # Lane after lane, a segment's number holds until the next begins. The first also takes what is before it.
+            spans = np.diff((lanes * len(rows) + begin)[1:], prepend=0, append=firsts.size)
             segments = np.repeat(np.argsort(order).astype(np.int32), spans).reshape(-1, len(rows)).T
             heads, begin, lanes = Heads(*(field[order] for field in heads)), begin[order], lanes[order]
             pieces += block.pack(self._encodings, heads, begin, lanes, segments).pieces(self._agents)
@@ -134,7 +134,7 @@ class Feed:
         block.report(self._features, self._problems)
 
         self._episode, self._length, self._agent = open_before(len(rows), slice(None))
-        self._open, self._next_agent = goes_on[-1], later[-1]
+        self._open, self._next_agent = goes_on[-1], labels[-1]
         self._state[:] = block.states[-1]
         return pieces
 
