@@ -85,6 +85,14 @@ def test_a_burst_of_thousands_of_environments_arrives_whole(is_away, new_server,
     assert not logged
 
 
+def test_more_short_episodes_than_one_batch_may_hold_all_arrive(server, model_name):
+    model, zeros = brink.Client(server.url).model(model_name), np.zeros(70_000)
+    with brink.BatchRecorder(model, close_timeout=120) as recorder:
+        recorder.start(zeros)
+        recorder.step(zeros, zeros + 1, zeros, fatal=zeros)
+    assert recorder.lost_steps == 0 and model.wait().transitions == len(zeros)
+
+
 def test_a_recording_that_follows_a_close_starts_from_the_last_states(tmp_path):
     recorder = brink.BatchRecorder(tmp_path / "run.npz")
     recorder.start(np.zeros((1, 1)))

@@ -15,6 +15,7 @@ MAX_COLUMNS = 128
 PROPOSED = "proposed_action_"  # with a number, names a column of the action that the policy proposed
 MAX_CAUSES = 16
 MAX_NAME_BYTES = 256
+MAX_SEGMENTS = 65_536  # of a batch
 BATCH_BYTES = 512 << 10  # what a batch is filled to: far below the server's limit, and quick to send again
 BULK_BYTES = 8 << 20  # the same for many environments together, whose worker would spend its time on requests
 
@@ -143,7 +144,7 @@ _Piece = TypeVar("_Piece", Segment, Piece)
 def grouped(segments: Iterable[_Piece]) -> Iterator[list[_Piece]]:
     """Group segments into batches of one agent and about BATCH_BYTES, cutting those that are larger."""
     group: list[_Piece] = []
-    size = 0
+    size = count = 0
     for segment in segments:
         parts: list[_Piece] = [segment]
         if isinstance(segment, Segment) and segment.size > BATCH_BYTES:
@@ -151,11 +152,12 @@ def grouped(segments: Iterable[_Piece]) -> Iterator[list[_Piece]]:
             parts = [segment.part(at, min(at + stride, segment.steps)) for at in range(0, segment.steps, stride)]
         for part in parts:
             most = BATCH_BYTES if isinstance(part, Segment) else BULK_BYTES
-            if group and (size + part.size > most or part.agent != group[0].agent):
+            is_full = size + part.size > most or count + part.count > MAX_SEGMENTS
+            if group and (is_full or part.agent != group[0].agent):
                 yield group
-                group, size = [], 0
+                group, size, count = [], 0, 0
             group.append(part)
-            size += part.size
+            size, count = size + part.size, count + part.count
     if group:
         yield group
 

@@ -15,7 +15,6 @@ from brink.judge import Ending
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-_MOST_SEGMENTS = 16_384  # of a piece; the server takes four times as many in a batch
 
 
 class Heads(NamedTuple):
@@ -129,7 +128,7 @@ class Packing:
         for change in changes:
             while first < change:
                 fitting = np.searchsorted(bounds, bounds[first] + batch.BULK_BYTES, side="right") - 1
-                last = int(min(change, first + _MOST_SEGMENTS, max(fitting, first + 1)))
+                last = int(min(change, first + batch.MAX_SEGMENTS, max(fitting, first + 1)))
                 ends = Counter[tuple[batch.End, str]]()
                 for ending, count in zip(self._endings, np.bincount(heads.endings[first:last]).tolist(), strict=False):
                     if ending and count:
