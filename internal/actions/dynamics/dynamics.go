@@ -46,8 +46,7 @@ func (m *Model) Features() int { return len(m.Center) }
 // Scale writes a state as the networks see it.
 func (m *Model) Scale(z, state []float32) {
 	for j, x := range state {
-		d := (float64(x) - float64(m.Center[j])) / (Tail * float64(m.Spread[j]))
-		z[j] = float32(math.Copysign(Tail*math.Log(math.Abs(d)+math.Sqrt(d*d+1)), d)) // math.Asinh takes thrice as long
+		z[j] = float32(Tail * math.Asinh((float64(x)-float64(m.Center[j]))/(Tail*float64(m.Spread[j]))))
 	}
 }
 

@@ -69,6 +69,4 @@ def stack(matrices: Sequence[Any], out: Floats) -> Floats:
 
 
 def on_host(array: Any) -> NDArray[Any]:
-    if type(array) is np.ndarray:
-        return array
-    return numbers(array) if not hasattr(array, "detach") else np.asarray(array.detach().float().cpu())
+    return array if type(array) is np.ndarray else numbers(array)

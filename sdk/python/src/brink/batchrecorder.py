@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from brink import arrays, batch, names, spaces
-from brink.block import Form
+from brink.block import Form, width_of
 from brink.feed import BLOCK_BYTES, Feed, Row
 from brink.judge import TRUNCATED, Ending
 from brink.outlet import Destination, Options, Outlet, Records
@@ -122,7 +122,7 @@ class Batches:
 
     def _check(self, form: Form, shapes: Mapping[str, list[tuple[str, tuple[int, ...]]]]) -> None:
         """Check the sizes of a form's parts, and set its order."""
-        states, width = shapes["states"], form.states.stop - form.states.start
+        states, width = shapes["states"], width_of(form.states)
         if states[0][0]:
             order = self._features.order_of(tuple(states))
             form.order = None if np.array_equal(order, np.arange(width)) else order
@@ -133,7 +133,7 @@ class Batches:
                 raise ValueError(
                     f"the {part.replace('finals', 'final observations')} have other names or shapes than the {like}"
                 )
-        proposed = form.proposed.stop - form.proposed.start if form.proposed else 0
+        proposed = width_of(form.proposed)
         if (
             len(shapes.get("fatal", ())) > batch.MAX_CAUSES
             or len(batch.check_columns(form.columns)) + proposed > batch.MAX_COLUMNS
@@ -141,13 +141,11 @@ class Batches:
             raise ValueError(
                 f"a step has at most {batch.MAX_CAUSES} causes, and {batch.MAX_COLUMNS} columns and proposed values"
             )
-        if any(
-            part and not 0 < part.stop - part.start <= batch.MAX_WIDTH for part in (form.actions, form.probabilities)
-        ):
+        if any(part and not 0 < width_of(part) <= batch.MAX_WIDTH for part in (form.actions, form.probabilities)):
             raise ValueError(f"an action, and a row of probabilities, hold from 1 to {batch.MAX_WIDTH} values")
         for part, span in ("actions", form.actions), ("probabilities", form.probabilities):
-            if span and (first := self._widths.setdefault(part, span.stop - span.start)) != span.stop - span.start:
-                raise ValueError(f"the {part} have {span.stop - span.start} values each, but earlier ones had {first}")
+            if span and (first := self._widths.setdefault(part, width_of(span))) != width_of(span):
+                raise ValueError(f"the {part} have {width_of(span)} values each, but earlier ones had {first}")
 
 
 def _leaves(value: Any, name: str = "") -> list[tuple[str, Any]]:

@@ -103,8 +103,8 @@ class Block:
         if form.proposed:
             proposed = zip(np.moveaxis(self._proposed, 2, 0), itertools.repeat(next(known)))
             columns |= {f"{PROPOSED}{j}": column for j, column in enumerate(proposed)}
-        width, action_width, choices = _width(form.states), _width(form.actions), _width(form.probabilities)
-        widths = width, action_width, choices * has_probabilities, _width(form.rewards)
+        width, action_width, choices = width_of(form.states), width_of(form.actions), width_of(form.probabilities)
+        widths = width, action_width, choices * has_probabilities, width_of(form.rewards)
         packing = Packing(memory, heads, self.endings, widths, {name: has for name, (_, has) in columns.items()})
         together = max(_LINES // self._count, 1)
 
@@ -154,13 +154,13 @@ class Block:
                 gaps.report_column(problems, name)
 
 
-def _width(span: slice | None) -> int:
+def width_of(span: slice | None) -> int:
     return int(span.stop - span.start) if span else 0
 
 
 def _by_time(times: Ints) -> Iterator[tuple[int, Ints]]:
     """Yield each time that occurs, and the places that hold it."""
-    order = np.argsort(times.astype(np.uint32), kind="stable")
+    order = np.argsort(times, kind="stable")
     bounds = np.flatnonzero(np.diff(times[order], prepend=-1, append=-1)).tolist()
     for first, last in itertools.pairwise(bounds):
         yield int(times[order[first]]), order[first:last]

@@ -238,7 +238,7 @@ class _Parts:
 def numbers(value: Any, dtype: DTypeLike = np.float32) -> Array:
     """Convert anything like an array, including a torch tensor that has a gradient or lies on another device."""
     if hasattr(value, "detach"):
-        value = value.detach().cpu().double().numpy()
+        value = (value.detach().cpu().float() if dtype is np.float32 else value.detach().cpu().double()).numpy()
     elif hasattr(value, "to_numpy") and np.asarray(value).dtype == object:  # a column with a vector in each cell
         value = np.asarray(value).tolist()
     return np.asarray(value, dtype)
