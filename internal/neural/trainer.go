@@ -8,14 +8,15 @@ import (
 
 // A Trainer fits a network by Adam with weight decay, a batch at a time.
 type Trainer[F matrix.Float] struct {
+	Adam *Adam[F]
+
 	net, gradient *Network[F]
 	pass          *Pass[F]
-	adam          *Adam[F]
 }
 
 // NewTrainer returns a trainer that changes the network in place.
 func NewTrainer[F matrix.Float](net *Network[F]) *Trainer[F] {
-	return &Trainer[F]{net, net.Zeros(), net.NewPass(), NewAdam(net.Parameters)}
+	return &Trainer[F]{NewAdam(net.Parameters), net, net.Zeros(), net.NewPass()}
 }
 
 // Step learns from one batch. toGradient replaces the outputs of example i by the loss's gradient with respect to them.
@@ -28,7 +29,7 @@ func (t *Trainer[F]) Step(input matrix.Matrix[F], rate, decay float64, toGradien
 	t.net.Prepare()
 	t.pass.Backward(outputs, nil)
 	t.pass.ParameterGradient(t.gradient)
-	t.adam.Descend(t.gradient.Parameters, rate, decay)
+	t.Adam.Descend(t.gradient.Parameters, rate, decay)
 }
 
 // Finish makes the network ready for predictions and gradients.

@@ -113,7 +113,7 @@ type place struct {
 }
 
 func (s *scorer) withPast(places []place) forecast.States {
-	rows := episode.Rows{Width: len(s.settings.Features)}
+	rows := episode.Rows{Width: len(s.settings.Features), Values: make([]float32, 0, len(places)*len(s.settings.Features))}
 	for _, p := range places {
 		rows.Values = append(rows.Values, p.episode.States.Row(p.index)...)
 	}

@@ -163,7 +163,7 @@ func (c *content) chooseInputs(l *log, sources []source, importance []float64, s
 		from, values := sources[order[k]], make([]float32, len(sample))
 		for i, r := range sample {
 			m := l.moment(&l.rows[r])
-			values[i] = from.value(&m, l.lags)
+			readSources(values[i:], []source{from}, &m, l.lags)
 		}
 		var unit float32
 		if from.Summary == present {

@@ -53,6 +53,14 @@ func axesOf(inputs []input) []matrix.Axis {
 	return axes
 }
 
+func sourcesIn(inputs []input) []source {
+	sources := make([]source, len(inputs))
+	for j, in := range inputs {
+		sources[j] = in.source
+	}
+	return sources
+}
+
 // lagsFor returns how many steps ago the states were that summaries read: all of
 // a short history, and evenly spaced ones of a long history.
 func lagsFor(history int) []int {
@@ -63,13 +71,15 @@ func lagsFor(history int) []int {
 	return lags
 }
 
-// value computes the source at a moment.
-func (s source) value(m *moment, lags []int) float32 {
-	now := bounded(m.state[s.Feature])
-	if s.Summary == present {
-		return now
+// readSources computes each source's value at a moment.
+func readSources(values []float32, sources []source, m *moment, lags []int) {
+	values, state := values[:len(sources)], m.state
+	for j, s := range sources {
+		values[j] = bounded(state[s.Feature])
+		if s.Summary != present {
+			values[j] = s.summarise(values[j], m, lags)
+		}
 	}
-	return s.summarise(now, m, lags)
 }
 
 func (s source) summarise(now float32, m *moment, lags []int) float32 {

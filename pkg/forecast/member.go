@@ -33,15 +33,13 @@ func (l *lesson) locate(ctx context.Context, inputs []input, rng *rand.Rand) {
 			l.skips[i] = skip
 		}
 	}
-	axes := axesOf(inputs)
+	axes, sources := axesOf(inputs), sourcesIn(inputs)
 	l.cells, l.laterCells = make([]matrix.Cell, len(l.rows)*len(inputs)), make([]matrix.Cell, len(l.rows)*len(inputs))
 	inParts(ctx, len(l.rows), func(first, end int) {
 		values := make([]float32, len(inputs))
 		place := func(cells []matrix.Cell, r row) {
 			m := l.moment(&r)
-			for j := range values {
-				values[j] = inputs[j].value(&m, l.lags)
-			}
+			readSources(values, sources, &m, l.lags)
 			matrix.Locate(cells, values, axes)
 		}
 		for i := first; i < end; i++ {
@@ -179,11 +177,11 @@ func (t *memberTrainer) favourMisjudged(ctx context.Context, chances []float32) 
 		matrix.Exp(odds.Values)
 		for k, i := range block {
 			t.loss.observed(odds.Row(k), &l.rows[i])
-			chances[i] = 0
+			var size float32
 			for _, g := range odds.Row(k) {
-				chances[i] += abs(g)
+				size += abs(g)
 			}
-			total += float64(chances[i])
+			chances[i], total = size, total+float64(size)
 		}
 	}
 	floor := float32(leastChance*total/l.weight) + 1e-9

@@ -105,6 +105,7 @@ func (f *Forecast) inBlocks(ctx context.Context, states States, do func(w *works
 // A workspace predicts for one block of states at a time.
 type workspace struct {
 	*Forecast
+	sources []source // of the inputs
 	lags    []int
 	moments []moment
 	passes  []*neural.Pass[float32] // for each member
@@ -137,7 +138,7 @@ func (f *Forecast) takeWorkspace() *workspace {
 }
 
 func (f *Forecast) newWorkspace(newPass func(*neural.Network[float32]) *neural.Pass[float32]) *workspace {
-	w := &workspace{Forecast: f, lags: lagsFor(f.Description.History), odds: make([]matrix.Matrix[float32], len(f.Members))}
+	w := &workspace{Forecast: f, sources: sourcesIn(f.Inputs), lags: lagsFor(f.Description.History), odds: make([]matrix.Matrix[float32], len(f.Members))}
 	for _, m := range f.Members {
 		w.passes = append(w.passes, newPass(m))
 	}
@@ -195,9 +196,7 @@ func (w *workspace) runNetworks(moments []moment) {
 	w.values, w.cells = resized(w.values, len(moments)*inputs), resized(w.cells, len(moments)*inputs)
 	for i := range moments {
 		values := w.values[i*inputs:][:inputs]
-		for j := range values {
-			values[j] = w.Inputs[j].value(&moments[i], w.lags)
-		}
+		readSources(values, w.sources, &moments[i], w.lags)
 		matrix.Locate(w.cells[i*inputs:], values, w.axes)
 	}
 	w.runMembers()

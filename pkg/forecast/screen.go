@@ -63,10 +63,8 @@ func newScreen(ctx context.Context, l *log, chances []float32, misleading []bool
 		if ctx.Err() != nil {
 			return
 		}
-		m, values := l.moment(&s.rows[k]), s.values.Row(k)
-		for j, from := range s.sources {
-			values[j] = from.value(&m, l.lags)
-		}
+		m := l.moment(&s.rows[k])
+		readSources(s.values.Row(k), s.sources, &m, l.lags)
 	})
 	s.standardise(ordinary)
 	return s

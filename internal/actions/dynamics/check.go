@@ -122,8 +122,7 @@ func (l *lesson) hasNoise(ctx context.Context, steps []step, residuals matrix.Ma
 	const queries, closestShare = 2000, 0.1
 	index := nearest.New(l.Features())
 	var asking []int
-	var points []float32
-	var places []int
+	points, places := make([]float32, 0, len(steps)*l.Features()), make([]int, 0, len(steps))
 	for i, s := range steps {
 		if s.piece%4 == 0 {
 			asking = append(asking, i)

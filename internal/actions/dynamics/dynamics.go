@@ -46,7 +46,9 @@ func (m *Model) Features() int { return len(m.Center) }
 // Scale writes a state as the networks see it.
 func (m *Model) Scale(z, state []float32) {
 	for j, x := range state {
-		z[j] = float32(Tail * math.Asinh((float64(x)-float64(m.Center[j]))/(Tail*float64(m.Spread[j]))))
+		// math.Asinh spends most of its time on a precision near zero that a float32 state lacks.
+		u := (float64(x) - float64(m.Center[j])) / (Tail * float64(m.Spread[j]))
+		z[j] = float32(math.Copysign(Tail*math.Log(math.Abs(u)+math.Sqrt(u*u+1)), u))
 	}
 }
 
@@ -63,6 +65,9 @@ func (m *Model) unscale(states episode.Rows, z matrix.Matrix[float32]) {
 		}
 	}
 }
+
+// batchSize is how many rows are predicted together.
+const batchSize = 256
 
 // A Pass predicts for one batch of states at a time, on one goroutine. A result lasts until its method is called again.
 type Pass struct {

@@ -16,10 +16,14 @@ const (
 	leastSteps = 500 // of a log
 
 	// A network takes one batch for so many logged steps, within these bounds.
-	stepsPerBatch, leastBatches, mostBatches = 25, 600, 8000
-	batchSize                                = 256
-	learningRate, weightDecay                = 6e-3, 0.01
+	stepsPerBatch, leastBatches, mostBatches = 25, 1200, 8000
+	trainingBatch                            = 128
 	transitionUnits, policyUnits             = 128, 64
+
+	// These were chosen by the error on held-out steps. At twice this rate, a log of hundreds of features is learned worse.
+	learningRate, weightDecay, squareDecay = 0.012, 0.003, 0.99
+	// firstGain widens the first weights of the hidden layers, since SiLU halves a small signal.
+	firstGain = 2
 
 	// The transition's loss is absolute beyond this error, so that impacts do not drown what an action does.
 	squaredWithin = 0.05
@@ -114,7 +118,13 @@ func (l *lesson) train(ctx context.Context, net *onnx.Network, batches int, rng 
 	for _, layer := range net.Layers {
 		layer.Randomise(rng)
 	}
-	trainer, input, rows := neural.NewTrainer(net), matrix.New[float32](batchSize, net.Sizes()[0]), make([]int32, batchSize)
+	for _, hidden := range net.Layers[:len(net.Layers)-1] {
+		for i := range hidden.Weights.Values {
+			hidden.Weights.Values[i] *= firstGain
+		}
+	}
+	trainer, input, rows := neural.NewTrainer(net), matrix.New[float32](trainingBatch, net.Sizes()[0]), make([]int32, trainingBatch)
+	trainer.Adam.SquareDecay = squareDecay
 	for batch := 0; batch < batches && ctx.Err() == nil; batch++ {
 		clear(input.Values)
 		for i := range rows {

@@ -114,11 +114,10 @@ func (s Subject) addSweep(ctx context.Context, t *Trace, i, f int, span float64,
 		stride = max(math.Round(stride), 1)
 		reach = min(reach, int(math.Ceil(span/stride)))
 	}
-	for k := -reach; k <= reach; k++ {
-		value := round(float64(t.Values[f][i])+float64(k)*stride, placesFor(span))
-		sweep.Values = append(sweep.Values, value)
-		states.Values = append(states.Values, t.logged.Row(i)...)
-		states.Row(states.Len() - 1)[f] = value
+	sweep.Values, states.Values = make(Series, 2*reach+1), slices.Repeat(t.logged.Row(i), 2*reach+1)
+	for k := range sweep.Values {
+		sweep.Values[k] = round(float64(t.Values[f][i])+float64(k-reach)*stride, placesFor(span))
+		states.Row(k)[f] = sweep.Values[k]
 	}
 	if valid := s.Schema.CheckStates(states.Rows) == nil; !valid {
 		return nil
