@@ -298,16 +298,18 @@ func (w *watcher) observe(ctx context.Context, at bus.Anchor, batch bus.Traced) 
 // publish publishes the committed alerts.
 func (w *watcher) publish(ctx context.Context) error {
 	for len(w.Alerts) > 0 {
-		published, err := w.outbox.Publish(ctx, &w.Alerts[0])
+		count, fresh, err := w.outbox.Publish(ctx, w.Alerts)
 		if err != nil {
 			return err
 		}
-		if drift := w.Alerts[0].Drift; published && drift != nil {
-			w.drifts.Add(ctx, 1, driftLabels(w.model, drift.Kind))
-		} else if published {
-			w.alerts.Add(ctx, 1, instrument.Model(w.model.Name))
+		for i := 0; i < count && fresh; i++ {
+			if drift := w.Alerts[i].Drift; drift != nil {
+				w.drifts.Add(ctx, 1, driftLabels(w.model, drift.Kind))
+			} else {
+				w.alerts.Add(ctx, 1, instrument.Model(w.model.Name))
+			}
 		}
-		w.Alerts, w.unsaved = w.Alerts[1:], true
+		w.Alerts, w.unsaved = w.Alerts[count:], true
 	}
 	return nil
 }

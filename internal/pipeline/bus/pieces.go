@@ -3,12 +3,9 @@ package bus
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -51,56 +48,19 @@ func (l Log) publish(ctx context.Context, data []byte) (*jetstream.PubAck, error
 		return l.bus.js.Publish(ctx, l.subject, data)
 	}
 	pieces := slices.Collect(slices.Chunk(data, room))
-	ack, err := l.publishPieces(ctx, pieces)
-	if codeOf(err) != codeAtomicDisabled {
-		return ack, err
-	}
-	stream, err := l.bus.js.Stream(ctx, l.stream)
-	if err != nil {
-		return nil, err
-	}
-	config := stream.CachedInfo().Config
-	config.AllowAtomicPublish = true
-	if _, err := l.bus.js.UpdateStream(ctx, config); err != nil {
-		return nil, err
-	}
-	return l.publishPieces(ctx, pieces)
-}
-
-// publishPieces uses JetStream's atomic batches, which nats.go has no call for.
-func (l Log) publishPieces(ctx context.Context, pieces [][]byte) (*jetstream.PubAck, error) {
-	var answer struct {
-		Error *jetstream.APIError
-		jetstream.PubAck
-	}
-	id := rand.Text()
+	messages := make([]nats.Msg, len(pieces))
 	for i, data := range pieces {
 		w := append(wire.Writer(messageMagic), pieceFormat)
 		w.U32(uint32(i))
 		w.U32(uint32(len(pieces)))
 		w.Bytes(data)
-		header, last := nats.Header{"Nats-Batch-Id": {id}, "Nats-Batch-Sequence": {strconv.Itoa(i + 1)}}, i == len(pieces)-1
-		if last {
-			header.Set("Nats-Batch-Commit", "1")
-		}
-		reply, err := l.bus.conn.RequestMsgWithContext(ctx, &nats.Msg{Subject: l.subject, Header: header, Data: w})
-		if err != nil {
-			return nil, err
-		}
-		if len(reply.Data) == 0 && !last {
-			continue
-		}
-		if err := json.Unmarshal(reply.Data, &answer); err != nil {
-			return nil, err
-		}
-		if answer.Error != nil {
-			return nil, answer.Error
-		}
-		if !last { // a server before 2.12 has stored the piece on its own
-			return nil, nats.ErrMaxPayload
-		}
+		messages[i] = nats.Msg{Subject: l.subject, Data: w}
 	}
-	return &answer.PubAck, nil
+	ack, err := l.bus.publishAtomically(ctx, l.stream, messages)
+	if errors.Is(err, errNotAtomic) {
+		return nil, nats.ErrMaxPayload
+	}
+	return ack, err
 }
 
 // join replaces the pieces among consecutive messages with what readers get.

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -27,6 +29,11 @@ type Publisher struct {
 	reached Anchor
 	partly  map[alertID]bool
 }
+
+// Each write waits for the disk. An atomic batch of any size costs about what so few single writes do.
+const fewestTogether, mostTogether = 6, 128
+
+func anchorOf(alert *api.Alert) Anchor { return Anchor{alert.Position, alert.Time.UnixNano()} }
 
 type alertID struct {
 	producer, episode string
@@ -53,23 +60,46 @@ func (p *Publisher) Done(message Anchor) bool {
 	return message.Position < p.reached.Position && message.Stamp <= p.reached.Stamp
 }
 
-// Publish publishes an alert unless that has been done, and reports whether it
-// did. After an error, call it again with the same alert.
-func (p *Publisher) Publish(ctx context.Context, alert *api.Alert) (bool, error) {
-	batch := Anchor{alert.Position, alert.Time.UnixNano()}
-	if err := p.load(ctx); err != nil || p.Done(batch) || batch == p.reached && p.partly[idOf(alert)] {
-		return false, err
+// Publish deals with the first few of some alerts, and returns how many. They are
+// fresh unless they had been published before. After an error, call it again with the same alerts.
+func (p *Publisher) Publish(ctx context.Context, alerts []api.Alert) (count int, fresh bool, err error) {
+	if err := p.load(ctx); err != nil {
+		return 0, false, err
 	}
-	id := fmt.Sprintf("%s %+q %+q %d", p.alerts.id, alert.Producer, alert.Episode, alert.Step)
-	if err := p.write(ctx, p.alerts.subject, nats.Header{"Brink-Alert": {id}}, alertMessage{alertFormat, batch, alert}); err != nil {
-		return false, err
+	if p.isOut(&alerts[0]) {
+		return 1, false, nil
 	}
-	if batch != p.reached {
-		p.reached, p.partly = batch, map[alertID]bool{}
+	most := min(len(alerts), mostTogether)
+	if most < fewestTogether {
+		most = 1
 	}
-	p.partly[idOf(alert)] = true
+	var messages []nats.Msg
+	for i := 0; i < most && !p.isOut(&alerts[i]); i++ {
+		alert := &alerts[i]
+		data, err := json.Marshal(alertMessage{alertFormat, anchorOf(alert), alert})
+		if err != nil {
+			return 0, false, err
+		}
+		id := fmt.Sprintf("%s %+q %+q %d", p.alerts.id, alert.Producer, alert.Episode, alert.Step)
+		messages = append(messages, nats.Msg{Subject: p.alerts.subject, Header: nats.Header{"Brink-Alert": {id}}, Data: data})
+	}
+	count, err = p.write(ctx, messages)
+	if err != nil {
+		return 0, false, err
+	}
+	for i := range alerts[:count] {
+		if batch := anchorOf(&alerts[i]); batch != p.reached {
+			p.reached, p.partly = batch, map[alertID]bool{}
+		}
+		p.partly[idOf(&alerts[i])] = true
+	}
 	p.alerts.bus.announce(noticeAlert, p.alerts.id, 0)
-	return true, nil
+	return count, true, nil
+}
+
+func (p *Publisher) isOut(alert *api.Alert) bool {
+	batch := anchorOf(alert)
+	return p.Done(batch) || batch == p.reached && p.partly[idOf(alert)]
 }
 
 // Mark records that all the alerts up to and including a message have been published.
@@ -77,27 +107,37 @@ func (p *Publisher) Mark(ctx context.Context, through Anchor) error {
 	if err := p.load(ctx); err != nil || p.Done(through) {
 		return err
 	}
+	data, err := json.Marshal(alertMessage{Format: alertFormat, Batch: through})
+	if err != nil {
+		return err
+	}
 	replacing := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
-	err := p.write(ctx, p.alerts.markSubject, replacing, alertMessage{Format: alertFormat, Batch: through})
+	_, err = p.write(ctx, []nats.Msg{{Subject: p.alerts.markSubject, Header: replacing, Data: data}})
 	if err == nil {
 		p.reached, p.partly = through, nil
 	}
 	return err
 }
 
-func (p *Publisher) write(ctx context.Context, subject string, header nats.Header, message alertMessage) error {
-	data, err := json.Marshal(message)
-	if err != nil {
-		return err
-	}
+// write stores all the messages, or only the first where the server takes no such batch, and returns how many.
+func (p *Publisher) write(ctx context.Context, messages []nats.Msg) (count int, err error) {
 	bus := p.alerts.bus
-	return bus.call(ctx, func(ctx context.Context) error {
-		ack, err := bus.js.PublishMsg(ctx, &nats.Msg{Subject: subject, Header: header, Data: data}, jetstream.WithExpectLastSequence(p.last))
-		if p.loaded = err == nil; p.loaded {
-			p.last = ack.Sequence
+	messages[0].Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(p.last, 10))
+	err = bus.call(ctx, func(ctx context.Context) (err error) {
+		var ack *jetstream.PubAck
+		if len(messages) > 1 {
+			ack, err = bus.publishAtomically(ctx, p.alerts.stream, messages)
 		}
-		return err
+		if refused := codeOf(err) != 0; refused || len(messages) == 1 {
+			ack, err = bus.js.PublishMsg(ctx, &messages[0])
+		}
+		if p.loaded = err == nil || errors.Is(err, errNotAtomic); !p.loaded {
+			return err
+		}
+		count, p.last = int(ack.Sequence-p.last), ack.Sequence
+		return nil
 	})
+	return count, err
 }
 
 // load reads back from the stream's end, through the alerts of its last batch.
