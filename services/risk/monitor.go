@@ -22,10 +22,12 @@ import (
 )
 
 const (
-	// A commit comes no sooner than commitGap after the last, so that small
-	// batches share one, and no later than commitAfter into a backlog.
-	commitGap   = 5 * time.Millisecond
+	// A step comes no sooner than stepGap after the last, so that small
+	// batches share one, and ends no later than commitAfter into a backlog.
+	stepGap     = 5 * time.Millisecond
 	commitAfter = 100 * time.Millisecond
+	// quietGap is the least time before a commit that no alert waits for. Every explain replica reads each one.
+	quietGap = 25 * time.Millisecond
 	// upkeepEvery is how often a busy monitor marks its place in the alert stream.
 	upkeepEvery = time.Second
 	// longestHold is how long a monitor that has a forecast waits for a better one.
@@ -54,7 +56,7 @@ type watcher struct {
 	heldSince time.Time        // since when the queue has waited for a forecast; zero while it does not
 
 	unsaved, unmarked bool // something has happened since the last commit, and since the last mark
-	upkeptAt          time.Time
+	savedAt, upkeptAt time.Time
 }
 
 // A rescoring scores the agents' latest episodes with a new forecast, while alerts go on with the old.
@@ -93,7 +95,9 @@ func (s *Service) monitor(ctx context.Context, m *bus.Model, lease journal.Lease
 			err = w.restore(ctx, nil)
 		case err != nil:
 		case w.Reached != before:
-			bus.Await(ctx, nil, commitGap-time.Since(started))
+			bus.Await(ctx, nil, stepGap-time.Since(started))
+		case w.unsaved:
+			bus.Await(ctx, work, quietGap-time.Since(w.savedAt))
 		default:
 			w.idle(ctx, work, moved)
 		}
@@ -153,9 +157,8 @@ func (w *watcher) step(ctx context.Context) error {
 	if err := w.followForecast(ctx, w.follower.Shown()); err != nil {
 		return err
 	}
-	before := w.Reached
 	err := w.score(ctx)
-	if err == nil && (w.Reached != before || w.unsaved) {
+	if err == nil && (len(w.Alerts) > 0 || w.unsaved && time.Since(w.savedAt) >= quietGap) {
 		err = w.commit(ctx, false)
 	}
 	if err == nil {
@@ -247,7 +250,8 @@ func (w *watcher) score(ctx context.Context) (err error) {
 				return fmt.Errorf("scoring position %d: %w", message.Position, err)
 			}
 		}
-		w.queue, w.Reached, w.unmarked = w.queue[1:], message.Anchor, w.unmarked || monitored
+		w.queue, w.Reached = w.queue[1:], message.Anchor
+		w.unsaved, w.unmarked = true, w.unmarked || monitored
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/brink-rl/brink/internal/engine"
 	"github.com/brink-rl/brink/internal/engine/monitor"
@@ -49,7 +50,7 @@ func (w *watcher) commit(ctx context.Context, whole bool) error {
 	} else {
 		w.Published = w.Alerts[0].Position - 1
 	}
-	w.Agents, w.unsaved = w.monitor.Agents(), false
+	w.Agents, w.unsaved, w.savedAt = w.monitor.Agents(), false, time.Now()
 	return w.repair(ctx, w.journal.Save(ctx, whole, w.Published, w.encode))
 }
 
