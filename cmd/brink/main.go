@@ -28,6 +28,7 @@ var commands []func() *cobra.Command
 
 func main() {
 	runtime.MemProfileRate = 0 // a dependency links the profiler, which then samples every command's allocations
+	keepHeadroom()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean stop; a second one ends the process.
 	context.AfterFunc(ctx, stop)
