@@ -23,6 +23,7 @@ type Publisher struct {
 	alerts Alerts
 	loaded bool
 	last   uint64 // the alert stream's last sequence
+	singly bool   // the server has had no atomic batches since the last load
 
 	// Every batch before reached has had its alerts published. Of those that
 	// reached itself raised, partly holds the published ones, or is nil for all.
@@ -70,7 +71,7 @@ func (p *Publisher) Publish(ctx context.Context, alerts []api.Alert) (count int,
 		return 1, false, nil
 	}
 	most := min(len(alerts), mostTogether)
-	if most < fewestTogether {
+	if most < fewestTogether || p.singly {
 		most = 1
 	}
 	var messages []nats.Msg
@@ -131,7 +132,10 @@ func (p *Publisher) write(ctx context.Context, messages []nats.Msg) (count int, 
 		if refused := codeOf(err) != 0; refused || len(messages) == 1 {
 			ack, err = bus.js.PublishMsg(ctx, &messages[0])
 		}
-		if p.loaded = err == nil || errors.Is(err, errNotAtomic); !p.loaded {
+		if errors.Is(err, errNotAtomic) {
+			p.singly = true
+		} else if err != nil {
+			p.loaded = false
 			return err
 		}
 		count, p.last = int(ack.Sequence-p.last), ack.Sequence
@@ -174,6 +178,6 @@ func (p *Publisher) load(ctx context.Context) error {
 		}
 		p.partly[idOf(message.Alert)] = true
 	}
-	p.loaded = true
+	p.loaded, p.singly = true, false
 	return nil
 }
