@@ -3,7 +3,6 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -169,10 +168,11 @@ func (r *Reader) F32s(n int) []float32 {
 	if len(b) == 0 {
 		return nil
 	}
-	if !cpu.IsBigEndian { // a clone is aligned, and is not cleared first
-		return unsafe.Slice((*float32)(unsafe.Pointer(&bytes.Clone(b)[0])), n)
-	}
 	values := make([]float32, n)
+	if !cpu.IsBigEndian {
+		copy(unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), len(b)), b)
+		return values
+	}
 	for i := range values {
 		values[i] = math.Float32frombits(binary.LittleEndian.Uint32(b[4*i:]))
 	}

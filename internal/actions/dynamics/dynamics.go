@@ -46,7 +46,7 @@ func (m *Model) Features() int { return len(m.Center) }
 // Scale writes a state as the networks see it.
 func (m *Model) Scale(z, state []float32) {
 	for j, x := range state {
-		// math.Asinh spends most of its time on a precision near zero that a float32 state lacks.
+		// math.Asinh takes about twice as long, for a precision near zero that a float32 state lacks.
 		u := (float64(x) - float64(m.Center[j])) / (Tail * float64(m.Spread[j]))
 		z[j] = float32(math.Copysign(Tail*math.Log(math.Abs(u)+math.Sqrt(u*u+1)), u))
 	}
